@@ -1,0 +1,76 @@
+"""An outbound call, its reply, and the three ways in which it can fail."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+HeaderPairs = list[tuple[str, str]]
+Idempotency = Literal["inherent", "keyed", "none"]
+FailureClass = Literal["retryable", "fatal", "unknown"]
+
+
+class Retry(Struct, frozen=True):
+    """How often a definite, retryable failure is tried within one delivery. `attempts` counts the first."""
+
+    attempts: int = 1
+    initial: float = 1.0
+    max: float = 30.0
+    exponential: bool = True
+    honor_retry_after: bool = True
+
+
+class Contract(Struct, frozen=True):
+    """What is promised about a step's calls. It is fixed when the flow is compiled."""
+
+    writes: bool
+    idempotency: Idempotency
+    timeout: float = 30.0
+    max_size: int | None = None
+    accept: frozenset[int] = frozenset()
+    retry: Retry = Retry()
+
+
+class Call(Struct, gc=False):
+    """One request. `place` is the same on every attempt of a message, and differs between its calls."""
+
+    place: str
+    contract: Contract
+    method: str
+    url: str
+    headers: HeaderPairs
+    body: bytes | None
+    idempotency_key: str | None = None
+    refresh: bool = False
+
+
+class Reply(Struct, gc=False):
+    """What the far end answered, already inflated. Header names are in lower case."""
+
+    status: int
+    headers: HeaderPairs
+    body: bytes
+
+    def header(self, name: str) -> str | None:
+        for key, value in self.headers:
+            if key == name:
+                return value
+        return None
+
+
+class CallFailed(Exception):
+    """A call that did not succeed. The message is fit to show a caller: it holds no address and no secret."""
+
+    def __init__(
+        self,
+        failure: FailureClass,
+        message: str,
+        *,
+        reply: Reply | None = None,
+        retry_after: float | None = None,
+        timed_out: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.failure = failure
+        self.reply = reply
+        self.retry_after = retry_after
+        self.timed_out = timed_out

@@ -1,0 +1,1 @@
+"""Flows: their language, engine, delivery and doors."""

@@ -1,0 +1,1 @@
+"""The bracket around every delivery: claims, ledger, queue and journal."""

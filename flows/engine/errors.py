@@ -1,0 +1,60 @@
+"""The one error that leaves the engine."""
+
+from typing import Literal
+
+from connectors.calls import CallFailed
+from flows.message.body import Body
+
+Outcome = Literal["rejected", "failed", "unknown"]
+
+
+class FlowError(Exception):
+    """Why a delivery did not succeed, and what that means for its caller and for the queue.
+
+    `parks` marks an error that only a person may clear: neither `on_error` nor `ack` swallows it.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        message: str,
+        *,
+        status: int = 500,
+        outcome: Outcome = "failed",
+        retryable: bool = False,
+        retry_after: float | None = None,
+        parks: bool = False,
+        failures: tuple[str, ...] = (),
+        far_status: int | None = None,
+        far_body: Body | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.status = status
+        self.outcome = outcome
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.parks = parks
+        self.failures = failures
+        self.far_status = far_status
+        self.far_body = far_body
+        # The engine fills these in as the error leaves its step.
+        self.step: str | None = None
+        self.line: int | None = None
+
+    @classmethod
+    def of_call(cls, failed: CallFailed) -> "FlowError":
+        unknown = failed.failure == "unknown"
+        reply = failed.reply
+        return cls(
+            failed.failure,
+            str(failed),
+            status=504 if unknown or failed.timed_out else 502,
+            outcome="unknown" if unknown else "failed",
+            retryable=failed.failure == "retryable",
+            retry_after=failed.retry_after,
+            parks=unknown,
+            far_status=reply.status if reply else None,
+            far_body=Body.of_bytes(reply.body, reply.header("content-type") or "") if reply else None,
+        )

@@ -1,0 +1,54 @@
+"""All that the engine may ask of the world. A delivery, a flow test and a dry run each bring their own port."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from connectors.calls import Call, Reply
+from flows.language.token import Token
+from flows.message.values import Value
+
+if TYPE_CHECKING:
+    from flows.engine.planner import Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where detached work starts: a subflow of `flow`, or its main sequence."""
+
+    flow: str
+    subflow: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """A correlation to open. `deadline` is in seconds from now."""
+
+    key: str
+    state: Value
+    deadline: float
+    on_timeout: Target | None
+
+
+class Port(Protocol):
+    """Any method may raise FlowError."""
+
+    max_size: int
+
+    async def call(self, call: Call) -> Reply:
+        """The reply of a call that succeeded, perhaps in an earlier attempt. Raises CallFailed otherwise."""
+
+    async def kv_get(self, place: str, key: str) -> Value:
+        """The stored value, or the one that this delivery put."""
+
+    def kv_put(self, key: str, value: Value, ttl: float | None) -> None: ...
+
+    def fork(self, place: str, target: Target, token: Token) -> None:
+        """Queue the token's message and assigns as they are now, when this delivery commits."""
+
+    async def open_correlation(self, place: str, opening: Opening) -> None: ...
+
+    def cancel_correlation(self, key: str) -> None:
+        """The step that opened this correlation has definitely failed."""
+
+    def flow(self, name: str) -> "tuple[Plan, dict[str, str]]":
+        """Another published flow of the tenant, and its config values."""

@@ -1,0 +1,1 @@
+"""How a file becomes the live version of a flow."""

@@ -1,0 +1,1 @@
+"""Tenants, their keys, config values and egress rules, and the gate."""
