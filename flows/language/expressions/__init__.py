@@ -1,0 +1,1 @@
+"""Expressions: text -> tree -> checks -> closures over a token."""

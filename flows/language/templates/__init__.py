@@ -1,0 +1,1 @@
+"""Templates: text with expressions in it, each escaped for where it lands."""
