@@ -1,0 +1,45 @@
+"""Turns a stored version back into a program."""
+
+from django.conf import settings
+
+from flows.language.compiler import compile_flow
+from flows.language.program import Program
+from flows.models.flow import FlowVersion
+
+
+class BrokenVersion(Exception):
+    """A stored version no longer compiles: a limit was lowered, or an extra that it needs is absent."""
+
+
+def load_program(version_id: int) -> Program:
+    version = FlowVersion.objects.select_related("flow__tenant").get(pk=version_id)
+    compilation = compile_flow(version.source, StoredWorkspace(version, root=version))
+    if compilation.program is None:
+        file = f"{version.flow.name}.flow.md"
+        errors = "; ".join(finding.render(file) for finding in compilation.findings)
+        raise BrokenVersion(f"{version} no longer compiles: {errors}")
+    return compilation.program
+
+
+def stored_file(version: FlowVersion, name: str) -> bytes | None:
+    content = version.files.filter(name=name).values_list("content", flat=True).first()
+    return None if content is None else bytes(content)
+
+
+class StoredWorkspace:
+    """The files of `version`, and the other flows as they were when `root` was published."""
+
+    def __init__(self, version: FlowVersion, root: FlowVersion) -> None:
+        self.version = version
+        self.root = root
+        self.hard_limit: int = settings.FAREND_HARD_LIMIT
+
+    def read_file(self, name: str) -> bytes | None:
+        return stored_file(self.version, name)
+
+    def find_flow(self, name: str) -> tuple[str, "StoredWorkspace"] | None:
+        number = (self.root.checked_against | self.root.pins).get(name)
+        if number is None:
+            return None
+        other = FlowVersion.objects.get(flow__tenant_id=self.root.flow.tenant_id, flow__name=name, number=number)
+        return other.source, StoredWorkspace(other, self.root)

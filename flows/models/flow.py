@@ -1,0 +1,63 @@
+"""A flow, and the immutable versions that it was published as."""
+
+from typing import Any
+
+from django.db import models
+
+
+class Flow(models.Model):
+    """A name within a tenant, and the version that answers to it now."""
+
+    tenant = models.ForeignKey("tenants.Tenant", on_delete=models.PROTECT, related_name="flows")
+    name = models.CharField(max_length=200)
+    live = models.ForeignKey(
+        "FlowVersion", null=True, blank=True, on_delete=models.PROTECT, related_name="+", verbose_name="live version"
+    )
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="one_flow_per_name"),)
+
+    def __str__(self) -> str:
+        return f"{self.tenant.slug}/{self.name}"
+
+
+class FlowVersion(models.Model):
+    """One publication of a flow, with all that is needed to compile it again to the same program."""
+
+    flow = models.ForeignKey(Flow, on_delete=models.PROTECT, related_name="versions")
+    number = models.PositiveIntegerField()
+    source = models.TextField()
+    digest = models.CharField(max_length=64, help_text="SHA-256 of the source, its files and the included libraries.")
+    pins = models.JSONField(default=dict, help_text="The version number of each included library.")
+    checked_against = models.JSONField(
+        default=dict, help_text="The version number of each other flow that the checks read. Calls go to the live one."
+    )
+    calls = models.JSONField(default=list, help_text="The flows that it calls, forks or hands a timeout to.")
+    author = models.CharField(max_length=200)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        verbose_name = "version"
+        constraints = (models.UniqueConstraint(fields=["flow", "number"], name="one_version_per_number"),)
+
+    def __str__(self) -> str:
+        return f"{self.flow} v{self.number}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding:
+            raise TypeError("A published version never changes. Publish a new one.")
+        super().save(*args, **kwargs)
+
+
+class VersionFile(models.Model):
+    """A schema, stylesheet or other file that a version names, as it was at publication."""
+
+    version = models.ForeignKey(FlowVersion, on_delete=models.CASCADE, related_name="files")
+    name = models.CharField(max_length=1000)
+    content = models.BinaryField()
+
+    class Meta:
+        constraints = (models.UniqueConstraint(fields=["version", "name"], name="one_file_per_name"),)
+
+    def __str__(self) -> str:
+        return self.name
