@@ -1,0 +1,37 @@
+"""A fresh Farend, set up and run through its commands, with default settings."""
+
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from benchmarks.load import Target
+from benchmarks.processes import FILES, free_port, output_of, serving
+
+FAREND = [sys.executable, str(Path(__file__).parent.parent / "manage.py")]
+
+
+class Installation:
+    def __init__(self, home: Path, flows: tuple[str, ...], receiver_url: str) -> None:
+        self.env = {"FAREND_HOME": str(home)}
+        self.log = home.with_suffix(".log")
+        self.port = free_port()
+        self.command("migrate")
+        self.command("tenant", "add", "bench", "--allow", "127.0.0.1")
+        self.command("config", "set", "bench", "RECEIVER", receiver_url)
+        self.key = self.command("key", "add", "bench")
+        self.command("publish", *(str(FILES / f"{flow}.flow.md") for flow in flows))
+
+    def command(self, *arguments: str) -> str:
+        return output_of([*FAREND, *arguments], self.env)
+
+    def running(self, role: str = "up") -> AbstractContextManager[None]:
+        ready_url = f"http://127.0.0.1:{self.port}/readyz"
+        return serving([*FAREND, role, "--port", str(self.port)], ready_url, self.log, self.env)
+
+    def door(self, flow: str) -> Target:
+        return Target(f"http://127.0.0.1:{self.port}/in/bench/{flow}", self.key)
+
+    def delivered(self) -> int:
+        """How many deliveries the journal shows as delivered."""
+        script = "from flows.models import Delivery; print(Delivery.objects.filter(outcome='delivered').count())"
+        return int(self.command("shell", "--no-imports", "-c", script))

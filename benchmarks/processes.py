@@ -1,0 +1,70 @@
+"""Starting, awaiting and stopping the programs under test."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+
+FILES = Path(__file__).parent / "files"
+
+
+class InvalidRun(Exception):
+    """Something went wrong, so the figures would mean nothing."""
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def find_program(name: str, advice: str) -> str:
+    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    if path is None:
+        raise InvalidRun(f"{name} is not installed. {advice}")
+    return path
+
+
+def output_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> str:
+    done = subprocess.run(command, env={**os.environ, **(env or {})}, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise InvalidRun(f"{' '.join(map(str, command))} failed: {done.stderr or done.stdout}")
+    return done.stdout.strip()
+
+
+def wait_until(condition: Callable[[], bool], what: str, seconds: float = 120) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise InvalidRun(f"Waited {seconds:.0f} s for {what}.")
+        time.sleep(0.01)
+
+
+@contextmanager
+def serving(
+    command: Sequence[str | Path], ready_url: str, log: Path, env: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """Runs a server for the length of the block, which begins once `ready_url` answers."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(command, env={**os.environ, **(env or {})}, stdout=output, stderr=output)
+
+    def ready() -> bool:
+        if process.poll() is not None:
+            raise InvalidRun(f"{log.stem} stopped: {log.read_text()[-2000:]}")
+        try:
+            return not client.get(ready_url).is_server_error
+        except httpx.TransportError:
+            return False
+
+    try:
+        with httpx.Client(trust_env=False) as client:
+            wait_until(ready, f"{log.stem} to start")
+        yield
+    finally:
+        process.terminate()
+        process.wait()

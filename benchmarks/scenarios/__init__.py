@@ -1,0 +1,1 @@
+"""One module for each scenario. Its `run(rig)` yields rows of the table."""
