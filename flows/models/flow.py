@@ -33,6 +33,9 @@ class FlowVersion(models.Model):
         default=dict, help_text="The version number of each other flow that the checks read. Calls go to the live one."
     )
     calls = models.JSONField(default=list, help_text="The flows that it calls, forks or hands a timeout to.")
+    replaced = models.ForeignKey(
+        "self", null=True, blank=True, on_delete=models.PROTECT, related_name="+", help_text="Where a rollback leads."
+    )
     author = models.CharField(max_length=200)
     created = models.DateTimeField(auto_now_add=True)
 
