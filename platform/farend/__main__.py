@@ -1,0 +1,5 @@
+import sys
+
+from farend.cli import main
+
+sys.exit(main())

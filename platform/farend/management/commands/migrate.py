@@ -1,0 +1,47 @@
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.management.commands import migrate
+from django.db import connection
+
+from tenants.crypto import check_fingerprint
+from tenants.management.database import missing_migrations
+
+ADVISORY_LOCK = int.from_bytes(b"farend")
+
+
+@contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """Make nodes that start together take turns. Either lock ends with its process."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
+        try:
+            yield
+        finally:
+            connection.close()
+    else:
+        folder = os.open(settings.FAREND_HOME, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
+
+
+class Command(migrate.Command):
+    help = "Create the keys and the database, or bring the database up to date."
+
+    def get_check_kwargs(self, options: dict[str, Any]) -> dict[str, Any]:
+        # The other checks import every admin page.
+        return {"databases": [options["database"]], "tags": ["database", "models"]}
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        with one_at_a_time():
+            super().handle(*args, **options)
+            if not missing_migrations():
+                check_fingerprint()

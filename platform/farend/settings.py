@@ -1,0 +1,131 @@
+"""Settings come from the environment; docs/settings.md lists them. Reading them creates nothing on disk."""
+
+import os
+import secrets
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+from farend import environment, home
+from tenants import keyring
+
+FAREND_HOME = home.folder()
+FAREND_KEY_FILE = home.key_file()
+FAREND_PUBLIC_URL = os.environ.get("FAREND_PUBLIC_URL", "").strip().rstrip("/")
+FAREND_MAX_SIZE = environment.size("FAREND_MAX_SIZE", 10 * 2**20)
+FAREND_HARD_LIMIT = environment.size("FAREND_HARD_LIMIT", 2**30)
+FAREND_MEMORY_BUDGET = environment.size("FAREND_MEMORY_BUDGET", 256 * 2**20)
+FAREND_JOURNAL_BODY_LIMIT = environment.size("FAREND_JOURNAL_BODY_LIMIT", 64 * 2**10)
+FAREND_LEASE = environment.seconds("FAREND_LEASE", 20)
+FAREND_SHUTDOWN_GRACE = environment.seconds("FAREND_SHUTDOWN_GRACE", 60)
+FAREND_WORKER_CONCURRENCY = environment.count("FAREND_WORKER_CONCURRENCY", 256)
+FAREND_LOG_LEVEL = environment.choice("FAREND_LOG_LEVEL", "WARNING", "DEBUG", "INFO", "ERROR")
+
+if FAREND_MAX_SIZE > FAREND_HARD_LIMIT:
+    raise ImproperlyConfigured("FAREND_MAX_SIZE is above FAREND_HARD_LIMIT")
+_public = urlsplit(FAREND_PUBLIC_URL)
+if FAREND_PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
+    raise ImproperlyConfigured("FAREND_PUBLIC_URL must be a scheme and a host, such as https://farend.example")
+
+# A wheel carries templates/ and examples/ inside the package; a checkout has them at its top.
+_package = Path(__file__).resolve().parent
+BASE_DIR = _package.parent.parent if _package.parent.name == "platform" else _package
+FAREND_EXAMPLES = BASE_DIR / "examples"
+
+DEBUG = environment.switch("FAREND_DEBUG", False)
+# Commands that need no installation sign nothing, and the others refuse to run without the keys.
+SECRET_KEY = keyring.load(FAREND_KEY_FILE).signing if FAREND_KEY_FILE.exists() else secrets.token_urlsafe(48)
+DATABASES = {"default": environment.database()}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "farend",
+    "tenants",
+    "connectors",
+    "flows",
+    "unfold",
+    # The pages are found in urls.py, so that commands do not pay for importing them.
+    "django.contrib.admin.apps.SimpleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django_q",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+ROOT_URLCONF = "farend.urls"
+WSGI_APPLICATION = "farend.wsgi.application"
+
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = "UTC"
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+ALLOWED_HOSTS = [_public.hostname, "localhost", "127.0.0.1", "[::1]"] if _public.hostname else ["*"]
+CSRF_TRUSTED_ORIGINS = [FAREND_PUBLIC_URL] if FAREND_PUBLIC_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+UNFOLD = {
+    "SITE_TITLE": "Farend",
+    "SITE_HEADER": "Farend",
+    "SITE_SYMBOL": "swap_horiz",
+    "SITE_URL": None,
+}
+
+Q_CLUSTER = {
+    "name": "farend",
+    "label": "Background jobs",
+    "orm": "default",
+    "workers": 1,
+    "poll": 1,
+    "timeout": 900,
+    "retry": 960,
+    "max_attempts": 3,
+    "catch_up": False,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "ERROR"},
+        # Only our own packages get chattier: libraries would log whole addresses, with their secrets.
+        **{name: {"level": FAREND_LOG_LEVEL} for name in ("farend", "tenants", "connectors", "flows")},
+    },
+}

@@ -1,0 +1,92 @@
+"""What Farend's commands share."""
+
+import json
+from argparse import ArgumentParser
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+
+from tenants.management.database import require_installation
+from tenants.models import Tenant
+
+
+class Command(BaseCommand):
+    """Raise CommandError for anything that the user can mend: the command line prints it as one line.
+
+    A command with actions, as in `tenant add`, declares each with `add_action` and handles it in `handle_ACTION`.
+    """
+
+    needs_database = True
+    requires_system_checks = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+    }
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        self._actions: Any = None
+        return super().create_parser(prog_name, subcommand, **kwargs)
+
+    def add_action(self, parser: ArgumentParser, name: str, help: str, *, lists: bool = False) -> ArgumentParser:
+        if self._actions is None:
+            self._actions = parser.add_subparsers(dest="action", required=True)
+        action = self._actions.add_parser(name, help=help, description=help)
+        if lists:
+            action.add_argument("--json", action="store_true", help="print one JSON object a line")
+        return action
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        if self.needs_database:
+            require_installation()
+        return super().execute(*args, **options)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        getattr(self, f"handle_{options['action']}")(**options)
+
+    def listing(
+        self, rows: Iterable[Mapping[str, Any]], as_json: bool, columns: Sequence[str] = (), empty: str = ""
+    ) -> None:
+        """Print whole rows as JSON lines, or `columns` of them (all by default) as a table."""
+        if as_json:
+            for row in rows:
+                self.stdout.write(json.dumps(row, default=_json_value))
+            return
+        rows = list(rows)
+        if not rows:
+            if empty:
+                self.stderr.write(empty, style_func=str)
+            return
+        columns = columns or list(rows[0])
+        table = [[name.upper() for name in columns], *([_cell(row[name]) for name in columns] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for line in table:
+            self.stdout.write("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def find_tenant(slug: str) -> Tenant:
+    tenant = Tenant.objects.filter(slug=slug).first()
+    if tenant is None:
+        similar = get_close_matches(slug.lower(), Tenant.objects.values_list("slug", flat=True), n=1)
+        advice = f"did you mean {similar[0]}?" if similar else "`farend tenant add` makes one"
+        raise CommandError(f"there is no tenant {slug!r}; {advice}")
+    return tenant
+
+
+def _json_value(value: object) -> str:
+    return value.isoformat() if isinstance(value, datetime) else str(value)
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None | "" | []:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case datetime():
+            return value.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        case list() | tuple():
+            return ",".join(map(_cell, value))
+    # Callers choose some of this text, and must not be able to steer the terminal with it.
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))

@@ -1,0 +1,155 @@
+import os
+import secrets
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+from django.utils import timezone
+
+from tenants.crypto import UnsealError, seal, unseal
+from tenants.egress import normalize_target
+from tenants.gate import key_digest
+from tenants.revision import Watched
+
+validate_slug = RegexValidator(
+    r"^[a-z0-9][a-z0-9-]*\Z", "“%(value)s” is not a name: use lower-case letters, digits and hyphens."
+)
+validate_identifier = RegexValidator(
+    r"^[A-Za-z_][A-Za-z0-9_]*\Z", "“%(value)s” is not a name: use letters, digits and underscores, as in BILLING_URL."
+)
+
+
+class Tenant(Watched):
+    """An owner of flows, keys and config. Nothing is shared between tenants."""
+
+    slug = models.CharField(
+        max_length=63, unique=True, validators=[validate_slug], help_text="As it appears in /in/TENANT/FLOW."
+    )
+    enabled = models.BooleanField(
+        default=True, help_text="A disabled tenant takes no messages, and its queue and schedules pause."
+    )
+    retention_days = models.PositiveIntegerField(
+        default=30,
+        validators=[MinValueValidator(1), MaxValueValidator(36500)],
+        help_text="How long the journal keeps a finished delivery.",
+    )
+    created = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class Key(Watched):
+    """A caller's credential. Only its digest is stored."""
+
+    class Ability(models.TextChoices):
+        PUBLISH = "publish"
+        READ = "read"
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="keys")
+    name = models.CharField(max_length=100, blank=True, help_text="Who holds this key.")
+    prefix = models.CharField(max_length=16, unique=True, editable=False)
+    digest = models.BinaryField(max_length=32)
+    flows = models.JSONField(default=list, blank=True)
+    can = models.JSONField(default=list, blank=True)
+    expires = models.DateTimeField(null=True, blank=True, help_text="In UTC. Leave it empty for a key that lasts.")
+    revoked = models.DateTimeField(null=True, blank=True, editable=False)
+    created = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        ordering = ["-created"]
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.prefix})" if self.name else self.prefix
+
+    def generate(self) -> str:
+        """Give this row a new random key, and return it. It cannot be had again."""
+        self.prefix = f"fe_{secrets.token_hex(5)}"
+        key = f"{self.prefix}_{secrets.token_hex(20)}"
+        self.digest = key_digest(key)
+        return key
+
+    @property
+    def state(self) -> str:
+        if self.revoked:
+            return "revoked"
+        return "expired" if self.expires and self.expires <= timezone.now() else "active"
+
+    def clean(self) -> None:
+        for flow in self.flows:
+            validate_slug(flow)
+        for ability in self.can:
+            if ability not in self.Ability.values:
+                raise ValidationError(f"A key cannot “{ability}”: choose from {', '.join(self.Ability.values)}.")
+
+
+class UnreadableValue(Exception):
+    """A config value exists, but this process cannot have it."""
+
+
+class ConfigValue(Watched):
+    """What a flow reads as `ctx.NAME`: plain text, an encrypted secret, or a variable of the server's environment."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="config_values")
+    name = models.CharField(max_length=100, validators=[validate_identifier], help_text="Flows read it as ctx.NAME.")
+    secret = models.BooleanField(default=False, help_text="Encrypted, masked in the journal, and never shown again.")
+    stored = models.BinaryField(default=b"")
+    from_env = models.CharField(
+        "environment variable",
+        max_length=200,
+        blank=True,
+        validators=[validate_identifier],
+        help_text="Take the value from this variable of the server's environment instead.",
+    )
+    updated = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        ordering = ["tenant__slug", "name"]
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_config_value_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def write(self, value: str, *, secret: bool) -> None:
+        self.secret = secret
+        self.stored = seal(value.encode()) if secret else value.encode()
+
+    def read(self) -> str:
+        if self.from_env:
+            if self.from_env not in os.environ:
+                raise UnreadableValue(f"the environment variable {self.from_env} is not set")
+            return os.environ[self.from_env]
+        try:
+            return (unseal(self.stored) if self.secret else bytes(self.stored)).decode()
+        except (UnsealError, UnicodeDecodeError) as error:
+            raise UnreadableValue("its stored value cannot be read; set it again") from error
+
+    @property
+    def shown(self) -> str | None:
+        """The value, if it may be shown to people."""
+        return None if self.secret or self.from_env else bytes(self.stored).decode(errors="replace")
+
+
+class EgressRule(Watched):
+    """A host or network that a tenant's flows may call although it is not public."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="egress_rules")
+    target = models.CharField(
+        "host or network", max_length=255, help_text="Such as billing.internal, *.corp.example or 10.20.0.0/16."
+    )
+
+    class Meta:
+        ordering = ["target"]
+        constraints = [models.UniqueConstraint(fields=["tenant", "target"], name="one_egress_rule_per_target")]
+
+    def __str__(self) -> str:
+        return self.target
+
+    def clean(self) -> None:
+        try:
+            self.target = normalize_target(self.target)
+        except ValueError as error:
+            raise ValidationError({"target": str(error)}) from error
