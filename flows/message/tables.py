@@ -1,0 +1,103 @@
+"""Rows of cells become objects keyed by their header, whether they come from CSV or from a workbook."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from flows.message.errors import MessageError
+from flows.message.values import Value
+
+HEAD_ROWS = 50  # how far down the header is looked for
+TITLE_HINT = "if a title stands above the header, name the columns in `csv: {columns: [...]}`"
+
+Row = tuple[int, Sequence[Value]]  # its number as the user sees it, and its cells
+
+
+@dataclass(frozen=True, slots=True)
+class CsvOptions:
+    """The header must have all of `columns`. It may have any of `optional_columns`, as a schema's properties."""
+
+    columns: Sequence[str] | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    date: str | None = None
+    optional_columns: Sequence[str] = ()
+
+    def spellings(self) -> dict[str, str]:
+        return {fold(name): name for name in (*self.optional_columns, *(self.columns or ()))}
+
+
+def fold(name: Value) -> str:
+    return " ".join(str(name).split()).casefold()
+
+
+def filled(rows: Iterable[Row]) -> Iterator[Row]:
+    for row in rows:
+        for cell in row[1]:
+            if not _blank(cell):
+                yield row
+                break
+
+
+def _blank(cell: Value) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def matches(cells: Sequence[Value], spellings: dict[str, str]) -> int:
+    """How many of the known columns a row names."""
+    return len(spellings.keys() & set(map(fold, cells)))
+
+
+def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dict[str, Value]]]:
+    """Each row below the header, with its number, in constant memory."""
+    rows = filled(rows)
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        return
+    spellings = options.spellings()
+    place = max(range(len(head)), key=lambda index: matches(head[index][1], spellings)) if spellings else 0
+    header_number, header = head[place]
+    names = _names(header_number, header, options)
+    # A table may begin with one column that has no name, as data frames write their index.
+    unnamed = [index for index, name in enumerate(names) if not name and index > 0]
+    spare = names[0] == "" and all(_blank(cells[0]) for _, cells in head[place:])
+    if spare:
+        unnamed.insert(0, 0)
+    named = [(index, name) for index, name in enumerate(names) if index not in unnamed] if unnamed else []
+    width = len(names)
+    hint = "" if spellings else f"; {TITLE_HINT}"
+    for number, cells in chain(head[place + 1 :], rows):
+        if len(cells) != width and (len(cells) < width or not all(map(_blank, cells[width:]))):
+            raise MessageError(
+                f"row {number} has {len(cells)} cells, but the header in row {header_number} has {width}; "
+                f"quote a cell that holds the separator, or set `csv: {{separator: ...}}`{hint}"
+            )
+        for index in unnamed:
+            if not _blank(cells[index]):
+                raise MessageError(
+                    f"row {number} has a value in column {index + 1}, which has no name in row {header_number}{hint}"
+                )
+        yield (
+            number,
+            {name: cells[index] for index, name in named} if unnamed else dict(zip(names, cells, strict=False)),
+        )
+
+
+def _names(number: int, header: Sequence[Value], options: CsvOptions) -> list[str]:
+    names = ["" if cell is None else str(cell).strip() for cell in header]
+    while not names[-1]:
+        names.pop()
+    spellings = options.spellings()
+    exact = {*options.optional_columns, *(options.columns or ())}
+    names = [name if name in exact else spellings.get(fold(name), name) for name in names]
+    counts = Counter(names)
+    missing = [name for name in options.columns or () if name not in counts]
+    if missing:
+        raise MessageError(
+            f"the header in row {number} lacks {', '.join(map(repr, missing))}, which `csv: {{columns}}` asks for"
+        )
+    for name, count in counts.items():
+        if name and count > 1:
+            raise MessageError(f"the header in row {number} has {count} columns named {name!r}")
+    return names
