@@ -29,6 +29,10 @@ class Contract(Struct, frozen=True):
     accept: frozenset[int] = frozenset()
     retry: Retry = Retry()
 
+    @property
+    def safe_to_repeat(self) -> bool:
+        return not self.writes or self.idempotency != "none"
+
 
 class Call(Struct, gc=False):
     """One request. `place` is the same on every attempt of a message, and differs between its calls."""
@@ -58,7 +62,10 @@ class Reply(Struct, gc=False):
 
 
 class CallFailed(Exception):
-    """A call that did not succeed. The message is fit to show a caller: it holds no address and no secret."""
+    """A call that did not succeed. The message is fit to show a caller: it holds no address and no secret.
+
+    `in_doubt` says that it may have taken effect all the same.
+    """
 
     def __init__(
         self,
@@ -68,9 +75,11 @@ class CallFailed(Exception):
         reply: Reply | None = None,
         retry_after: float | None = None,
         timed_out: bool = False,
+        in_doubt: bool = False,
     ) -> None:
         super().__init__(message)
         self.failure = failure
         self.reply = reply
         self.retry_after = retry_after
         self.timed_out = timed_out
+        self.in_doubt = in_doubt or failure == "unknown"

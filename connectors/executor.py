@@ -1,0 +1,174 @@
+"""Makes the calls of one delivery: fixes the idempotency key, asks the ledger, sends, classifies and retries."""
+
+import asyncio
+import random
+import re
+from hashlib import sha256
+from time import monotonic
+from typing import Protocol
+
+from msgspec import Struct, msgpack
+
+from connectors.calls import Call, CallFailed, HeaderPairs, Reply, Retry
+from connectors.outcomes import failure_of_reply, failure_of_wire
+from connectors.wire import NeverSent, NotAllowed, WireError
+from tenants.directory import TenantView
+
+# A loop may make any number of calls. The journal keeps the first and the latest.
+MAX_EXCHANGES = 200
+# These differ between two sendings of what is, to the far end, the same request.
+_INCIDENTAL_HEADER = re.compile(r"authorization|cookie|token|api-?key|trace|request-id|attempt|^date$", re.IGNORECASE)
+
+
+class Transport(Protocol):
+    async def send(
+        self,
+        tenant: TenantView,
+        method: str,
+        url: str,
+        headers: HeaderPairs,
+        body: bytes | None,
+        deadline: float,
+        ceiling: int,
+    ) -> Reply: ...
+
+
+class Ledger(Protocol):
+    """What earlier attempts of the message did. It may raise, to stop a call that only a person can allow."""
+
+    async def begin(self, call: Call, digest: bytes) -> Reply | None:
+        """The recorded result. If there is none, the call may go out, and the intent of a write is on disk."""
+
+    def succeeded(self, call: Call, digest: bytes, reply: Reply) -> None: ...
+
+    def failed(self, call: Call, failed: CallFailed) -> None: ...
+
+    async def flush(self) -> None: ...
+
+
+class Exchange(Struct, gc=False):
+    """A call as it went, for the journal."""
+
+    call: Call
+    seconds: float
+    reply: Reply | None
+    failure: str | None = None
+    error: str | None = None
+    recalled: bool = False
+
+
+class Executor:
+    """`deadline`, on the monotonic clock, is the delivery's. `seed` is the same for every attempt of the message."""
+
+    __slots__ = (
+        "deadline",
+        "exchanges",
+        "in_doubt",
+        "ledger",
+        "left_out",
+        "max_size",
+        "seed",
+        "sent",
+        "tenant",
+        "transport",
+    )
+
+    def __init__(
+        self, transport: Transport, tenant: TenantView, seed: str, deadline: float, max_size: int, ledger: Ledger | None
+    ) -> None:
+        self.transport = transport
+        self.tenant = tenant
+        self.seed = seed
+        self.deadline = deadline
+        self.max_size = max_size
+        self.ledger = ledger
+        self.exchanges: list[Exchange] = []
+        self.left_out = 0
+        self.sent = False
+        self.in_doubt = False
+
+    async def call(self, call: Call) -> Reply:
+        contract, ledger = call.contract, self.ledger
+        keyed = contract.idempotency == "keyed"
+        digest = request_digest(call) if keyed or ledger is not None else b""
+        if keyed:
+            # The digest is part of the key, so a changed request can never pass for the earlier one.
+            key = call.idempotency_key or sha256(f"{self.seed} {call.place} ".encode() + digest).hexdigest()[:32]
+            call.headers = [*call.headers, ("Idempotency-Key", key)]
+        tries = 0
+        while True:
+            if ledger is not None and (recalled := await ledger.begin(call, digest)) is not None:
+                self._note(Exchange(call, 0.0, recalled, recalled=True))
+                return recalled
+            tries += 1
+            try:
+                reply = await self._send(call)
+            except CallFailed as failed:
+                if ledger is not None:
+                    ledger.failed(call, failed)
+                await self._wait_or_give_up(call, failed, tries)
+            else:
+                if ledger is not None:
+                    ledger.succeeded(call, digest, reply)
+                return reply
+
+    async def _send(self, call: Call) -> Reply:
+        contract, body = call.contract, call.body
+        ceiling = contract.max_size or self.max_size
+        began = monotonic()
+        try:
+            if body is not None and len(body) > ceiling:
+                raise NotAllowed(f"the request has {len(body)} bytes, more than the ceiling of {ceiling} (max_size)")
+            if began >= self.deadline:
+                raise NeverSent("the delivery ran out of time before this call (timeout)")
+            deadline = min(began + contract.timeout, self.deadline)
+            reply = await self.transport.send(self.tenant, call.method, call.url, call.headers, body, deadline, ceiling)
+        except WireError as error:
+            self.sent |= not isinstance(error, NeverSent | NotAllowed)
+            lost = failure_of_wire(contract, error)
+            text = f"{error} ({error.detail})" if error.detail else str(error)
+            self._note(Exchange(call, monotonic() - began, None, lost.failure, text))
+            raise lost from error
+        self.sent = True
+        failed = failure_of_reply(contract, reply)
+        if failed is None:
+            self._note(Exchange(call, monotonic() - began, reply))
+            return reply
+        self._note(Exchange(call, monotonic() - began, reply, failed.failure, str(failed)))
+        raise failed
+
+    async def _wait_or_give_up(self, call: Call, failed: CallFailed, tries: int) -> None:
+        contract = call.contract
+        self.in_doubt |= failed.in_doubt and contract.writes
+        if failed.failure == "unknown":
+            if not contract.safe_to_repeat:
+                advice = "it may have taken effect, and is not repeated because the step's `idempotency` is none"
+                raise CallFailed("unknown", f"{failed}: {advice}", reply=failed.reply) from failed
+            failed.failure = "retryable"
+        if failed.failure != "retryable" or tries >= contract.retry.attempts:
+            raise failed
+        pause = _pause(contract.retry, tries, failed.retry_after)
+        if pause > contract.retry.max or monotonic() + pause >= self.deadline:
+            raise failed
+        if self.ledger is not None:
+            await self.ledger.flush()
+        await asyncio.sleep(pause)
+
+    def _note(self, exchange: Exchange) -> None:
+        if len(self.exchanges) == MAX_EXCHANGES:
+            del self.exchanges[MAX_EXCHANGES // 2]
+            self.left_out += 1
+        self.exchanges.append(exchange)
+
+
+def request_digest(call: Call) -> bytes:
+    headers = [pair for pair in call.headers if not _INCIDENTAL_HEADER.search(pair[0])]
+    digest = sha256(msgpack.encode((call.method, call.url, headers, call.idempotency_key)))
+    digest.update(call.body or b"")
+    return digest.digest()
+
+
+def _pause(retry: Retry, tries: int, retry_after: float | None) -> float:
+    step = retry.initial * 2 ** min(tries - 1, 30) if retry.exponential else retry.initial
+    pause = min(step * random.uniform(1.0, 1.25), retry.max)
+    return max(pause, retry_after) if retry_after is not None and retry.honor_retry_after else pause

@@ -1,0 +1,43 @@
+"""Decides what a reply, or the lack of one, says about a call."""
+
+import time
+from email.utils import mktime_tz, parsedate_tz
+
+from connectors.calls import CallFailed, Contract, FailureClass, Reply
+from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, WireError
+
+RETRYABLE_STATUSES = frozenset({408, 425, 429, 503})
+MAX_RETRY_AFTER = 86400.0
+
+
+def failure_of_reply(contract: Contract, reply: Reply) -> CallFailed | None:
+    status = reply.status
+    if 200 <= status < 300 or status in contract.accept:
+        return None
+    failure: FailureClass = "retryable" if status in RETRYABLE_STATUSES else "fatal" if status < 500 else "unknown"
+    message = f"the far end answered {status}"
+    if 300 <= status < 400:
+        message += ", and redirects are not followed"
+    return CallFailed(failure, message, reply=reply, retry_after=retry_after(reply.header("retry-after")))
+
+
+def failure_of_wire(contract: Contract, error: WireError) -> CallFailed:
+    if isinstance(error, AnswerUnusable):
+        by_status = failure_of_reply(contract, Reply(error.status, [], b""))
+        return by_status or CallFailed("fatal", str(error), in_doubt=True)
+    if isinstance(error, AnswerLost):
+        return CallFailed("unknown", str(error), timed_out=error.timed_out)
+    return CallFailed("retryable" if isinstance(error, NeverSent) else "fatal", str(error))
+
+
+def retry_after(header: str | None) -> float | None:
+    """Seconds to wait, from a count or an HTTP date. None for anything else."""
+    if header is None:
+        return None
+    if header.isascii() and header.isdigit():
+        return min(float(header), MAX_RETRY_AFTER)
+    date = parsedate_tz(header)
+    try:
+        return None if date is None else min(max(0.0, mktime_tz(date) - time.time()), MAX_RETRY_AFTER)
+    except (ValueError, OverflowError):
+        return None

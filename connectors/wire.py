@@ -1,0 +1,30 @@
+"""How an exchange can go wrong below the protocol. What counts is whether the request may have left."""
+
+
+class WireError(Exception):
+    """The message is fit for a caller. `detail` may name an address, and goes to the journal only."""
+
+    def __init__(self, message: str, detail: str = "", *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.detail = detail
+        self.timed_out = timed_out
+
+
+class NotAllowed(WireError):
+    """We refused to send it, and will refuse again."""
+
+
+class NeverSent(WireError):
+    """No byte of the request left."""
+
+
+class AnswerLost(WireError):
+    """The request went out, and no whole answer came back."""
+
+
+class AnswerUnusable(WireError):
+    """The far end answered with this status, but its body is too large or damaged."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,91 @@
+"""The detail of a journal row, as it is stored.
+
+Structs are stored as arrays: add fields only at the end, with a default, so that older rows still open.
+"""
+
+import os
+import time
+
+from msgspec import Struct, msgpack
+
+from connectors.calls import HeaderPairs
+
+
+class Part(Struct, array_like=True, gc=False):
+    """Headers and a body. `size` is set only if `body` is cut or left out, and `digest` (SHA-256) if it is cut."""
+
+    headers: HeaderPairs
+    content_type: str
+    body: bytes
+    size: int | None = None
+    digest: str | None = None
+
+
+class CallRecord(Struct, array_like=True, gc=False):
+    """One request to a far end. `recalled` marks one that was not sent, because the ledger held its result."""
+
+    place: str
+    method: str
+    url: str
+    sent: Part
+    seconds: float
+    status: int | None = None
+    answered: Part | None = None
+    failure: str | None = None
+    error: str | None = None
+    recalled: bool = False
+
+
+class ErrorRecord(Struct, array_like=True, gc=False):
+    kind: str
+    message: str
+    step: str | None
+    line: int | None
+    failures: list[str]
+
+
+class Notes(Struct, array_like=True, gc=False):
+    """What few rows have. `assigns` is a JSON object; each state is a place, the message and the assigns as JSON."""
+
+    error: ErrorRecord | None = None
+    fault_error: ErrorRecord | None = None
+    swallowed: list[ErrorRecord] = []
+    logs: list[tuple[str, str]] = []
+    assigns: str | None = None
+    states: list[tuple[str, Part, str]] = []
+    calls_left_out: int = 0
+
+
+class Record(Struct, array_like=True, gc=False):
+    """`steps` holds a place, seconds and a state for each step.
+
+    `previous` is the earlier attempt, `original` the delivery whose answer was replayed. `now` is what now() gave.
+    `unmasked` is this record before masking, encrypted; it is kept where masking changed a row and nothing was cut.
+    """
+
+    method: str
+    target: str
+    received: Part
+    calls: list[CallRecord]
+    answer: Part | None
+    steps: list[tuple[str, float, str]]
+    attempt: int
+    now: float
+    notes: Notes | None = None
+    previous: str | None = None
+    original: str | None = None
+    unmasked: bytes | None = None
+
+
+encode_record = msgpack.Encoder().encode
+decode_record = msgpack.Decoder(Record).decode
+
+
+def new_id() -> str:
+    """32 hex digits: the microsecond, then 72 random bits."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+
+
+def first_id_at(seconds: float) -> str:
+    """Sorts before the id of every delivery that began at this time or later."""
+    return f"{max(0, int(seconds * 1e6)):014x}"

@@ -1,0 +1,18 @@
+from flows.models.correlation import Correlation
+from flows.models.flow import Flow, FlowVersion, VersionFile
+from flows.models.journal import Delivery, RefusalCount
+from flows.models.message import Effect, Message
+from flows.models.state import ScheduleState, StoredValue
+
+__all__ = [
+    "Correlation",
+    "Delivery",
+    "Effect",
+    "Flow",
+    "FlowVersion",
+    "Message",
+    "RefusalCount",
+    "ScheduleState",
+    "StoredValue",
+    "VersionFile",
+]

@@ -1,0 +1,83 @@
+"""Messages that can come again, and the ledger of what their attempts did."""
+
+from django.db import models
+from django.db.models import Q
+
+
+class State(models.TextChoices):
+    WAITING = "waiting"
+    BLOCKED = "blocked"  # Behind an earlier message with the same order key.
+    RUNNING = "running"
+    OPEN = "open"  # It failed for a caller, who may send it again.
+    DEAD = "dead"
+    PARKED = "parked"  # A dead letter that a duplicate cannot revive: a person must decide about a write.
+    DONE = "done"  # Kept only to answer duplicates.
+
+
+class Mode(models.TextChoices):
+    SYNC = "sync"
+    QUEUE = "queue"
+    ADOPTED = "adopted"  # A sync message that a person put on the queue. Its duplicates still want the answer.
+
+
+def _index_where_set(*fields: str, column: str) -> models.Index:
+    return models.Index(fields=list(fields), condition=Q(**{f"{column}__isnull": False}), name=f"message_by_{column}")
+
+
+class Message(models.Model):
+    """A queue entry, a dedup claim or a dead letter: one row goes through all of these.
+
+    Times are on the database's clock. Keys are keyed digests, so they show nothing that the journal masks.
+    """
+
+    seq = models.BigAutoField(primary_key=True)
+    id = models.TextField(help_text="The id of the delivery that brought it.")
+    tenant = models.TextField()
+    flow = models.TextField()
+    lane = models.TextField(help_text="TENANT/FLOW in one column, so that an index can skip from lane to lane.")
+    mode = models.TextField(choices=Mode)
+    state = models.TextField(choices=State)
+    due = models.FloatField(null=True, help_text="When a worker may take it. While it runs, the end of the lease.")
+    epoch = models.IntegerField(help_text="Goes up at every claim. Only the latest claim may write.")
+    attempts = models.IntegerField()
+    accepted = models.FloatField()
+    version_id = models.BigIntegerField(null=True, help_text="Set when it first starts.")
+    dedup = models.BinaryField(null=True)
+    order_key = models.BinaryField(null=True)
+    closes = models.BinaryField(null=True, help_text="The key of the correlation that it replies to.")
+    expires = models.FloatField(null=True)
+    given_up = models.FloatField(null=True)
+    last_delivery = models.TextField(null=True)
+    outcome = models.TextField(null=True)
+    reason = models.TextField(null=True)
+    answer = models.BinaryField(null=True, help_text="Encrypted.")
+    payload = models.BinaryField(null=True, help_text="The message as it came, encrypted.")
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint(fields=["id"], name="one_message_per_id"),
+            models.UniqueConstraint(fields=["dedup"], condition=Q(dedup__isnull=False), name="one_message_per_key"),
+        )
+        indexes = (
+            _index_where_set("lane", "due", "seq", column="due"),
+            _index_where_set("order_key", "seq", column="order_key"),
+            _index_where_set("closes", column="closes"),
+            _index_where_set("expires", column="expires"),
+            _index_where_set("given_up", column="given_up"),
+        )
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class Effect(models.Model):
+    """One append to a message's ledger."""
+
+    message = models.TextField()
+    entries = models.BinaryField(help_text="A list of flows.delivery.ledger.Entry, encrypted.")
+
+    class Meta:
+        indexes = (models.Index(fields=["message"], name="effect_by_message"),)
+
+    def __str__(self) -> str:
+        return f"Ledger of {self.message}"
