@@ -4,6 +4,8 @@ from typing import Literal
 
 from connectors.calls import CallFailed
 from flows.message.body import Body
+from flows.message.errors import MessageError
+from flows.message.values import Value
 
 Outcome = Literal["rejected", "failed", "unknown"]
 
@@ -12,6 +14,7 @@ class FlowError(Exception):
     """Why a delivery did not succeed, and what that means for its caller and for the queue.
 
     `parks` marks an error that only a person may clear: neither `on_error` nor `ack` swallows it.
+    `uncertain` marks a call that failed, but may have taken effect.
     """
 
     def __init__(
@@ -24,6 +27,7 @@ class FlowError(Exception):
         retryable: bool = False,
         retry_after: float | None = None,
         parks: bool = False,
+        uncertain: bool = False,
         failures: tuple[str, ...] = (),
         far_status: int | None = None,
         far_body: Body | None = None,
@@ -36,12 +40,15 @@ class FlowError(Exception):
         self.retryable = retryable
         self.retry_after = retry_after
         self.parks = parks
+        self.uncertain = uncertain
         self.failures = failures
         self.far_status = far_status
         self.far_body = far_body
         # The engine fills these in as the error leaves its step.
         self.step: str | None = None
+        self.place: str | None = None
         self.line: int | None = None
+        self.found: Body | None = None
 
     @classmethod
     def of_call(cls, failed: CallFailed) -> "FlowError":
@@ -55,6 +62,27 @@ class FlowError(Exception):
             retryable=failed.failure == "retryable",
             retry_after=failed.retry_after,
             parks=unknown,
+            uncertain=unknown or failed.timed_out,
             far_status=reply.status if reply else None,
             far_body=Body.of_bytes(reply.body, reply.header("content-type") or "") if reply else None,
         )
+
+    def as_value(self) -> dict[str, Value]:
+        """What a flow reads as `error`."""
+        return {
+            "kind": self.kind,
+            "message": self.message,
+            "step": self.step,
+            "status": self.far_status or self.status,
+            "body": self._far_value(),
+            "failures": list(self.failures),
+        }
+
+    def _far_value(self) -> Value:
+        if self.far_body is None:
+            return None
+        try:
+            return self.far_body.value
+        except MessageError:
+            # Error pages are often not what their content type says, and a handler must still be able to quote one.
+            return self.far_body.raw.decode(errors="replace")

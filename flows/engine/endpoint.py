@@ -1,0 +1,105 @@
+"""A step's HTTP call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from hashlib import sha256
+from urllib.parse import quote, urlencode
+
+from connectors.calls import Call, CallFailed, Contract, Reply, Retry
+from flows.engine.errors import FlowError
+from flows.engine.frame import Frame
+from flows.engine.places import step_of
+from flows.language.expressions.values import as_text
+from flows.language.program import Endpoint
+from flows.language.token import Response, Token
+from flows.message.body import Body
+
+Prepare = Callable[[Token, Body], Call]
+Send = Callable[[Frame, Call], Awaitable[Reply]]
+
+
+def preparer(endpoint: Endpoint) -> Prepare:
+    """The address and headers see the message as the step found it; the body is the step's result so far."""
+    retry = endpoint.retry
+    contract = Contract(
+        writes=endpoint.writes,
+        idempotency=endpoint.idempotency,
+        timeout=endpoint.timeout,
+        max_size=endpoint.max_size,
+        accept=endpoint.accept,
+        retry=Retry(retry.attempts, retry.initial, retry.max, retry.exponential, retry.honor_retry_after),
+    )
+    method, url, query, key = endpoint.method, endpoint.url, endpoint.query, endpoint.idempotency_key
+    named = [(name.lower(), value) for name, value in endpoint.headers]
+    sends_body = endpoint.sends_body
+    labels_body = sends_body and "content-type" not in dict(named)
+    refresh = endpoint.cache == "force"
+
+    def prepare(token: Token, body: Body) -> Call:
+        address = url(token)
+        if query:
+            address = with_query(address, _query_pairs(endpoint, token))
+        headers = [(name, value(token)) for name, value in named] if named else []
+        if labels_body and body.content_type:
+            headers.append(("content-type", body.content_type))
+        raw = body.raw if sends_body else None
+        return Call(token.place, contract, method, address, headers, raw, key(token) if key else None, refresh)
+
+    return prepare
+
+
+def with_query(url: str, pairs: list[tuple[str, str]]) -> str:
+    if not pairs:
+        return url
+    url = url.partition("#")[0]
+    return f"{url}{'&' if '?' in url else '?'}{urlencode(pairs, quote_via=quote)}"
+
+
+def _query_pairs(endpoint: Endpoint, token: Token) -> list[tuple[str, str]]:
+    pairs = []
+    for name, evaluate in endpoint.query:
+        given = evaluate(token)
+        for value in given if isinstance(given, list) else [given]:
+            if value is None:
+                # Leaving a filter out would quietly ask the far end for everything.
+                raise FlowError("expression", f'query `{name}` is null; add `?? ""`, or `?? []` to leave it out')
+            pairs.append((name, as_text(value)))
+    return pairs
+
+
+async def send(frame: Frame, call: Call) -> Reply:
+    try:
+        reply = await frame.run.port.call(call)
+    except CallFailed as failed:
+        frame.token.response = Response(failed.reply.status, failed.reply.headers) if failed.reply else None
+        raise FlowError.of_call(failed) from failed
+    except FlowError:
+        frame.token.response = None
+        raise
+    frame.token.response = Response(reply.status, reply.headers)
+    return reply
+
+
+class CachedRead:
+    __slots__ = ("reply", "turn")
+
+    def __init__(self) -> None:
+        self.reply: Reply | None = None
+        self.turn = asyncio.Lock()
+
+
+async def send_cached(frame: Frame, call: Call) -> Reply:
+    run = frame.run
+    request = repr((call.method, call.url, call.headers, call.body, sorted(call.contract.accept)))
+    digest = sha256(request.encode()).hexdigest()
+    if run.cache is None:
+        run.cache = {}
+    cached = run.cache.setdefault(digest, CachedRead())
+    async with cached.turn:
+        if cached.reply is None or call.refresh:
+            if frame.group is not None and not call.refresh:
+                # Which of several branches gets here first varies, and the next attempt must find this read again.
+                call.place = f"{step_of(call.place)}#{digest[:24]}"
+            cached.reply = await send(frame, call)
+    frame.token.response = Response(cached.reply.status, cached.reply.headers)
+    return cached.reply

@@ -1,0 +1,151 @@
+"""The parts that a step's keys add around its block and its call."""
+
+from flows.engine import limits
+from flows.engine.branches import target_of
+from flows.engine.errors import FlowError
+from flows.engine.frame import Frame, Part, Pipeline
+from flows.engine.messages import checked, retyped
+from flows.engine.port import Opening
+from flows.language.expressions.values import as_text
+from flows.language.program import CorrelationOpen, Evaluator, KvPut, TextEvaluator
+from flows.message.body import Body
+from flows.message.schemas import Schema
+
+
+def snapshot(name: str) -> Part:
+    def part(frame: Frame, result: Body) -> Body:
+        frame.snapshots = {**frame.snapshots, name: result}
+        return result
+
+    return part
+
+
+def restore(name: str) -> Part:
+    def part(frame: Frame, result: Body) -> Body:
+        if name not in frame.snapshots:
+            raise FlowError("snapshot", f"the step that takes the snapshot `{name}` has not run")
+        frame.token.body = frame.snapshots[name]
+        return frame.token.body
+
+    return part
+
+
+def correlated(correlation: CorrelationOpen, work: Pipeline) -> Part:
+    """Open the correlation, then do the step's work: the callback may come before the answer does."""
+
+    async def part(frame: Frame, result: Body) -> Body:
+        token, port = frame.token, frame.run.port
+        given = correlation.key(token)
+        key = "" if given is None else as_text(given)
+        if not key:
+            raise FlowError("expression", "`correlation_open` gave no key")
+        state = correlation.state(token) if correlation.state else result.value
+        on_timeout = target_of(frame, correlation.on_timeout) if correlation.on_timeout else None
+        await port.open_correlation(token.place, Opening(key, state, correlation.deadline, on_timeout))
+        try:
+            for inner, waits in work:
+                result = await inner(frame, result) if waits else inner(frame, result)
+        except Exception as error:
+            if not (isinstance(error, FlowError) and (error.parks or error.uncertain)):
+                port.cancel_correlation(key)
+            raise
+        return result
+
+    return part
+
+
+def content_type(wanted: str) -> Part:
+    return lambda frame, result: retyped(result, wanted)
+
+
+def kv_get(key: TextEvaluator) -> Part:
+    async def part(frame: Frame, result: Body) -> Body:
+        token = frame.token
+        return Body.of_value(await frame.run.port.kv_get(token.place, key(token)))
+
+    return part
+
+
+def schema(wanted: Schema, coerce: bool) -> Part:
+    async def part(frame: Frame, result: Body) -> Body:
+        return await checked(wanted, result, frame.run.incoming, coerce, frame.plan.program.read_options.csv)
+
+    return part
+
+
+def into(name: str) -> Part:
+    def part(frame: Frame, result: Body) -> Body:
+        frame.token.assigns[name] = result.value
+        return frame.token.body
+
+    return part
+
+
+def adopt(frame: Frame, result: Body) -> Body:
+    frame.token.body = result
+    return result
+
+
+def adopt_made(frame: Frame, result: Body) -> Body:
+    frame.token.body = frame.made = result
+    return result
+
+
+def kv_put(put: KvPut) -> Part:
+    def part(frame: Frame, result: Body) -> Body:
+        token = frame.token
+        frame.run.port.kv_put(put.key(token), put.value(token) if put.value else result.value, put.ttl)
+        return result
+
+    return part
+
+
+def log(line: TextEvaluator) -> Part:
+    def part(frame: Frame, result: Body) -> Body:
+        logs, token = frame.run.logs, frame.token
+        text = line(token)
+        if len(logs) < limits.LOGGED:
+            logs.append((token.place, text))
+        elif len(logs) == limits.LOGGED:
+            logs.append((token.place, f"Only the first {limits.LOGGED:,} lines are kept."))
+        return result
+
+    return part
+
+
+def respond(status: Evaluator | None, headers: tuple[tuple[str, TextEvaluator], ...]) -> Part:
+    names = {name.lower() for name, _ in headers}
+
+    def part(frame: Frame, result: Body) -> Body:
+        run, token = frame.run, frame.token
+        # A flow that is called by another does not speak to that one's caller.
+        if frame.plan is run.plan:
+            given = [(name.lower(), value(token)) for name, value in headers]
+            if status:
+                run.status = _status(status, frame)
+            run.headers = [header for header in run.headers if header[0] not in names] + given
+        return result
+
+    return part
+
+
+def ack(frame: Frame, result: Body) -> Body:
+    frame.run.acked = True
+    return result
+
+
+def fail(message: TextEvaluator, status: Evaluator | None) -> Part:
+    def part(frame: Frame, result: Body) -> Body:
+        code = _status(status, frame) if status else 500
+        if 400 <= code < 500:
+            raise FlowError("fail", message(frame.token), status=code, outcome="rejected")
+        raise FlowError("fail", message(frame.token), status=max(code, 500))
+
+    return part
+
+
+def _status(status: Evaluator, frame: Frame) -> int:
+    code = status(frame.token)
+    if type(code) is not int or not 200 <= code <= 599:
+        raise FlowError("expression", "`response_status` must be a whole number from 200 to 599")
+    return code

@@ -1,0 +1,156 @@
+"""Turns a program into closures, once, so that a step does only the work that it needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import assert_never
+
+from connectors.calls import Reply
+from flows.engine import blocks, branches, keys
+from flows.engine.endpoint import preparer, send, send_cached
+from flows.engine.frame import Frame, Part, PlannedStep, Steps, pipeline
+from flows.engine.messages import ReplyOptions
+from flows.engine.pages import paged
+from flows.language.program import (
+    END,
+    Assign,
+    Block,
+    CallFlow,
+    Compose,
+    Condition,
+    Endpoint,
+    Foreach,
+    Fork,
+    Include,
+    Ntd,
+    Program,
+    Route,
+    Split,
+    Step,
+    Validate,
+    Xslt,
+)
+from flows.message.body import Body
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    program: Program
+    main: Steps
+    fault: Steps
+    subflows: Mapping[str, Steps]
+    has_fault: bool
+    keeps_states: bool
+
+
+def plan(program: Program) -> Plan:
+    return Plan(
+        program,
+        main=_sequence(program, program.main),
+        fault=_sequence(program, program.fault),
+        subflows={name: _sequence(program, steps) for name, steps in program.subflows.items()},
+        has_fault=bool(program.fault),
+        keeps_states=program.log_level == "debug",
+    )
+
+
+def _sequence(program: Program, steps: tuple[Step, ...]) -> Steps:
+    indexes = {step.name: index for index, step in enumerate(steps)} | {END: len(steps)}
+    planned = []
+    for index, step in enumerate(steps):
+        # A route that fails, and is told to continue, takes its `else`.
+        target = step.block.otherwise if isinstance(step.block, Route) else step.next
+        following = index + 1 if target is None else indexes[target]
+        parts = pipeline(_parts(program, step, indexes))
+        planned.append(PlannedStep(step.name, step.line, step.when, parts, following, step.on_error))
+    return tuple(planned)
+
+
+def _parts(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part]:
+    parts: list[Part] = []
+    if step.snapshot:
+        parts.append(keys.snapshot(step.snapshot))
+    if step.restore:
+        parts.append(keys.restore(step.restore))
+    work = _work(program, step, indexes)
+    parts += [keys.correlated(step.correlation, pipeline(work))] if step.correlation else work
+    if step.schema:
+        parts.append(keys.schema(step.schema, step.coerce))
+
+    if step.into is not None:
+        parts.append(keys.into(step.into))
+    elif isinstance(step.block, Compose | Ntd | Xslt) and not step.endpoint:
+        parts.append(keys.adopt_made)
+    elif step.endpoint or step.kv_get or step.schema or step.content_type or isinstance(step.block, Include | CallFlow):
+        parts.append(keys.adopt)
+
+    if step.kv_put:
+        parts.append(keys.kv_put(step.kv_put))
+    if step.log:
+        parts.append(keys.log(step.log))
+    if step.response_status or step.response_headers:
+        parts.append(keys.respond(step.response_status, step.response_headers))
+    if step.ack:
+        parts.append(keys.ack)
+    if step.fail:
+        parts.append(keys.fail(step.fail, step.response_status))
+    return parts
+
+
+def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part]:
+    work: list[Part] = []
+    if step.block:
+        work.append(_block(program, step, step.block, indexes))
+    if step.kv_get:
+        work.append(keys.kv_get(step.kv_get))
+    if step.content_type and not isinstance(step.block, Compose):
+        work.append(keys.content_type(step.content_type))
+    if step.endpoint:
+        work.append(_call(program, step.endpoint))
+    return work
+
+
+def _block(program: Program, step: Step, block: Block, indexes: Mapping[str, int]) -> Part:
+    match block:
+        case Validate():
+            return blocks.validate(block)
+        case Condition():
+            return blocks.condition(block)
+        case Route():
+            return blocks.route(block, indexes)
+        case Compose():
+            return blocks.compose(block, step.content_type)
+        case Ntd():
+            return blocks.ntd(block)
+        case Xslt():
+            return blocks.xslt(block, program.time_limit(queued=False))
+        case Assign():
+            return blocks.assign(block)
+        case Include():
+            return branches.include(_sequence(program, block.steps))
+        case CallFlow():
+            return branches.call_flow(block, kept_aside=step.into is not None)
+        case Foreach():
+            return branches.foreach(block, gathers=step.into is not None)
+        case Split():
+            return branches.split(block, gathers=step.into is not None)
+        case Fork():
+            return branches.fork(block)
+    assert_never(block)
+
+
+def _call(program: Program, endpoint: Endpoint) -> Part:
+    prepare = preparer(endpoint)
+    sender = send_cached if endpoint.cache and not endpoint.writes else send
+    # `format` and `charset` describe what callers send, which says nothing of a far end's replies.
+    options = ReplyOptions(csv=program.read_options.csv)
+
+    def body_of(reply: Reply) -> Body:
+        return Body.of_bytes(reply.body, reply.header("content-type") or "", options)
+
+    if endpoint.pages:
+        return paged(endpoint.pages, prepare, sender, body_of)
+
+    async def part(frame: Frame, result: Body) -> Body:
+        return body_of(await sender(frame, prepare(frame.token, result)))
+
+    return part

@@ -1,0 +1,113 @@
+"""One delivery's way through a plan."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from flows.engine.endpoint import CachedRead
+from flows.engine.errors import FlowError
+from flows.engine.frame import NO_SNAPSHOTS, Filtered, Frame, Halted
+from flows.engine.messages import checked
+from flows.engine.places import FAULT
+from flows.engine.planner import Plan
+from flows.engine.port import Port
+from flows.engine.sequence import run_steps
+from flows.language.token import Token
+from flows.message.body import Body
+from flows.message.values import Value
+
+
+class Run:
+    """Runs a plan over a token, and holds what the answer and the journal need afterwards.
+
+    `incoming` is the sender's message: what is wrong with that one is the sender's fault.
+    """
+
+    __slots__ = (
+        "acked",
+        "answered",
+        "branches",
+        "cache",
+        "headers",
+        "incoming",
+        "logs",
+        "plan",
+        "port",
+        "snapshots",
+        "states",
+        "status",
+        "step",
+        "swallowed",
+        "token",
+        "trace",
+        "turn_ends",
+    )
+
+    def __init__(self, plan: Plan, token: Token, port: Port) -> None:
+        self.plan = plan
+        self.token = token
+        self.port = port
+        self.incoming = token.body
+        self.status: int | None = None
+        self.headers: list[tuple[str, str]] = []
+        self.answered = False
+        self.acked = False
+        self.swallowed: list[FlowError] = []
+        self.logs: list[tuple[str, str]] = []
+        self.trace: list[tuple[str, float, str]] = []
+        self.states: list[tuple[str, Body, dict[str, Value]]] = []
+        self.step = ""
+        self.snapshots: Mapping[str, Body] = NO_SNAPSHOTS
+        self.cache: dict[str, CachedRead] | None = None
+        self.branches = 0
+        self.turn_ends = 0.0
+
+    async def main(self) -> bool:
+        """False if the message was filtered."""
+        program, token = self.plan.program, self.token
+        if program.schema is not None:
+            options = program.read_options.csv
+            token.body = self.incoming = await checked(program.schema, token.body, token.body, program.coerce, options)
+        frame = Frame(self, self.plan, token, "")
+        try:
+            await run_steps(frame, self.plan.main)
+        except Filtered:
+            return False
+        except Halted:
+            pass
+        finally:
+            self.snapshots = frame.snapshots
+        if program.response_schema is not None:
+            await checked(program.response_schema, token.body, None, False, None)
+        return True
+
+    async def subflow(self, name: str) -> bool:
+        """Run a subflow in place of the main sequence. False if the message was filtered."""
+        steps = self.plan.subflows.get(name)
+        if steps is None:
+            raise FlowError("subflow", f"this version of the flow has no subflow `{name}`")
+        try:
+            await run_steps(Frame(self, self.plan, self.token, ""), steps)
+        except Filtered:
+            return False
+        except Halted:
+            pass
+        return True
+
+    async def fault(self, error: FlowError) -> None:
+        """Run the fault sequence. If it is `answered` afterwards, the token's body is the answer."""
+        token = self.token
+        self.status, self.headers = None, []
+        if error.found is not None:
+            token.body = error.found
+        token.error = error.as_value()
+        frame = Frame(self, self.plan, token, FAULT)
+        frame.snapshots = self.snapshots
+        try:
+            with suppress(Filtered, Halted):
+                await run_steps(frame, self.plan.fault)
+        except FlowError:
+            self.acked = False
+            raise
+        self.acked = self.acked and not error.parks
+        if frame.made is not None:
+            self.answered, token.body = True, frame.made
