@@ -49,7 +49,7 @@ class EgressRules:
         return hash((self.tenant, self.targets))
 
     def refusal(self, host: str, ip: str) -> str | None:
-        """Why `host` may not be dialled at `ip`, or None if it may. The text never gives away what a name resolved to."""
+        """Why `host` may not be dialled at `ip`, or None if it may. The text never says what a name resolved to."""
         name = host.lower().strip("[]").removesuffix(".")
         dialled = ip_address(ip.partition("%")[0])
         reached = _reached(dialled)
@@ -77,9 +77,7 @@ def normalize_target(text: str) -> str:
         return _normalize_name(typed)
     network = interface.network
     if interface.ip != network.network_address:
-        raise ValueError(
-            f"“{typed}” is ambiguous: write {interface.ip} for the one host, or {network} for its network."
-        )
+        raise ValueError(f"“{typed}” is ambiguous: write {interface.ip} for one host, or {network} for them all.")
     if _never(_reached(network.network_address)) and _never(_reached(network.broadcast_address)) and network.prefixlen:
         raise ValueError(f"“{typed}” is link-local, multicast or unspecified, and can never be allowed.")
     return str(network.network_address if network.num_addresses == 1 else network)

@@ -19,6 +19,14 @@ validate_identifier = RegexValidator(
 )
 
 
+def split_names(text: str) -> list[str]:
+    """Names as people list them, with commas or spaces. Raises ValueError if there are none."""
+    names = text.replace(",", " ").split()
+    if not names:
+        raise ValueError("expected a name")
+    return names
+
+
 class Tenant(Watched):
     """An owner of flows, keys and config. Nothing is shared between tenants."""
 
@@ -45,6 +53,8 @@ class Tenant(Watched):
 class Key(Watched):
     """A caller's credential. Only its digest is stored."""
 
+    PREFIX_LENGTH = 13
+
     class Ability(models.TextChoices):
         PUBLISH = "publish"
         READ = "read"
@@ -67,8 +77,8 @@ class Key(Watched):
 
     def generate(self) -> str:
         """Give this row a new random key, and return it. It cannot be had again."""
-        self.prefix = f"fe_{secrets.token_hex(5)}"
-        key = f"{self.prefix}_{secrets.token_hex(20)}"
+        key = f"fe_{secrets.token_hex(5)}_{secrets.token_hex(20)}"
+        self.prefix = key[: self.PREFIX_LENGTH]
         self.digest = key_digest(key)
         return key
 
@@ -79,6 +89,8 @@ class Key(Watched):
         return "expired" if self.expires and self.expires <= timezone.now() else "active"
 
     def clean(self) -> None:
+        if self._state.adding and self.state == "expired":
+            raise ValidationError({"expires": "This time has already passed."})
         for flow in self.flows:
             validate_slug(flow)
         for ability in self.can:

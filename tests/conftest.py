@@ -10,7 +10,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-DATABASE_FIXTURES = {"db", "transactional_db", "fork_server"}
+DATABASE_FIXTURES = {"db", "transactional_db", "workshop"}
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 
 import django
@@ -21,9 +21,14 @@ CREATE_HOME = ("migrate", "up")
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "farend.settings")
-    show_traceback = "--traceback" in arguments
+    rest = [argument for argument in arguments if argument != "--traceback"]
+    return report(lambda: _dispatch(rest), show_traceback=rest != arguments)
+
+
+def report(work: Callable[[], None], show_traceback: bool = False) -> int:
+    """Do the work, tell the user if it fails, and give the exit status."""
     try:
-        _dispatch([argument for argument in arguments if argument != "--traceback"])
+        work()
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130

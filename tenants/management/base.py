@@ -7,10 +7,13 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any
 
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.db.models import Model, QuerySet
 
 from tenants.management.database import require_installation
 from tenants.models import Tenant
+from tenants.revision import Row
 
 
 class Command(BaseCommand):
@@ -72,6 +75,22 @@ def find_tenant(slug: str) -> Tenant:
         advice = f"did you mean {similar[0]}?" if similar else "`farend tenant add` makes one"
         raise CommandError(f"there is no tenant {slug!r}; {advice}")
     return tenant
+
+
+def of_tenant(rows: QuerySet[Row], slug: str | None) -> QuerySet[Row]:
+    """The rows of the tenant that the user named, or all of them."""
+    rows = rows.select_related("tenant")
+    return rows if slug is None else rows.filter(tenant=find_tenant(slug))
+
+
+def save(row: Model) -> None:
+    """Save a row if it passes the checks that the admin's form would make."""
+    try:
+        row.full_clean()
+    except ValidationError as error:
+        field, messages = next(iter(error.message_dict.items()))
+        raise CommandError(messages[0] if field == NON_FIELD_ERRORS else f"{field}: {messages[0]}") from error
+    row.save()
 
 
 def _json_value(value: object) -> str:

@@ -1,0 +1,66 @@
+"""Fixtures that drive real processes.
+
+def test_a_message_arrives(tenant, receiver):
+    tenant.publish(FLOW)  # Its step has `endpoint: "{{ ctx.RECEIVER }}/orders"`.
+    assert tenant.post("orders", {"id": 7}).status_code == 200
+    assert receiver.only().body == b'{"id":7}'
+"""
+
+import os
+
+import pytest
+
+from tests.far_end.installation import Workshop
+from tests.far_end.receiver import Receiver
+
+
+@pytest.fixture(scope="session")
+def workshop(tmp_path_factory):
+    with Workshop(tmp_path_factory.mktemp("far-end"), os.environ.get("TEST_DATABASE_URL")) as workshop:
+        yield workshop
+
+
+@pytest.fixture(scope="session")
+def installation(workshop):
+    """One running installation for every test that can share it. Each keeps to a tenant of its own."""
+    installation = workshop.installation()
+    installation.start("run_all")
+    return installation
+
+
+@pytest.fixture
+def new_installation(workshop):
+    """Makes installations with nothing running, for tests of processes or settings: `new_installation(FAREND_LEASE=1)`."""
+    made = []
+
+    def make(migrated=True, **env):
+        made.append(workshop.installation(migrated, **env))
+        return made[-1]
+
+    yield make
+    for installation in made:
+        _print_logs(installation)
+        installation.close()
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def tenant(installation, receiver):
+    """A new tenant of the shared installation. It is disabled afterwards, so that its queue and schedules rest."""
+    server = installation.processes[0]
+    logged = len(server.log)
+    tenant = installation.tenant(receiver)
+    yield tenant
+    installation.run("tenant", "disable", tenant.slug)
+    print(server.log[logged:], end="")
+
+
+def _print_logs(installation):
+    """pytest shows this beside a failure."""
+    for process in installation.processes:
+        print(f"--- {process.log_file}\n{process.log[-5000:]}")

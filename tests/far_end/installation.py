@@ -1,0 +1,294 @@
+"""Real installations for tests: a home, a database, commands and processes."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import secrets
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+
+from tests.far_end.fork_server import ForkServer
+from tests.support import ROOT, eventually, free_port
+
+FAREND = [sys.executable, "-m", "farend"]
+SERVE_HTTP = {"up", "run_all", "run_web"}
+
+
+def clean_environment():
+    """This process's environment without its Farend settings, and with this checkout on the path."""
+    ours = ("FAREND_", "DATABASE_URL", "DJANGO_SETTINGS_MODULE")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    return env | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "platform")])}
+
+
+class Workshop:
+    """Makes installations under `folder`: on SQLite, or each with a new database on the PostgreSQL server named."""
+
+    def __init__(self, folder, database_server=None):
+        self.folder = Path(folder)
+        self.database_server = database_server
+        self.fork_server = ForkServer.launch(clean_environment())
+        self._installations = []
+
+    def installation(self, migrated=True, **env):
+        installation = Installation(self, self._template if migrated else None, env)
+        self._installations.append(installation)
+        return installation
+
+    @cached_property
+    def _template(self):
+        template = self.installation(migrated=False)
+        template.run("migrate", real=True)
+        return template
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for installation in self._installations:
+            installation.close()
+        self.fork_server.close()
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    def rows(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+class Installation:
+    def __init__(self, workshop, template, env):
+        self.workshop = workshop
+        self.folder = Path(tempfile.mkdtemp(prefix="installation-", dir=workshop.folder))
+        self.home = self.folder / "home"
+        self.env = clean_environment() | {"FAREND_HOME": str(self.home)} | _texts(env)
+        self.processes = []
+        self.client = httpx.Client(trust_env=False, verify=False, timeout=30, limits=httpx.Limits(max_connections=None))
+        self.database = None
+        self._numbers = itertools.count(1)
+        self._fork_server = None
+        if template:
+            shutil.copytree(template.home, self.home)
+        if workshop.database_server:
+            self.database = f"farend_test_{secrets.token_hex(6)}"
+            self.env["DATABASE_URL"] = urlsplit(workshop.database_server)._replace(path=f"/{self.database}").geturl()
+            origin = template.database if template else "template1"
+            _postgres(workshop.database_server, f"CREATE DATABASE {self.database} TEMPLATE {origin}")
+
+    def run(self, *arguments, stdin="", check=True, real=False, env=None, cwd=None, timeout=60):
+        """Run a command to its end. It must succeed, unless `check` is off. `real` or `env` start a new Python."""
+        arguments, cwd = list(map(str, arguments)), str(cwd or self.folder)
+        stdin = stdin.encode() if isinstance(stdin, str) else stdin
+        if real or env or not (self.home / "keys.json").exists():
+            env = self.env | _texts(env or {})
+            done = subprocess.run(
+                FAREND + arguments, input=stdin, capture_output=True, env=env, cwd=cwd, timeout=timeout
+            )
+            status, stdout, stderr = done.returncode, done.stdout, done.stderr
+        else:
+            self._fork_server = self._fork_server or self.workshop.fork_server.specialize(self.env)
+            status, stdout, stderr = self._fork_server.run(arguments, cwd, stdin, timeout)
+        result = Result(status, stdout.decode(), stderr.decode())
+        assert status == 0 or not check, f"farend {' '.join(arguments)} failed:\n{result.stdout}{result.stderr}"
+        return result
+
+    def refused(self, *arguments, **options):
+        """Run a command that must fail cleanly, and give its standard error."""
+        result = self.run(*arguments, check=False, **options)
+        assert result.status == 1, result
+        assert "Traceback" not in result.stderr and "farend: unexpected" not in result.stderr, result.stderr
+        return result.stderr
+
+    def start(self, command="run_all", *arguments, port=None, env=None, wait=True, program=FAREND):
+        """Start `up` or a role. One that serves HTTP gets a free port, and is ready when this returns."""
+        if command in SERVE_HTTP:
+            port = port or free_port()
+            arguments = (*arguments, "--port", port)
+        log = self.folder / f"{command}-{next(self._numbers)}.log"
+        process = Process([*program, command, *map(str, arguments)], self.env | _texts(env or {}), log, port)
+        self.processes.append(process)
+        if port and wait:
+            eventually(lambda: self._revision_of(process) is not None, 60, f"{command} to be ready")
+        return process
+
+    @property
+    def servers(self):
+        return [process for process in self.processes if process.port and process.running]
+
+    @property
+    def url(self):
+        """The address of the newest server that is running."""
+        return self.servers[-1].url
+
+    def settle(self):
+        """Wait until every server has taken in all changes so far."""
+        [(wanted,)] = self.sql("SELECT revision FROM tenants_installation")
+        for server in self.servers:
+            eventually(lambda server=server: (self._revision_of(server) or 0) >= wanted, what=f"revision {wanted}")
+
+    def sql(self, statement):
+        """Run a statement on the installation's database, and give its rows."""
+        if self.database:
+            return _postgres(self.env["DATABASE_URL"], statement)
+        with contextlib.closing(sqlite3.connect(self.home / "farend.sqlite3", 20, isolation_level=None)) as database:
+            return database.execute(statement).fetchall()
+
+    def tenant(self, receiver=None):
+        """A new tenant with a key. It may call loopback, and `ctx.RECEIVER` is the receiver's address."""
+        slug = f"tenant-{next(self._numbers)}"
+        self.run("tenant", "add", slug, "--allow", "127.0.0.1")
+        if receiver:
+            self.run("config", "set", slug, "RECEIVER", receiver.url)
+        return Tenant(self, slug, self.run("key", "add", slug).stdout.strip())
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+        self.client.close()
+        if self._fork_server:
+            self._fork_server.close()
+        if self.database:
+            _postgres(self.workshop.database_server, f"DROP DATABASE {self.database} WITH (FORCE)")
+            self.database = None
+
+    def _revision_of(self, process):
+        assert process.running, f"the server has ended:\n{process.log}"
+        with contextlib.suppress(httpx.TransportError):
+            answer = self.client.get(f"{process.url}/readyz")
+            return answer.json()["revision"] if answer.status_code == 200 else None
+
+
+class Process:
+    """A command in a process group of its own, with both its outputs in a log."""
+
+    def __init__(self, command, env, log_file, port):
+        self.port = port
+        self.url = f"http://127.0.0.1:{port}"
+        self.log_file = log_file
+        with log_file.open("wb") as log:
+            self.popen = subprocess.Popen(
+                command, env=env, cwd=log_file.parent, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+            )
+        self.pid = self.popen.pid
+
+    @property
+    def running(self):
+        return self.popen.poll() is None
+
+    @property
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def wait_for(self, pattern, timeout=30):
+        """Gives the match once the log has one."""
+
+        def look():
+            running, found = self.running, re.search(pattern, self.log)
+            assert found or running, f"the process ended without printing {pattern!r}:\n{self.log}"
+            return found
+
+        return eventually(look, timeout, f"{pattern!r} in {self.log_file}")
+
+    def signal(self, number):
+        """Signal the first process only, as `kill PID` does."""
+        self.popen.send_signal(number)
+
+    def wait(self, timeout=30):
+        return self.popen.wait(timeout)
+
+    def stop(self, timeout=30):
+        """Ask it to end, and give its exit status."""
+        self.signal(signal.SIGTERM)
+        return self.wait(timeout)
+
+    def kill(self):
+        """`kill -9` the whole group."""
+        if self.running:
+            os.killpg(self.pid, signal.SIGKILL)
+            self.wait()
+
+
+@dataclass
+class Tenant:
+    installation: Installation
+    slug: str
+    key: str
+
+    def write(self, *flows, files=None):
+        """Save flows and their files in a new folder, and give it. `tenant:` is put on the line after `flow:`."""
+        folder = Path(tempfile.mkdtemp(prefix="flows-", dir=self.installation.folder))
+        contents = dict(files or {})
+        for flow in flows:
+            text = re.sub(r"(?m)^tenant:.*\n", "", textwrap.dedent(flow).lstrip("\n"), count=1)
+            line = re.search(r"(?m)^flow: *([\w-]+).*\n", text)
+            contents[f"{line[1]}.flow.md"] = f"{text[: line.end()]}tenant: {self.slug}\n{text[line.end() :]}"
+        for name, content in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return folder
+
+    def publish(self, *flows, files=None, arguments=(), check=True):
+        """Publish, and wait until it is live."""
+        result = self.installation.run("publish", self.write(*flows, files=files), *arguments, check=check)
+        self.installation.settle()
+        return result
+
+    def config(self, name, value, secret=False):
+        self.installation.run("config", "set", self.slug, name, *["--secret"] * secret, stdin=value)
+        self.installation.settle()
+
+    def url(self, flow, server=None):
+        return f"{server.url if server else self.installation.url}/in/{self.slug}/{flow}"
+
+    def post(self, flow, body=None, *, content_type="application/json", method="POST", headers=(), server=None, **rest):
+        """Send a message, and give httpx's response. `flow` may go on with a path and a query.
+
+        Bytes, text and iterators go as they are, other bodies as JSON. `key` replaces the tenant's; None sends none.
+        """
+        headers = httpx.Headers(headers)
+        if key := rest.pop("key", self.key):
+            headers.setdefault("Authorization", f"Bearer {key}")
+        if body is not None and content_type:
+            headers.setdefault("Content-Type", content_type)
+        content = json.dumps(body, separators=(",", ":")) if isinstance(body, dict | list) else body
+        return self.installation.client.request(
+            method, self.url(flow, server), content=content, headers=headers, **rest
+        )
+
+    def journal(self, *filters):
+        return self.installation.run("journal", "list", "--tenant", self.slug, "--json", *filters).rows()
+
+    def show(self, delivery):
+        """One delivery in full, by its id or by the response that names it."""
+        if isinstance(delivery, httpx.Response):
+            delivery = delivery.headers["Farend-Delivery-Id"]
+        return json.loads(self.installation.run("journal", "show", delivery, "--json").stdout)
+
+
+def _texts(env):
+    return {name: str(value) for name, value in env.items()}
+
+
+def _postgres(url, statement):
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
