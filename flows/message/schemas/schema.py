@@ -1,0 +1,41 @@
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from flows.message.body import Body
+from flows.message.csv import CsvOptions
+from flows.message.errors import MessageError
+from flows.message.schemas.shapes import Shape, why_missing
+
+HEAVY_BYTES = 64 << 10
+
+
+class Schema(ABC):
+    json: dict[str, Any] | None = None  # the document, if this is a JSON Schema
+
+    @property
+    @abstractmethod
+    def shape(self) -> Shape: ...
+
+    @abstractmethod
+    def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
+        """The body itself or, with `coerce`, a JSON one of the declared types. Raises SchemaError."""
+
+    def heavy(self, body: Body) -> bool:
+        """Whether checking this body is too long a job for the event loop."""
+        try:
+            return len(body.raw) > HEAVY_BYTES
+        except MessageError:  # checking will say why
+            return False
+
+    def lacks(self, path: Sequence[object]) -> str | None:
+        """Why no valid message has this path, if none has. A step is a name, an index, or "*"."""
+        return why_missing(self.shape, path)
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The names of a row, where the schema describes a row or a list of them."""
+        if self.json is None:
+            return None
+        row = self.shape.item(0) if self.shape.is_list else self.shape
+        return tuple(row.properties) or None

@@ -1,0 +1,104 @@
+"""Choosing an engine for a stylesheet, and having that engine accept it before any message does."""
+
+import base64
+import codecs
+import copy
+import re
+from importlib.util import find_spec
+
+from lxml import etree
+
+from flows.message.errors import MessageError
+from flows.message.stored_files import name_of
+from flows.message.xslt.errors import StylesheetError
+from flows.message.xslt.libxslt import load_stylesheet
+from flows.message.xslt.modules import XSL, Module
+from flows.message.xslt.protocol import RESULT, Sheet
+from flows.message.xslt.survey import Survey
+
+COMPILE_TIMEOUT = 30.0
+MAX_BUNDLE = 64 << 20
+
+_SAXON_PLACE = re.compile(r" on line (\d+)(?: column \d+)?(?: of (\S*))?:")
+
+
+def saxon_is_installed() -> bool:
+    return find_spec("saxonche") is not None
+
+
+def compile_sheet(main: Module, survey: Survey) -> Sheet:
+    output = _output_of(main)
+    if not survey.later:
+        _raise_first(survey.undefined)
+        return _for_lxml(main, output)
+    _raise_first(survey.only_1 if saxon_is_installed() else survey.later)
+    return _for_saxon(main, output)
+
+
+def _raise_first(errors: list[StylesheetError]) -> None:
+    if errors:
+        raise errors[0]
+
+
+def _output_of(main: Module) -> dict[str, str]:
+    output: dict[str, str] = {}
+    for element in main.declarations("output"):
+        if "name" not in element.attrib:
+            output.update(element.attrib)
+    line = next((element.sourceline for element in main.root.iter(XSL + "output")), 1)
+    try:
+        codecs.lookup(output.get("encoding", "utf-8"))
+    except LookupError:
+        raise StylesheetError(f"xsl:output names the unknown encoding {output['encoding']}", line) from None
+    if not re.fullmatch(r"[!-~]+/[ -~]+", output.get("media-type", "text/xml")):
+        raise StylesheetError("the media-type of xsl:output must be a content type, such as text/csv", line)
+    return output
+
+
+def _for_lxml(main: Module, output: dict[str, str]) -> Sheet:
+    modules = {module.name: module for module in main.walk()}
+    sheet = Sheet.of("lxml", main.name, {name: module.source for name, module in modules.items()}, output)
+    try:
+        load_stylesheet(sheet)
+    except etree.XSLTParseError as error:
+        entries = list(error.error_log)  # type: ignore[call-overload]
+        place = next((entry for entry in entries if entry.line > 0), None)
+        told = [entry.message.strip() for entry in entries if entry.message != "compilation error"]
+        module = modules.get(name_of(place.filename), main) if place else main
+        raise module.error(": ".join(told[:2]) or str(error), place.line if place else 1) from error
+    except MessageError as error:
+        raise StylesheetError(str(error)) from error
+    return sheet
+
+
+def _for_saxon(main: Module, output: dict[str, str]) -> Sheet:
+    from flows.message.xslt.process import Process
+
+    texts: dict[bytes, Module] = {}
+    bundle = _bundle(main, texts)
+    sheet = Sheet.of("saxon", main.name, {main.name: bundle}, output)
+    status, *told = Process.compile_once(sheet, COMPILE_TIMEOUT)
+    if status == RESULT:
+        return sheet
+    place = _SAXON_PLACE.search(told[0])
+    if place is None:
+        raise StylesheetError(" ".join(told[0].split()))
+    # Saxon names an included module by the end of its address, and counts lines in the text that we made of it.
+    ending = (place[2] or "").rpartition("/")[2].rpartition(",")[2].encode()
+    text = next((text for text in texts if ending and base64.b64encode(text).endswith(ending)), bundle)
+    pairs = zip(etree.fromstring(text).iter(etree.Element), texts[text].root.iter(etree.Element), strict=True)
+    line = next((written.sourceline for sent, written in pairs if (sent.sourceline or 0) >= int(place[1])), 1)
+    problem = re.split(r"\n\s*(?:Static error|Error|Warning)\b", told[0][place.end() :])[0]
+    raise texts[text].error(" ".join(problem.split()), line)
+
+
+def _bundle(module: Module, texts: dict[bytes, Module]) -> bytes:
+    """The module with all that it brings in as `data:` addresses, the only kind that Saxon is allowed to read."""
+    root = copy.deepcopy(module.root)
+    for link, linked in zip(root.iter(XSL + "include", XSL + "import"), module.links.values(), strict=True):
+        link.set("href", "data:application/xml;base64," + base64.b64encode(_bundle(linked, texts)).decode())
+    text: bytes = etree.tostring(root)
+    if len(text) > MAX_BUNDLE:
+        raise module.error("this stylesheet's includes are too large, or nested too deeply", 1)
+    texts[text] = module
+    return text

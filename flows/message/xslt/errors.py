@@ -1,0 +1,13 @@
+from flows.message.errors import MessageError
+
+
+class StylesheetError(MessageError):
+    """A stylesheet cannot be used. `line` is in the main stylesheet, counted from 1."""
+
+    def __init__(self, message: str, line: int = 1) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class TransformError(MessageError):
+    """A transform failed, or passed a limit."""

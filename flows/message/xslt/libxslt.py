@@ -1,0 +1,56 @@
+"""XSLT 1.0, on lxml."""
+
+from typing import Any
+
+from lxml import etree
+
+from flows.message.stored_files import address_of, stored_parser
+from flows.message.xslt.errors import TransformError
+from flows.message.xslt.protocol import Param, Sheet
+
+# To libxslt a stored address is on the network. The parser serves those alone, for document('').
+_ACCESS = etree.XSLTAccessControl(
+    read_file=False, write_file=False, create_dir=False, read_network=True, write_network=False
+)
+
+
+def load_stylesheet(sheet: Sheet) -> Any:
+    parser = stored_parser(sheet.files.get)
+    root = etree.fromstring(sheet.files[sheet.name], parser, base_url=address_of(sheet.name))
+    return etree.XSLT(root, access_control=_ACCESS)
+
+
+class Transformer:
+    def __init__(self, sheet: Sheet) -> None:
+        self._stylesheet = load_stylesheet(sheet)
+
+    def __call__(self, document: Any, params: dict[str, Param]) -> bytes:
+        try:
+            result = self._stylesheet(document, **{name: _literal(*param) for name, param in params.items()})
+        except etree.XSLTApplyError as error:
+            self._check_memory()
+            raise TransformError(self._explain(error)) from error
+        except (TypeError, ValueError) as error:
+            raise TransformError(f"a parameter cannot be given to the stylesheet: {error}") from error
+        self._check_memory()
+        return bytes(result)
+
+    def _check_memory(self) -> None:
+        """libxslt may carry on after an allocation fails, and leave a part of the result out."""
+        for entry in self._stylesheet.error_log:
+            if entry.type_name in ("ERR_NO_MEMORY", "XPATH_MEMORY_ERROR"):
+                raise MemoryError
+
+    def _explain(self, error: Exception) -> str:
+        entries = list(self._stylesheet.error_log)
+        if any("infinite template recursion" in entry.message for entry in entries):
+            return "its templates call each other more than 3,000 deep"
+        line = next((entry.line for entry in entries if entry.line > 0), 0)
+        return f"{error} (line {line})" if line else str(error)
+
+
+def _literal(kind: str, text: str) -> Any:
+    if kind == "boolean":
+        return f"{text}()"
+    # Other numbers go in as text, which arithmetic accepts: as XPath's floats they would be rounded or respelled.
+    return text if kind == "integer" and len(text) < 10 else etree.XSLT.strparam(text)

@@ -1,0 +1,159 @@
+"""What a stylesheet uses: refuses what is never supported, and finds what needs XSLT 2.0 or later."""
+
+from collections.abc import Iterator
+
+from lxml import etree
+
+from flows.message.xslt import vocabulary as known
+from flows.message.xslt.errors import StylesheetError
+from flows.message.xslt.modules import XSL, XSL_NAMESPACE, Element, Module, version_of
+from flows.message.xslt.xpath import Use, expressions_in, uses_in
+
+_TYPE_ATTRIBUTES = ("as", "type")
+
+
+class Survey:
+    def __init__(self, main: Module) -> None:
+        self.later: list[StylesheetError] = []  # each construct that lxml cannot run
+        self.only_1: list[StylesheetError] = []  # each construct that only lxml can run
+        self.undefined: list[StylesheetError] = []  # libxslt notices these only when a message reaches them
+        self.effects: dict[str, int] = {}
+        modules = list(main.walk())
+        self._variables = _names_of(modules, XSL + "variable", XSL + "param")
+        self._templates = _names_of(modules, XSL + "template")
+        self._functions = _names_of(modules, XSL + "function", f"{{{known.EXSLT_DEFINITIONS}}}function")
+        for module in modules:
+            for element in module.root.iter(etree.Element):
+                self._module, self._element = module, element
+                self._check_element()
+                for expression in self._expressions():
+                    for use in uses_in(expression):
+                        self._check_use(use)
+
+    def _error(self, message: str) -> StylesheetError:
+        return self._module.error(message, self._element.sourceline)
+
+    def _needs_later(self, construct: str) -> None:
+        advice = "which needs the `saxon` extra (pip install 'farend[saxon]')"
+        self.later.append(self._error(f"{construct} is XSLT 2.0 or later, {advice}"))
+
+    def _check_element(self) -> None:
+        element = self._element
+        tag = etree.QName(element)
+        name = f"{element.prefix}:{tag.localname}" if element.prefix else tag.localname
+        is_instruction = tag.namespace == XSL_NAMESPACE
+        reason = known.REFUSED_ELEMENTS.get(tag.localname) if is_instruction else known.WRITING_ELEMENTS.get(tag.text)
+        if reason:
+            raise self._error(f"{name} is not supported: {reason}")
+        if (version := version_of(element)) not in (None, "1", "1.0", "1.1"):
+            self._needs_later(f'version="{version}"')
+        for attribute in element.attrib:
+            own = attribute.removeprefix(XSL) if is_instruction or attribute.startswith(XSL) else ""
+            if own.startswith("_") or own == "parameter-document":
+                raise self._error(f"the attribute {own} of {name} is not supported")
+            if own in known.LATER_ATTRIBUTES or (own == "select" and tag.localname in known.LATER_SELECT):
+                self._needs_later(f"the attribute {own} of {name}")
+        if is_instruction:
+            self._check_instruction(name, tag.localname)
+        elif tag.namespace == known.EXSLT_DEFINITIONS:
+            self.only_1.append(self._error(f"{name} is supported in XSLT 1.0 only; use xsl:function"))
+        elif _is_extension(element):
+            raise self._error(f"the extension element {name} is not supported")
+
+    def _check_instruction(self, name: str, local_name: str) -> None:
+        element = self._element
+        if local_name in known.LATER_ELEMENTS:
+            self._needs_later(name)
+        elif local_name not in known.ELEMENTS_1:
+            raise self._error(f"{name} is not an XSLT element")
+        elif local_name == "call-template" and _expand(element, element.get("name", "")) not in self._templates:
+            self.undefined.append(self._error(f"no template is named {element.get('name', '')}"))
+        elif local_name == "output" and (method := element.get("method")) in ("xhtml", "json", "adaptive"):
+            self._needs_later(f'method="{method}"')
+
+    def _expressions(self) -> Iterator[str]:
+        element = self._element
+        is_instruction = element.tag.startswith(XSL)
+        if not is_instruction and _is_data(element):
+            return
+        holds_expressions = is_instruction or etree.QName(element).namespace == known.EXSLT_DEFINITIONS
+        for attribute, value in element.attrib.items():
+            if (holds_expressions and attribute in known.EXPRESSION_ATTRIBUTES) or attribute == XSL + "use-when":
+                yield value
+            elif not (is_instruction and attribute in _TYPE_ATTRIBUTES):
+                yield from expressions_in(value)
+        text = "".join([element.text or "", *(child.tail or "" for child in element)])
+        if "{" in text and _expands_text(element):
+            yield from expressions_in(text)
+
+    def _check_use(self, use: Use) -> None:
+        if use.kind == "syntax":
+            self._needs_later(use.name)
+            return
+        namespace, local_name = _expand(self._element, use.name)
+        if namespace is None:
+            raise self._error(f"the prefix of {use.name} is not declared")
+        if use.kind == "variable" and (namespace, local_name) not in self._variables:
+            self.undefined.append(self._error(f"no variable or parameter is named ${use.name}"))
+        elif use.kind == "function" and (namespace, local_name) not in self._functions:
+            self._check_function(use, namespace, local_name)
+
+    def _check_function(self, use: Use, namespace: str, local_name: str) -> None:
+        call = f"{use.name}()"
+        is_standard = namespace in ("", known.FUNCTIONS_NAMESPACE)
+        if use.name == "document" and use.arguments in ("('')", '("")'):
+            self.only_1.append(self._error("document('') is supported in XSLT 1.0 only; use a variable"))
+        elif is_standard and local_name in known.REFUSED_FUNCTIONS:
+            raise self._error(f"{call} is not supported: {known.REFUSED_FUNCTIONS[local_name]}")
+        elif local_name in known.EXSLT_FUNCTIONS.get(namespace, ()):
+            if local_name not in ("node-set", "object-type"):
+                self.only_1.append(self._error(f"{call} is supported in XSLT 1.0 only"))
+        elif namespace.startswith(known.LATER_NAMESPACES) or (not namespace and local_name in known.LATER_FUNCTIONS):
+            self._needs_later(f"the function {call}")
+        elif namespace:
+            reason = known.REFUSED_EXTENSIONS.get(local_name, "it is no function that is known here")
+            raise self._error(f"{call} is not supported: {reason}")
+        elif local_name not in known.FUNCTIONS_1:
+            self.undefined.append(self._error(f"there is no function {call}"))
+        reads_now = namespace == known.EXSLT_DATES and use.arguments.startswith("()")
+        if reads_now or (is_standard and local_name in known.CLOCK_FUNCTIONS):
+            self.effects.setdefault("clock", self._error("").line)
+
+
+def _expand(element: Element, name: str) -> tuple[str | None, str]:
+    """A name's namespace and local part. The namespace is None if its prefix is not declared."""
+    if name.startswith("Q{"):
+        namespace, _, local_name = name[2:].partition("}")
+        return namespace.strip(), local_name
+    prefix, _, local_name = name.rpartition(":")
+    if prefix == "xml":
+        return "http://www.w3.org/XML/1998/namespace", local_name
+    return element.nsmap.get(prefix) if prefix else "", local_name
+
+
+def _names_of(modules: list[Module], *tags: str) -> set[tuple[str | None, str]]:
+    return {_expand(element, element.get("name", "")) for module in modules for element in module.root.iter(*tags)}
+
+
+def _settings(element: Element, attribute: str) -> Iterator[str]:
+    """The values of an inherited XSLT attribute, from the nearest element outwards."""
+    for holder in (element, *element.iterancestors()):
+        if (value := holder.get(attribute if holder.tag.startswith(XSL) else XSL + attribute)) is not None:
+            yield value
+
+
+def _expands_text(element: Element) -> bool:
+    return next(_settings(element, "expand-text"), "no").strip() not in ("no", "false", "0")
+
+
+def _is_extension(element: Element) -> bool:
+    prefixes = " ".join(_settings(element, "extension-element-prefixes")).split()
+    return (element.prefix or "#default") in prefixes and not _is_data(element)
+
+
+def _is_data(element: Element) -> bool:
+    """Whether this lies in a top-level element of the author's own, such as a lookup table."""
+    line = [element, *element.iterancestors()]
+    if len(line) < 2 or not line[-1].tag.startswith(XSL):
+        return False
+    return etree.QName(line[-2]).namespace not in (XSL_NAMESPACE, known.EXSLT_DEFINITIONS)

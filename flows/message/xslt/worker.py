@@ -1,0 +1,116 @@
+"""The process that runs transforms: one job after another, until its parent goes."""
+
+import fcntl
+import os
+import re
+import resource
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from flows.message.errors import MessageError
+from flows.message.xml import parse
+from flows.message.xslt import libxslt
+from flows.message.xslt.errors import TransformError
+from flows.message.xslt.protocol import EXHAUSTED, FAILED, RESULT, UNREADABLE, Param, Sheet, frame, take_frames
+
+BASE_MEMORY = 1 << 30
+MEMORY_PER_INPUT_BYTE = 30
+MAX_MESSAGE = 1000  # characters of a failure's text; xsl:message can make it as long as it likes
+
+_MEDIA_TYPES = {
+    "html": "text/html",
+    "xhtml": "application/xhtml+xml",
+    "json": "application/json",
+    "text": "text/plain",
+    "adaptive": "text/plain",
+}
+_OPENS_AS_HTML = re.compile(rb"\s*(?:<!--.*?-->\s*)?(?:<!DOCTYPE html|<html)(?![^>]*xmlns=)[\s>]", re.I | re.S)
+
+Transformer = Callable[[Any, dict[str, Param]], bytes]
+
+
+class Worker:
+    def __init__(self, engine: str) -> None:
+        self._compile: Callable[[Sheet], Transformer] = libxslt.Transformer
+        if engine == "saxon":
+            from flows.message.xslt.saxon import Saxon
+
+            self._compile = Saxon()
+        self._sheets: dict[bytes, tuple[Transformer, dict[str, str]]] = {}
+        self._ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
+
+    def answer(
+        self,
+        digest: bytes,
+        new_sheet: tuple[Any, ...] | None,
+        raw: bytes | None,
+        params: dict[str, Param],
+        timeout: float,
+        max_size: int,
+    ) -> tuple[Any, ...]:
+        """Without `raw` the sheet is only compiled."""
+        # The parent holds the time limit. This ends the process if the parent cannot.
+        signal.alarm(int(timeout) + 5)
+        memory = self._limit_memory(len(raw or b""))
+        try:
+            if new_sheet:
+                sheet = Sheet(*new_sheet)
+                self._sheets[digest] = self._compile(sheet), sheet.output
+            if raw is None:
+                return (RESULT,)
+            transformer, output = self._sheets[digest]
+            result = transformer(parse(raw, "utf-8").element.getroottree(), params)
+        except TransformError as error:
+            return FAILED, str(error) if raw is None else str(error)[:MAX_MESSAGE]
+        except MessageError as error:
+            return UNREADABLE, str(error)
+        except MemoryError:
+            return EXHAUSTED, f"it needs more than {memory >> 20:,} MiB of memory"
+        if len(result) > max_size:
+            return FAILED, f"its result of {len(result):,} bytes is over the limit of {max_size:,} (`max_size`)"
+        return RESULT, _content_type(output, result), result
+
+    def _limit_memory(self, input_size: int) -> int:
+        memory = BASE_MEMORY + MEMORY_PER_INPUT_BYTE * input_size
+        if self._ceiling != resource.RLIM_INFINITY:
+            memory = min(memory, self._ceiling)
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, self._ceiling))
+        return memory
+
+
+def _content_type(output: dict[str, str], result: bytes) -> str:
+    method = output.get("method") or ("html" if _OPENS_AS_HTML.match(result, 0, 1000) else "xml")
+    media_type = output.get("media-type") or _MEDIA_TYPES.get(method, "application/xml")
+    encoding = output.get("encoding", "utf-8").lower()
+    goes_without_saying = encoding == "utf-8" and not media_type.startswith("text/")
+    return media_type if goes_without_saying or "charset=" in media_type else f"{media_type}; charset={encoding}"
+
+
+def _follow_parent() -> None:
+    """Standard input is a pipe that only the parent holds: its closing sends SIGIO, which ends even a busy process."""
+    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+    # A signal to the whole process group asks the parent to finish its deliveries, for which it needs us.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
+def _shut_doors() -> None:
+    """From here on the kernel lets this process open no file and no socket, whatever an engine might try."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
+
+
+def serve(engine: str, descriptor: int) -> None:
+    _follow_parent()
+    channel = socket.socket(fileno=descriptor)
+    worker = Worker(engine)
+    _shut_doors()
+    received = bytearray()
+    while chunk := channel.recv(1 << 17):
+        received += chunk
+        for job in take_frames(received):
+            channel.sendall(frame(*worker.answer(*job)))
+        signal.alarm(0)
