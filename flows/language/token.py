@@ -99,10 +99,12 @@ class Token:
         "response",
         "seed",
         "started",
+        "visits",
     )
 
-    # The parameters of `x => …` and `{% for %}`. An expression that has any makes this list before it runs.
+    # An expression with `x => …` or `{% for %}` sets these before it runs: their parameters, and the items looped over.
     arguments: list[Value]
+    visits: int
 
     def __init__(
         self, body: Body, request: Request, ctx: dict[str, str], delivery: dict[str, Value], seed: str, started: float

@@ -1,20 +1,28 @@
 """What can be wrong with an expression: in its text, or with the values that it meets."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from collections.abc import Iterable
 
 
 class ExpressionError(Exception):
-    """An expression cannot be evaluated. The message names it, and quotes no long value."""
+    """An expression cannot be evaluated. The message names it, and quotes no value: that could be a secret."""
 
 
 class NullInText(ExpressionError):
     """Null reached a place that needs text. For a key, such as `dedup_key`, that is the sender's fault."""
 
 
-class Unfit(Exception):
-    """An operator or function cannot use a value. Its closure turns this into an ExpressionError."""
+class Unfit(ExpressionError):
+    """A value cannot be used. Whoever knows the expression raises `at` in its place."""
+
+    def at(self, source: str) -> ExpressionError:
+        return ExpressionError(f"`{source}`: {self}")
+
+
+class UnfitNull(Unfit):
+    def at(self, source: str) -> ExpressionError:
+        return NullInText(f"`{source}`: {self}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +34,18 @@ class Mistake:
     end: int | None = None
 
 
-def excerpt(text: str, limit: int = 60) -> str:
+class Malformed(Exception):
+    """A mistake after which the rest of the text cannot be read."""
+
+    def __init__(self, offset: int, message: str, end: int | None = None) -> None:
+        super().__init__(message)
+        self.mistake = Mistake(offset, message, end)
+
+
+def excerpt(text: str, start: int = 0, end: int | None = None) -> str:
     """The start of a piece of source, on one line."""
-    line = " ".join(text[: limit * 4].split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    line = " ".join(text[start : min(start + 240, len(text) if end is None else end)].split())
+    return line if len(line) <= 60 else line[:59] + "…"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
