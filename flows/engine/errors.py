@@ -14,7 +14,7 @@ class FlowError(Exception):
     """Why a delivery did not succeed, and what that means for its caller and for the queue.
 
     `parks` marks an error that only a person may clear: neither `on_error` nor `ack` swallows it.
-    `uncertain` marks a call that failed, but may have taken effect.
+    `in_doubt` marks a call that failed, but may have taken effect.
     """
 
     def __init__(
@@ -27,7 +27,7 @@ class FlowError(Exception):
         retryable: bool = False,
         retry_after: float | None = None,
         parks: bool = False,
-        uncertain: bool = False,
+        in_doubt: bool = False,
         failures: tuple[str, ...] = (),
         far_status: int | None = None,
         far_body: Body | None = None,
@@ -40,7 +40,7 @@ class FlowError(Exception):
         self.retryable = retryable
         self.retry_after = retry_after
         self.parks = parks
-        self.uncertain = uncertain
+        self.in_doubt = in_doubt
         self.failures = failures
         self.far_status = far_status
         self.far_body = far_body
@@ -62,7 +62,7 @@ class FlowError(Exception):
             retryable=failed.failure == "retryable",
             retry_after=failed.retry_after,
             parks=unknown,
-            uncertain=unknown or failed.timed_out,
+            in_doubt=failed.in_doubt,
             far_status=reply.status if reply else None,
             far_body=Body.of_bytes(reply.body, reply.header("content-type") or "") if reply else None,
         )

@@ -46,7 +46,7 @@ def correlated(correlation: CorrelationOpen, work: Pipeline) -> Part:
             for inner, waits in work:
                 result = await inner(frame, result) if waits else inner(frame, result)
         except Exception as error:
-            if not (isinstance(error, FlowError) and (error.parks or error.uncertain)):
+            if not (isinstance(error, FlowError) and (error.parks or error.in_doubt)):
                 port.cancel_correlation(key)
             raise
         return result
