@@ -85,7 +85,7 @@ class Nodes:
         node = self._only()
         if isinstance(node, Leaf):
             raise MessageError(f"expected an XML element, found {node.name}")
-        return node.getroot() if isinstance(node, Document) else node  # type: ignore[no-any-return]
+        return node.getroot() if isinstance(node, Document) else node
 
     @property
     def is_tree(self) -> bool:

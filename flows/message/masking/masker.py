@@ -1,0 +1,244 @@
+"""Masks one journal row: first it learns from every part of the row, then it rewrites each part."""
+
+import binascii
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from flows.message import charsets
+from flows.message.errors import MessageError
+from flows.message.masking import named
+from flows.message.masking.columns import masked_cells
+from flows.message.masking.escapes import Span, to_bytes, unescape, views
+from flows.message.masking.known import Needles, spellings
+from flows.message.masking.named import Found, Masks
+from flows.message.masking.rules import MaskRules
+from flows.message.masking.spans import MASK, blank, merged, replace, replace_in_json
+from flows.message.media import media_of
+from flows.message.tables import CsvOptions
+from flows.message.text import text_of
+from flows.message.values import Value
+from flows.message.xml import Leaf, Nodes, serialize
+
+Pairs = Iterable[tuple[str, str]]
+
+# In these a byte below 128 may be half of a character, so they are scanned as UTF-8 and written back.
+_WIDE = ("utf-16", "shift_jis", "cp932", "big5", "gb", "iso2022", "cp949", "euc_kr")
+_PART_HEAD = re.compile(rb"[ \t]*\r?\n((?:[^\r\n]++\r?\n)*+)\r?\n")
+_PART_NAME = re.compile(rb"""[;\s]name\*?\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^;\r\n]*))""", re.IGNORECASE)
+_PART_TYPE = re.compile(rb"^content-type:([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
+_BOUNDARY = re.compile(rb"\s*--([^\r\n]{1,70})\r?\ncontent-", re.IGNORECASE)
+_NESTED_PARTS = 4
+_LOOKS_LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[]").match
+
+
+class _Scan(NamedTuple):
+    """`data` is the body, or its UTF-8 form if it was in the `wide` charset. `spans` lie under masked names."""
+
+    data: bytes
+    wide: str | None
+    spans: list[Span]
+
+
+class Masker:
+    def __init__(self, rules: MaskRules) -> None:
+        self.rules = rules
+        self.changed = False
+        self._values: set[bytes] = set()
+        self._codecs = rules.codecs
+        self._needles: Needles | None = None
+        self._scans: dict[tuple[bytes, str], _Scan] = {}
+
+    def learn_secret(self, text: str) -> None:
+        self._learn(to_bytes(text))
+
+    def learn_url(self, url: str) -> None:
+        """Also for any other text."""
+        self._scan(to_bytes(url), "text/plain; charset=utf-8")
+
+    def learn_body(self, raw: bytes, content_type: str) -> None:
+        self._scan(raw, content_type)
+
+    def learn_headers(self, pairs: Pairs) -> None:
+        for name, value in pairs:
+            if self.rules.masks(name):
+                self.learn_secret(value)
+                for piece in _credentials_in(name.lower(), to_bytes(value)):
+                    self._learn(piece)
+            else:
+                self.learn_url(value)
+
+    def learn_value(self, value: Value, masked: bool = False) -> None:
+        """Learns what a value holds under masked names; with `masked`, all of it."""
+        if isinstance(value, dict):
+            for key, item in value.items():
+                self.learn_value(item, masked or self.rules.masks(key))
+        elif isinstance(value, list):
+            for item in value:
+                self.learn_value(item, masked)
+        elif isinstance(value, Nodes):
+            self.learn_url(f"<secret>{value.serialized()}</secret>" if masked else _as_xml(value))
+        elif masked:
+            self._learn(value if isinstance(value, bytes) else to_bytes(text_of(value, "")))
+        elif isinstance(value, str):
+            self.learn_url(value)
+        elif isinstance(value, bytes):
+            self._scan(value, "")
+
+    def body(self, raw: bytes, content_type: str) -> bytes:
+        data, wide, spans = self._scan(raw, content_type)
+        spans = merged([*spans, *self._known_spans(data)])
+        if not spans:
+            return raw
+        self.changed = True
+        is_json = _LOOKS_LIKE_JSON(data) and (b'":' in data or self.rules.options.format_of(content_type) == "json")
+        masked = replace_in_json(data, spans) if is_json else replace(data, spans)
+        return masked.decode(errors="replace").encode(wide, "replace") if wide else masked
+
+    def text(self, text: str) -> str:
+        raw = to_bytes(text)
+        masked = self.body(raw, "text/plain; charset=utf-8")
+        return text if masked is raw else masked.decode(errors="replace")
+
+    def headers(self, pairs: Pairs) -> list[tuple[str, str]]:
+        return [(name, self._hide(value) if self.rules.masks(name) else self.text(value)) for name, value in pairs]
+
+    def value(self, value: Value) -> Value:
+        """XML nodes that hold something masked come back as text."""
+        if isinstance(value, dict):
+            masks = self.rules.masks
+            return {self.text(key): self._hide(item) if masks(key) else self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if isinstance(value, bytes):
+            return self.body(value, "")
+        text = _as_xml(value) if isinstance(value, Nodes) else text_of(value, "")
+        masked = self.text(text)
+        return value if masked is text else masked
+
+    def _hide(self, value: Value) -> Value:
+        if value is None or value == "":
+            return value
+        self.changed = True
+        return MASK
+
+    def _learn(self, value: bytes) -> None:
+        if value not in self._values:
+            self._values.add(value)
+            self._needles = None
+
+    def _known_spans(self, data: bytes) -> Iterator[Span]:
+        if self._needles is None:
+            self._needles = Needles({needle for value in self._values for needle in spellings(value, self._codecs)})
+        searches = [needles for needles in (self._needles, self.rules.needles) if needles]
+        for view in views(data) if searches else ():
+            for needles in searches:
+                yield from (view.locate(*span) for span in needles.find(view.data))
+
+    def _scan(self, raw: bytes, content_type: str, depth: int = 0) -> _Scan:
+        scan = self._scans.get((raw, content_type))
+        if scan is not None:
+            return scan
+        codec = _codec(raw, self.rules.options.charset_of(raw, content_type))
+        wide = codec if codec.startswith(_WIDE) else None
+        data = raw.decode(wide, "replace").encode() if wide else raw
+        if codec not in self._codecs:
+            self._codecs = self._codecs | {codec}
+            self._values.update(secret for secret in self.rules.secrets if not secret.isascii())
+            self._needles = None
+        spans: list[Span] = []
+        if not self.rules.quiet(data):
+            spans = self._named_spans(data, content_type, "utf-8" if wide else codec, depth)
+        scan = self._scans[raw, content_type] = _Scan(data, wide, spans)
+        return scan
+
+    def _named_spans(self, data: bytes, content_type: str, codec: str, depth: int) -> list[Span]:
+        @cache
+        def masks(name: bytes) -> bool:
+            plain = unescape(name)
+            return any(self.rules.masks(plain.decode(each, "replace")) for each in {codec, "utf-8"})
+
+        def take(found: Iterable[Found], data: bytes) -> tuple[list[Span], bytes]:
+            """Learns the values, and blanks them so that no later scanner misreads what they hold."""
+            taken = []
+            for start, end, values in found:
+                if data[start:end].strip(b"*"):
+                    taken.append((start, end))
+                    for value in values:
+                        self._learn(value)
+                        if codec != "utf-8":
+                            self._learn(value.decode(codec, "replace").encode())
+            return taken, blank(data, taken)
+
+        spans, data = take(self._by_format(data, content_type, masks, depth), data)
+        for view in views(data):
+            for scanner in named.SCANNERS:
+                taken, view.data = take(scanner(view.data, masks), view.data)
+                spans += [view.locate(*span) for span in taken]
+        return spans
+
+    def _by_format(self, data: bytes, content_type: str, masks: Masks, depth: int) -> Iterator[Found]:
+        format = self.rules.options.format_of(content_type)
+        first_line = _BOUNDARY.match(data)
+        boundary = first_line[1] if first_line else to_bytes(media_of(content_type).boundary or "")
+        if boundary and depth < _NESTED_PARTS:
+            yield from self._parts(data, boundary, masks, depth)
+        elif format == "csv" or not data.lstrip().startswith((b"{", b"[", b"<")):
+            if media_of(content_type).format == "form" or format == "form":
+                yield from named.fields(data, masks)
+            if b"\n" in data or b"\r" in data:
+                yield from masked_cells(data, masks, self.rules.options.csv or CsvOptions(), format == "csv")
+
+    def _parts(self, data: bytes, boundary: bytes, masks: Masks, depth: int) -> Iterator[Found]:
+        marks = list(re.finditer(rb"(?:\A|\r?\n)--" + re.escape(boundary), data))
+        for mark, end in zip(marks, [*(mark.start() for mark in marks[1:]), len(data)], strict=False):
+            head = _PART_HEAD.match(data, mark.end(), end)
+            if head is None:
+                continue
+            start, name, kind = head.end(), _PART_NAME.search(head[1]), _PART_TYPE.search(head[1])
+            content_type = kind[1].strip().decode("latin-1") if kind else ""
+            scan = self._scan(data[start:end], content_type, depth + 1)
+            if name and masks(name[1] or name[2] or b""):
+                codec = "utf-8" if scan.wide else _codec(scan.data, media_of(content_type).charset)
+                yield Found(start, end, [scan.data, scan.data.decode(codec, "replace").encode()])
+            elif not scan.wide:
+                yield from (Found(start + first, start + last) for first, last in scan.spans)
+            elif not self.rules.quiet(scan.data):
+                yield Found(start, end)
+
+
+def _codec(raw: bytes, charset: str | None) -> str:
+    if raw.startswith(codecs.BOM_UTF16_LE) or (raw[1:4:2] == b"\0\0" and all(raw[0:4:2])):
+        return "utf-16-le"
+    if raw.startswith(codecs.BOM_UTF16_BE) or (raw[0:4:2] == b"\0\0" and all(raw[1:4:2])):
+        return "utf-16-be"
+    try:
+        codec: str = codecs.lookup(charsets.lookup(charset).codec_info.name).name
+    except (MessageError, LookupError):
+        return "utf-8"
+    return "utf-8" if codec.startswith("utf-16") and b"\0" not in raw else codec
+
+
+def _as_xml(nodes: Nodes) -> str:
+    """An attribute keeps its name, so that the name can be judged."""
+    return " ".join(
+        f'{node.name[1:]}="{serialize(node)}"' if isinstance(node, Leaf) and node.name[0] == "@" else serialize(node)
+        for node in nodes.nodes
+    )
+
+
+def _credentials_in(name: str, value: bytes) -> Iterator[bytes]:
+    if name.endswith("cookie"):
+        for cookie in value.split(b";")[: 1 if name == "set-cookie" else None]:
+            yield cookie.partition(b"=")[2].strip(b'" ')
+        return
+    scheme, _, credential = value.partition(b" ")
+    yield credential
+    if scheme.lower() == b"basic":
+        try:
+            user, _, password = binascii.a2b_base64(credential + b"==").partition(b":")
+        except binascii.Error:
+            return
+        yield password or user
