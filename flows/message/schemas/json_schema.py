@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -15,7 +16,8 @@ from flows.message.body import JSON, Body
 from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
 from flows.message.schemas.coercion import Coercion, XmlReading
-from flows.message.schemas.failures import MAX_FAILURES, UNFINISHED, Path, SchemaError, path_text, quoted
+from flows.message.schemas.failures import MAX_FAILURES, Path, SchemaError, path_text, quoted
+from flows.message.schemas.json_errors import NO_BRANCH, Failure, errors_of
 from flows.message.schemas.json_shapes import shape_of
 from flows.message.schemas.schema import Schema
 from flows.message.schemas.shapes import Shape
@@ -24,12 +26,17 @@ from flows.message.tables import fold
 from flows.message.values import Value
 from flows.message.xml import Nodes
 
-# The library builds every error before it gives one, so it is shown at most this many values at a time.
-MAX_VALUES_AT_ONCE = 10_000
-ROWS_AT_ONCE = 100
-
 _INLINE = "inline-schema"
 _TEXT_FORMATS = ("csv", "form", "multipart", "xml")
+_CHECKING_KEYWORDS = {
+    keyword.lower(): keyword
+    for keyword in (
+        *("type", "enum", "format", "pattern", "required", "properties", "additionalProperties", "items"),
+        *("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "multipleOf"),
+        *("additionalItems", "minProperties", "maxProperties", "anyOf", "oneOf", "allOf"),
+    )
+}
+_NESTING_KEYWORDS = {"items", "properties", "additionalProperties", "not", "if", "contains", "const", "propertyNames"}
 
 
 def read_document(name: str, content: bytes) -> Any:
@@ -66,6 +73,10 @@ class JsonSchema(Schema):
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise MessageError(f"$ref: {unreadable[0]}" if unreadable else _explain(error)) from error
+        if not name:
+            if _lists_bare_fields(document):
+                raise MessageError("this schema would accept anything; put its fields under `properties`")
+            _check_keywords(document)
 
     def _stored_address(self, address: str) -> str:
         """A published schema's `$id` moves its references to the web; the files beside it answer for them."""
@@ -86,7 +97,7 @@ class JsonSchema(Schema):
         if format == "csv":
             body = self._with_declared_headers(body, csv)
             csv = csv or body.options.csv
-        value = body.value
+        value = [] if format == "csv" and body.value is None else body.value
         if isinstance(value, Nodes):
             is_tree = value.is_tree
             value = XmlReading(coerce).document(value.element, self.shape) if is_tree else value.scalar()
@@ -100,13 +111,10 @@ class JsonSchema(Schema):
             coercion = Coercion(csv, has_blanks=format in _TEXT_FORMATS or csv is not None)
             value = coercion.convert(value, Shape(items=self.shape) if is_rows else self.shape)
             refusals = coercion.refusals
-        written = value
         try:
-            is_valid = self._is_valid(written, is_rows)
-            failures = [] if is_valid else self._failures(written, is_rows, refusals)
+            failures = self._failures(value, is_rows, refusals)
         except ValueError:  # dates, bytes or XML nodes, which are checked as the far end would see them
-            written = json.decode(json.encode(value))
-            failures = [] if self._is_valid(written, is_rows) else self._failures(written, is_rows, refusals)
+            failures = self._failures(json.decode(json.encode(value)), is_rows, refusals)
         if failures:
             place = _cell_namer(body) if format == "csv" else path_text
             hint = "; `coerce: true` converts text" if format in _TEXT_FORMATS and not coerce else ""
@@ -137,65 +145,43 @@ class JsonSchema(Schema):
         read_options = replace(body.options, csv=replace(options, optional_columns=columns))
         return Body.of_bytes(body.raw, body.content_type, read_options)
 
-    def _is_valid(self, value: Value, is_rows: bool) -> bool:
-        return all(map(self._validator.is_valid, value)) if is_rows else self._validator.is_valid(value)
-
-    def _failures(self, value: Value, is_rows: bool, refusals: dict[Path, str]) -> list[tuple[Path | None, str]]:
+    def _failures(self, value: Value, is_rows: bool, refusals: dict[Path, str]) -> list[Failure]:
+        if all(map(self._validator.is_valid, value)) if is_rows else self._validator.is_valid(value):
+            return []
         reasons: dict[Path | None, dict[str, None]] = {}
         for path, reason in islice(self._errors(value, is_rows), 4 * MAX_FAILURES):
             # Why text was not converted says more than that it is of the wrong type.
             below = {at: why for at, why in refusals.items() if path is not None and at[: len(path)] == path}
-            is_explained = path in below or (below and "listed in the '" in reason)
+            is_explained = path in below or (below and reason == NO_BRANCH)
             for at, why in below.items() if is_explained else [(path, reason)]:
                 reasons.setdefault(at, {})[why] = None
         return [(path, reason) for path, found in reasons.items() for reason in found]
 
-    def _errors(self, value: Value, is_rows: bool) -> Iterator[tuple[Path | None, str]]:
-        if is_rows:
-            for index, row in enumerate(value):
-                if not self._validator.is_valid(row):
-                    yield from (
-                        (path if path is None else (index, *path), why) for path, why in self._errors(row, False)
-                    )
-        elif _is_small(value):
-            yield from map(_worded, self._validator.iter_errors(value))
-        else:
-            yield from self._errors_of_large(value)
-
-    def _errors_of_large(self, value: Value) -> Iterator[tuple[Path | None, str]]:
-        """The first failure, and if the body is a plain list, those of the items after it."""
-        try:
-            self._validator.validate(value)
-        except jsonschema_rs.ValidationError as error:
-            first = _worded(error)
-        if not (first[0] and isinstance(value, list) and self.shape.items and not self.shape.leading_items):
-            yield from (first, (None, UNFINISHED))
+    def _errors(self, value: Value, is_rows: bool) -> Iterator[Failure]:
+        if not is_rows:
+            yield from errors_of(self._validator, self.shape, value)
             return
-        yield first
-        for start in range(int(first[0][0]), len(value), ROWS_AT_ONCE):
-            rows = value[start : start + ROWS_AT_ONCE]
-            if not _is_small(rows):
-                yield None, UNFINISHED
-                return
-            for path, reason in map(_worded, self._validator.iter_errors(rows)):
-                if path:
-                    yield (start + int(path[0]), *path[1:]), reason
+        for index, row in enumerate(value):
+            if not self._validator.is_valid(row):
+                for path, reason in errors_of(self._validator, self.shape, row):
+                    yield None if path is None else (index, *path), reason
 
 
-def _worded(error: jsonschema_rs.ValidationError) -> tuple[Path, str]:
-    message = error.message
-    if error.kind.name == "type" and isinstance(error.instance, str):
-        message = message.replace("it is not", "it is text, not", 1)
-    return tuple(error.instance_path), message
+def _check_keywords(schema: Any) -> None:
+    """JSON Schema ignores a keyword that it does not know, so a misspelled one would check nothing."""
+    if not isinstance(schema, dict):
+        return
+    for key in schema.keys() - _CHECKING_KEYWORDS.values():
+        if not key.startswith("x-") and (likely := get_close_matches(key.lower(), _CHECKING_KEYWORDS, 1, 0.85)):
+            raise MessageError(f"`{key}` is no JSON Schema keyword; did you mean `{_CHECKING_KEYWORDS[likely[0]]}`?")
+    for child in (*schema.get("properties", {}).values(), schema.get("items")):
+        _check_keywords(child)
 
 
-def _is_small(value: Value) -> bool:
-    count, pending = 0, [value]
-    while pending and count <= MAX_VALUES_AT_ONCE:
-        if isinstance(container := pending.pop(), dict | list):
-            count += len(container)
-            pending += islice(container.values() if isinstance(container, dict) else container, MAX_VALUES_AT_ONCE)
-    return count <= MAX_VALUES_AT_ONCE
+def _lists_bare_fields(schema: dict[str, Any]) -> bool:
+    return bool(schema) and all(
+        key not in _NESTING_KEYWORDS and isinstance(field, dict) and "type" in field for key, field in schema.items()
+    )
 
 
 def _cell_namer(body: Body) -> Callable[[Path], str]:

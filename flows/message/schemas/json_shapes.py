@@ -83,6 +83,7 @@ class _Builder:
             shape.types |= _types_of(schema)
             shape.format = schema.get("format", shape.format)
             shape.refuses_empty |= _refuses_empty(schema)
+            shape.has_alternatives |= "anyOf" in schema or "oneOf" in schema
             required = schema.get("required")
             shape.required.update(required if isinstance(required, list) else ())
             for name, child in schema.get("properties", {}).items():

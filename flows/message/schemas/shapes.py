@@ -18,6 +18,7 @@ class Shape:
     required: set[str] = field(default_factory=set)
     others: "Shape | None" = None  # of the undeclared names, where the schema says that there may be some
     is_closed: bool = False
+    has_alternatives: bool = False
     leading_items: list["Shape"] = field(default_factory=list)
     items: "Shape | None" = None
 
@@ -64,7 +65,7 @@ def why_missing(root: Shape, path: Sequence[object]) -> str | None:
             return f"the schema has no `{step}` in {here}; did you mean `{likely}`?"
         is_xml_root = depth == 0 and len(path) > 1 and path[1] in root.properties
         if shape.is_closed and not is_xml_root:
-            return f"the schema has no `{step}` in {here}, only {', '.join(list(shape.properties)[:12]) or 'nothing'}"
+            return f"the schema has no `{step}` in {here}, only {', '.join(sorted(shape.properties)[:12]) or 'nothing'}"
         return None
     return None
 

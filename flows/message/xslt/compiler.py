@@ -12,7 +12,7 @@ from flows.message.errors import MessageError
 from flows.message.stored_files import name_of
 from flows.message.xslt.errors import StylesheetError
 from flows.message.xslt.libxslt import load_stylesheet
-from flows.message.xslt.modules import XSL, Module
+from flows.message.xslt.modules import XSL, Element, Module
 from flows.message.xslt.protocol import RESULT, Sheet
 from flows.message.xslt.survey import Survey
 
@@ -61,9 +61,9 @@ def _for_lxml(main: Module, output: dict[str, str]) -> Sheet:
     try:
         load_stylesheet(sheet)
     except etree.XSLTParseError as error:
-        entries = list(error.error_log)  # type: ignore[call-overload]
+        entries = list(error.error_log)
         place = next((entry for entry in entries if entry.line > 0), None)
-        told = [entry.message.strip() for entry in entries if entry.message != "compilation error"]
+        told = [entry.message.strip() for entry in entries if not entry.message.startswith("compilation error")]
         module = modules.get(name_of(place.filename), main) if place else main
         raise module.error(": ".join(told[:2]) or str(error), place.line if place else 1) from error
     except MessageError as error:
@@ -86,8 +86,9 @@ def _for_saxon(main: Module, output: dict[str, str]) -> Sheet:
     # Saxon names an included module by the end of its address, and counts lines in the text that we made of it.
     ending = (place[2] or "").rpartition("/")[2].rpartition(",")[2].encode()
     text = next((text for text in texts if ending and base64.b64encode(text).endswith(ending)), bundle)
-    pairs = zip(etree.fromstring(text).iter(etree.Element), texts[text].root.iter(etree.Element), strict=True)
-    line = next((written.sourceline for sent, written in pairs if (sent.sourceline or 0) >= int(place[1])), 1)
+    sent_root: Element = etree.fromstring(text)
+    pairs = zip(sent_root.iter(etree.Element), texts[text].root.iter(etree.Element), strict=True)
+    line = next((written.sourceline for sent, written in pairs if sent.sourceline >= int(place[1])), 1)
     problem = re.split(r"\n\s*(?:Static error|Error|Warning)\b", told[0][place.end() :])[0]
     raise texts[text].error(" ".join(problem.split()), line)
 

@@ -9,7 +9,7 @@ from flows.message.xslt.errors import TransformError
 from flows.message.xslt.protocol import Param, Sheet
 
 # To libxslt a stored address is on the network. The parser serves those alone, for document('').
-_ACCESS = etree.XSLTAccessControl(
+_ACCESS = etree.XSLTAccessControl(  # type: ignore[call-arg]
     read_file=False, write_file=False, create_dir=False, read_network=True, write_network=False
 )
 
@@ -17,6 +17,9 @@ _ACCESS = etree.XSLTAccessControl(
 def load_stylesheet(sheet: Sheet) -> Any:
     parser = stored_parser(sheet.files.get)
     root = etree.fromstring(sheet.files[sheet.name], parser, base_url=address_of(sheet.name))
+    if sheet.output.get("method") == "text":
+        # In another encoding libxslt would write `&#8364;` into plain text, where it means nothing.
+        etree.SubElement(root, "{http://www.w3.org/1999/XSL/Transform}output", encoding="UTF-8")
     return etree.XSLT(root, access_control=_ACCESS)
 
 
@@ -28,18 +31,10 @@ class Transformer:
         try:
             result = self._stylesheet(document, **{name: _literal(*param) for name, param in params.items()})
         except etree.XSLTApplyError as error:
-            self._check_memory()
             raise TransformError(self._explain(error)) from error
         except (TypeError, ValueError) as error:
             raise TransformError(f"a parameter cannot be given to the stylesheet: {error}") from error
-        self._check_memory()
         return bytes(result)
-
-    def _check_memory(self) -> None:
-        """libxslt may carry on after an allocation fails, and leave a part of the result out."""
-        for entry in self._stylesheet.error_log:
-            if entry.type_name in ("ERR_NO_MEMORY", "XPATH_MEMORY_ERROR"):
-                raise MemoryError
 
     def _explain(self, error: Exception) -> str:
         entries = list(self._stylesheet.error_log)

@@ -1,5 +1,6 @@
 """A stylesheet with the stored files that it includes and imports."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,6 +68,8 @@ def load_modules(source: bytes, name: str, read_file: ReadFile) -> Module:
             module.links[link] = load(content, target, entry_line or link.sourceline, (*ancestors, target))
         return module
 
+    if not name:  # it came as a flow's text, whatever encoding its pasted declaration names
+        source = re.sub(rb"\A(\s*)<\?xml [^>\n]*\?>", rb"\1", source)
     return load(source, name, None, (name,))
 
 

@@ -21,6 +21,7 @@ MAX_WORKERS = 4 * WORKERS_PER_LANE
 MAX_AHEAD = 32  # jobs sent to one worker and not yet answered
 SLOW = 0.25  # seconds after which nothing is left waiting behind a job
 TICK = 0.05
+LARGE = 2 << 20  # bytes of a message after which its worker ends, to give the memory back
 
 _pools: dict[asyncio.AbstractEventLoop, "Pool"] = {}
 
@@ -75,7 +76,7 @@ class Lease:
         self.process = Process.take(lane.sheet)
         self.jobs: deque[Job] = deque()
         self.since = time.monotonic()
-        self.is_slow = False  # it takes no more jobs, and ends after the first, which also returns its memory
+        self.is_slow = False  # it takes no more jobs, and ends after the first
         self._unsent = bytearray()
         self._is_blocked = False
         self._received = bytearray()
@@ -122,7 +123,7 @@ class Lease:
             self.since = time.monotonic()
             if not job.reply.done():
                 job.reply.set_result(reply)
-            if self.is_slow or reply[0] == EXHAUSTED:
+            if self.is_slow or reply[0] == EXHAUSTED or len(job.raw) > LARGE:
                 self.end()
                 return
 
@@ -240,4 +241,5 @@ class Pool:
             return best
         if len(lane.leases) < WORKERS_PER_LANE and len(self._leases()) < MAX_WORKERS:
             return Lease(self, lane) if may_grow else None
-        return best if best is not None and len(best.jobs) < MAX_AHEAD else None
+        has_room = best is not None and len(best.jobs) < MAX_AHEAD and len(best.jobs[-1].raw) <= LARGE
+        return best if has_room else None

@@ -23,6 +23,11 @@ class Sheet(NamedTuple):
     files: dict[str, bytes]
     output: dict[str, str]  # the attributes of xsl:output
 
+    @property
+    def text_encoding(self) -> str | None:
+        """For a result that is plain text, which a worker always sends as UTF-8."""
+        return self.output.get("encoding") if self.output.get("method") == "text" else None
+
     @classmethod
     def of(cls, engine: str, name: str, files: dict[str, bytes], output: dict[str, str]) -> "Sheet":
         return cls(hashlib.sha256(repr((engine, name, files)).encode()).digest(), engine, name, files, output)

@@ -33,11 +33,11 @@ class Saxon:
 class Transformer:
     def __init__(self, processor: Any, sheet: Sheet) -> None:
         self._processor = processor
-        self._encoding = sheet.output.get("encoding", "utf-8")
-        self._is_markup = sheet.output.get("method") not in ("text", "json")
+        self._encoding = "utf-8" if sheet.text_encoding else sheet.output.get("encoding", "utf-8")
         try:
             compiler = processor.new_xslt30_processor()
             self._executable = compiler.compile_stylesheet(stylesheet_text=sheet.files[sheet.name].decode())
+            self._executable.set_save_xsl_message(True)
         except PySaxonApiError as error:
             raise TransformError(str(error)) from error
 
@@ -49,6 +49,7 @@ class Transformer:
         try:
             source = self._processor.parse_xml(xml_text=text, encoding="utf-8")
             self._executable.clear_parameters()
+            self._executable.clear_xsl_messages()
             for name, (kind, value) in params.items():
                 literal = f"{Decimal(value):f}" if kind == "decimal" else value
                 self._executable.set_parameter(name, self._processor.make_atomic_value(kind, literal))
@@ -57,21 +58,24 @@ class Transformer:
         except PySaxonApiError as error:
             if "OutOfMemoryError" in str(error):
                 raise MemoryError from error
-            raise TransformError(re.sub(r" (?:in|of) (?:file|data):\S*", "", str(error).strip())) from error
+            raise TransformError(self._explain(str(error))) from error
+
+    def _explain(self, problem: str) -> str:
+        if "terminated by xsl:message" in problem and (messages := self._executable.get_xsl_messages()):
+            return messages[messages.size - 1].string_value
+        return re.sub(r" (?:in|of) (?:module )?(?:file|data):\S*", "", problem.strip())
 
     def _serialize(self, source: Any) -> bytes:
         """saxonche hands over UTF-8 only, so any other encoding is applied here."""
         try:
             return self._run(source, "UTF-8").encode(self._encoding)
-        except UnicodeEncodeError as error:
-            if not self._is_markup:
-                raise TransformError(f"{error.object[error.start]!r} cannot be written in {self._encoding}") from error
+        except UnicodeEncodeError:  # in ASCII, Saxon escapes what the encoding lacks
             return self._run(source, "US-ASCII").encode(self._encoding)
 
     def _run(self, source: Any, encoding: str) -> str:
         self._executable.set_property("!encoding", encoding)
         result: str = self._executable.transform_to_string(xdm_node=source) or ""
-        if not self._is_markup or self._encoding.upper() == encoding:
+        if self._encoding.upper() == encoding:
             return result
         declaration = rf"""(<\?xml [^>]*encoding="|<meta [^>]*charset="?){encoding}"""
         return re.sub(declaration, lambda found: found[1] + self._encoding, result, count=2)

@@ -27,6 +27,11 @@ class Stylesheet:
 
         given = {name: _param(name, value) for name, value in params.items() if value is not None}
         content_type, result = await run(self._sheet, _document_of(body), given, timeout, max_size)
+        if (encoding := self._sheet.text_encoding) and encoding.lower() != "utf-8":
+            try:
+                result = result.decode().encode(encoding)
+            except UnicodeEncodeError as error:
+                raise TransformError(f"{error.object[error.start]!r} cannot be written in {encoding}") from error
         return Body.of_bytes(result, content_type)
 
 

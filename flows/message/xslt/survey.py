@@ -11,6 +11,8 @@ from flows.message.xslt.xpath import Use, expressions_in, uses_in
 
 _TYPE_ATTRIBUTES = ("as", "type")
 
+Name = tuple[str | None, str]
+
 
 class Survey:
     def __init__(self, main: Module) -> None:
@@ -19,7 +21,7 @@ class Survey:
         self.undefined: list[StylesheetError] = []  # libxslt notices these only when a message reaches them
         self.effects: dict[str, int] = {}
         modules = list(main.walk())
-        self._variables = _names_of(modules, XSL + "variable", XSL + "param")
+        self._scopes = _scopes_of(modules)
         self._templates = _names_of(modules, XSL + "template")
         self._functions = _names_of(modules, XSL + "function", f"{{{known.EXSLT_DEFINITIONS}}}function")
         for module in modules:
@@ -93,10 +95,14 @@ class Survey:
         namespace, local_name = _expand(self._element, use.name)
         if namespace is None:
             raise self._error(f"the prefix of {use.name} is not declared")
-        if use.kind == "variable" and (namespace, local_name) not in self._variables:
-            self.undefined.append(self._error(f"no variable or parameter is named ${use.name}"))
+        if use.kind == "variable" and not self._is_in_scope((namespace, local_name)):
+            self.undefined.append(self._error(f"no variable or parameter named ${use.name} is in scope"))
         elif use.kind == "function" and (namespace, local_name) not in self._functions:
             self._check_function(use, namespace, local_name)
+
+    def _is_in_scope(self, variable: Name) -> bool:
+        scopes = self._scopes.get(variable, set())
+        return None in scopes or not scopes.isdisjoint(self._element.iterancestors())
 
     def _check_function(self, use: Use, namespace: str, local_name: str) -> None:
         call = f"{use.name}()"
@@ -115,12 +121,14 @@ class Survey:
             raise self._error(f"{call} is not supported: {reason}")
         elif local_name not in known.FUNCTIONS_1:
             self.undefined.append(self._error(f"there is no function {call}"))
+        elif use.arity not in known.FUNCTIONS_1[local_name]:
+            self.undefined.append(self._error(f"{call} cannot take {use.arity} argument{'s' * (use.arity != 1)}"))
         reads_now = namespace == known.EXSLT_DATES and use.arguments.startswith("()")
         if reads_now or (is_standard and local_name in known.CLOCK_FUNCTIONS):
             self.effects.setdefault("clock", self._error("").line)
 
 
-def _expand(element: Element, name: str) -> tuple[str | None, str]:
+def _expand(element: Element, name: str) -> Name:
     """A name's namespace and local part. The namespace is None if its prefix is not declared."""
     if name.startswith("Q{"):
         namespace, _, local_name = name[2:].partition("}")
@@ -131,8 +139,20 @@ def _expand(element: Element, name: str) -> tuple[str | None, str]:
     return element.nsmap.get(prefix) if prefix else "", local_name
 
 
-def _names_of(modules: list[Module], *tags: str) -> set[tuple[str | None, str]]:
+def _names_of(modules: list[Module], *tags: str) -> set[Name]:
     return {_expand(element, element.get("name", "")) for module in modules for element in module.root.iter(*tags)}
+
+
+def _scopes_of(modules: list[Module]) -> dict[Name, set[Element]]:
+    """The elements within which each variable is declared; None stands for everywhere."""
+    scopes: dict[Name, set[Element]] = {}
+    for module in modules:
+        for element in module.root.iter(XSL + "variable", XSL + "param"):
+            parent = element.getparent()
+            scopes.setdefault(_expand(element, element.get("name", "")), set()).add(
+                None if parent is module.root else parent
+            )
+    return scopes
 
 
 def _settings(element: Element, attribute: str) -> Iterator[str]:

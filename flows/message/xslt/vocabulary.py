@@ -28,12 +28,22 @@ EXPRESSION_ATTRIBUTES = _names(
     initial-value key match select test use use-when value"""
 )
 
-FUNCTIONS_1 = _names(
-    """boolean ceiling comment concat contains count current document element-available false floor format-number
-    function-available generate-id id key lang last local-name name namespace-uri node normalize-space not number
-    position processing-instruction round starts-with string string-length substring substring-after
-    substring-before sum system-property text translate true unparsed-entity-uri"""
-)
+# With the numbers of arguments that each takes.
+FUNCTIONS_1 = {
+    name: arities
+    for arities, names in (
+        (range(1), "comment current false last node position text true"),
+        (range(2), "generate-id local-name name namespace-uri normalize-space number processing-instruction"),
+        (range(2), "string string-length"),
+        (range(1, 2), "boolean ceiling count element-available floor function-available lang not round sum"),
+        (range(1, 2), "system-property unparsed-entity-uri"),
+        (range(2, 3), "contains key starts-with substring-after substring-before"),
+        (range(2, 4), "format-number substring"),
+        (range(3, 4), "translate"),
+        (range(2, 10_000), "concat"),
+    )
+    for name in _names(names)
+}
 LATER_FUNCTIONS = _names(
     """abs accumulator-after accumulator-before adjust-date-to-timezone adjust-dateTime-to-timezone
     adjust-time-to-timezone analyze-string apply attribute avg base-uri codepoint-equal codepoints-to-string compare
@@ -89,6 +99,7 @@ REFUSED_FUNCTIONS = {
         _names("available-environment-variables environment-variable"), "a stylesheet cannot read the environment"
     ),
     **dict.fromkeys(_names("function-lookup load-xquery-module transform"), _RUNS),
+    **dict.fromkeys(_names("element-with-id id idref"), "a message's DTD gives it no ids; use xsl:key"),
 }
 REFUSED_EXTENSIONS = dict.fromkeys(("evaluate", "eval", "map"), _RUNS)
 REFUSED_ELEMENTS = {

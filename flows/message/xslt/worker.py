@@ -1,11 +1,13 @@
 """The process that runs transforms: one job after another, until its parent goes."""
 
+import contextlib
 import fcntl
 import os
 import re
 import resource
 import signal
 import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +17,12 @@ from flows.message.xslt import libxslt
 from flows.message.xslt.errors import TransformError
 from flows.message.xslt.protocol import EXHAUSTED, FAILED, RESULT, UNREADABLE, Param, Sheet, frame, take_frames
 
-BASE_MEMORY = 1 << 30
-MEMORY_PER_INPUT_BYTE = 30
+BASE_MEMORY = 256 << 20
+MEMORY_PER_INPUT_BYTE = 100
+# libxslt may carry on after an allocation fails, and leave a part of its result out. So the kernel's limit is this
+# many times ours, and a job whose peak passed ours has failed, whatever it says.
+HEADROOM = 3
+TOO_QUICK_TO_FILL = 0.01  # seconds
 MAX_MESSAGE = 1000  # characters of a failure's text; xsl:message can make it as long as it likes
 
 _MEDIA_TYPES = {
@@ -40,6 +46,8 @@ class Worker:
             self._compile = Saxon()
         self._sheets: dict[bytes, tuple[Transformer, dict[str, str]]] = {}
         self._ceiling = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        is_watched = engine == "lxml" and os.path.exists("/proc/self/status")
+        self._status = os.open("/proc/self/status", os.O_RDONLY) if is_watched else None
 
     def answer(
         self,
@@ -53,7 +61,21 @@ class Worker:
         """Without `raw` the sheet is only compiled."""
         # The parent holds the time limit. This ends the process if the parent cannot.
         signal.alarm(int(timeout) + 5)
-        memory = self._limit_memory(len(raw or b""))
+        memory, started = self._limit_memory(len(raw or b"")), time.monotonic()
+        with contextlib.suppress(MemoryError):
+            reply = self._run(digest, new_sheet, raw, params, max_size)
+            if time.monotonic() - started < TOO_QUICK_TO_FILL or self._peak_memory() <= memory:
+                return reply
+        return EXHAUSTED, f"it needs more than {memory >> 20:,} MiB of memory"
+
+    def _run(
+        self,
+        digest: bytes,
+        new_sheet: tuple[Any, ...] | None,
+        raw: bytes | None,
+        params: dict[str, Param],
+        max_size: int,
+    ) -> tuple[Any, ...]:
         try:
             if new_sheet:
                 sheet = Sheet(*new_sheet)
@@ -66,8 +88,6 @@ class Worker:
             return FAILED, str(error) if raw is None else str(error)[:MAX_MESSAGE]
         except MessageError as error:
             return UNREADABLE, str(error)
-        except MemoryError:
-            return EXHAUSTED, f"it needs more than {memory >> 20:,} MiB of memory"
         if len(result) > max_size:
             return FAILED, f"its result of {len(result):,} bytes is over the limit of {max_size:,} (`max_size`)"
         return RESULT, _content_type(output, result), result
@@ -75,9 +95,15 @@ class Worker:
     def _limit_memory(self, input_size: int) -> int:
         memory = BASE_MEMORY + MEMORY_PER_INPUT_BYTE * input_size
         if self._ceiling != resource.RLIM_INFINITY:
-            memory = min(memory, self._ceiling)
-        resource.setrlimit(resource.RLIMIT_DATA, (memory, self._ceiling))
+            memory = min(memory, self._ceiling // HEADROOM)
+        resource.setrlimit(resource.RLIMIT_DATA, (memory * HEADROOM, self._ceiling))
         return memory
+
+    def _peak_memory(self) -> int:
+        """Of the process's whole life; the pool keeps no worker that has had a large message."""
+        status = b"" if self._status is None else os.pread(self._status, 8192, 0)
+        peak = re.search(rb"VmHWM:\s*(\d+) kB", status)
+        return int(peak[1]) << 10 if peak else 0
 
 
 def _content_type(output: dict[str, str], result: bytes) -> str:

@@ -29,6 +29,7 @@ class Use(NamedTuple):
     kind: Literal["function", "variable", "element", "syntax"]
     name: str
     arguments: str = ""  # how a call goes on after its name, in at most three tokens
+    arity: int = 0
 
 
 def tokens_of(text: str, position: int = 0) -> Iterator[Token]:
@@ -62,10 +63,26 @@ def expressions_in(template: str) -> Iterator[str]:
         yield template[start + 1 : position - 1]
 
 
+def _arities(tokens: list[Token]) -> dict[int, int]:
+    """How many items stand between each bracket and its partner, by the index of the opening one."""
+    arities: dict[int, int] = {}
+    unclosed: list[int] = []
+    for index, token in enumerate(tokens):
+        if token.text in (")", "]"):
+            del unclosed[-1:]
+            continue
+        if unclosed:
+            arities[unclosed[-1]] = arities.get(unclosed[-1], 1) + (token.text == ",")
+        if token.text in ("(", "["):
+            unclosed.append(index)
+    return arities
+
+
 def uses_in(expression: str) -> Iterator[Use]:
     everything = list(tokens_of(expression))
     yield from (Use("syntax", f"`{token.text}`") for token in everything if token.text in _LATER_SYMBOLS)
     tokens = [token for token in everything if token.text != "(:"]
+    arities = _arities(tokens)
     after_operand = False
     for index, (kind, text, _) in enumerate(tokens):
         following = [token.text for token in tokens[index + 1 : index + 4]] or [""]
@@ -86,6 +103,6 @@ def uses_in(expression: str) -> Iterator[Use]:
         elif text in ("for", "let", "some", "every") and following[0].startswith("$"):
             yield Use("syntax", f"`{text} {following[0]}`")
         elif following[0] in ("(", "#"):
-            yield Use("function", text, "".join(following))
+            yield Use("function", text, "".join(following), arities.get(index + 1, 0))
         elif not is_operator:
             yield Use("element", text)
