@@ -97,7 +97,9 @@ class JsonSchema(Schema):
         if format == "csv":
             body = self._with_declared_headers(body, csv)
             csv = csv or body.options.csv
-        value = [] if format == "csv" and body.value is None else body.value
+        value = body.value
+        if value is None and format in _TEXT_FORMATS:
+            raise SchemaError(["the message is empty"])
         if isinstance(value, Nodes):
             is_tree = value.is_tree
             value = XmlReading(coerce).document(value.element, self.shape) if is_tree else value.scalar()

@@ -55,7 +55,7 @@ def _plain_number(text: str, mark: str | None, wanted: str) -> str:
     if len(text) > MAX_DIGITS:
         raise Misspelled(f"is longer than the {MAX_DIGITS:,} digits that a number may have")
     plain = _without_marks(text, mark or ".")
-    if plain is None or (mark is None and "," in text):
+    if plain is None or (mark is None and "," in text and _without_marks(text, ",")):
         fitting = [other for other in ".," if _without_marks(text, other)]
         if not fitting:
             raise Misspelled(f"is not {wanted}")
@@ -94,6 +94,9 @@ def read_date(text: str, pattern: str | None) -> str:
         raise Misspelled(f"is not a date of the form {pattern} (csv.date)")
     if parts := _YEAR_FIRST.fullmatch(text):
         return f"{parts[1]}-{parts[3]:0>2}-{parts[4]:0>2}"
+    for named_month in ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"):
+        if moment := _by_pattern(text, named_month):
+            return moment.date().isoformat()
     raise Misspelled(
         "is not a date of the form YYYY-MM-DD, and another order would be ambiguous; "
         'say what csv.date is, such as `csv: {date: "DD/MM/YYYY"}` or "MM/DD/YYYY"'

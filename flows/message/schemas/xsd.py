@@ -24,7 +24,7 @@ from flows.message.stored_files import ReadFile, address_of, name_beside, name_o
 _CHUNK = 8 << 10
 _NAMESPACE = re.compile(r"(?<=[' ])\{[^{}' ]*\}(?=[^\W\d])")
 _VALUE = re.compile(
-    r"(?<!Element )(?<!attribute )(?<= )'(.*)'(?= (?:is not|has a length|has more|is less|is greater|must be|does not))",
+    r"(?<!Element )(?<!attribute )(?<= )'(.*)'(?= (?:is|has|must|does) )",
     re.S,
 )
 

@@ -66,6 +66,8 @@ def cell(declared, text, **csv):
         ("number", "1\u00a0234,5", {"decimal": ","}, "1234.5"),
         ("number", "1,234", {"decimal": ","}, "1.234"),
         ("number", "1,234", {"decimal": "."}, "1234"),
+        ("number", "1,234.50", {}, "1234.50"),
+        (DATE, "4 Mar 2027", {}, '"2027-03-04"'),
         ("boolean", "TRUE", {}, "true"),
         ("boolean", "0", {}, "false"),
         ({"enum": [1, 2]}, "2", {}, "2"),
@@ -130,6 +132,11 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them():
         'row 3, column "qty": "x" is not an integer',
         'row 5, column "qty": it is empty',
     ]
+
+
+def test_an_empty_file_is_not_an_empty_table():
+    assert failures(ROW, "", "text/csv") == ["the message is empty"]
+    assert check(ROW, "sku,qty\n", "text/csv").value == []
 
 
 def test_an_empty_cell_is_null_or_absent_unless_it_is_text():
