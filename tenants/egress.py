@@ -38,9 +38,9 @@ class EgressRules:
     def __init__(self, tenant: str, targets: Iterable[str] = ()) -> None:
         self.tenant = tenant
         self.targets = frozenset(targets)
-        names = {target for target in self.targets if HOST_NAME.fullmatch(target)}
-        self._suffixes = tuple(name[1:] for name in names if name.startswith("*."))
-        self._networks = _networks(*(self.targets - names))
+        self._names = {target for target in self.targets if HOST_NAME.fullmatch(target)}
+        self._suffixes = tuple(name[1:] for name in self._names if name.startswith("*."))
+        self._networks = _networks(*(self.targets - self._names))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, EgressRules) and (self.tenant, self.targets) == (other.tenant, other.targets)
@@ -57,19 +57,17 @@ class EgressRules:
             return f"{name} is a link-local, multicast or unspecified address, which no flow may call"
         if (
             _public(reached)
-            or name in self.targets
+            or name in self._names
             or name.endswith(self._suffixes)
             or _within(reached, self._networks)
             or _within(dialled, self._networks)
         ):
             return None
-        return (
-            f"{name} is not a public address; an operator can allow it with `farend tenant allow {self.tenant} {name}`"
-        )
+        return f"{name} is not a public address; to allow it, run `farend tenant allow {self.tenant} {name}`"
 
 
 def normalize_target(text: str) -> str:
-    """The one spelling of a host name, wildcard, address or network. Raises ValueError, with advice, for anything else."""
+    """The one spelling of a host name, wildcard, address or network. Anything else is a ValueError with advice."""
     typed = text.strip()
     try:
         interface = ip_interface(typed.strip("[]"))
@@ -77,8 +75,8 @@ def normalize_target(text: str) -> str:
         return _normalize_name(typed)
     network = interface.network
     if interface.ip != network.network_address:
-        raise ValueError(f"“{typed}” is ambiguous: write {interface.ip} for one host, or {network} for them all.")
-    if _never(_reached(network.network_address)) and _never(_reached(network.broadcast_address)) and network.prefixlen:
+        raise ValueError(f"“{typed}” is ambiguous: write the host {interface.ip}, or the network {network}.")
+    if any(network[0] in block and network[-1] in block for block in NEVER):
         raise ValueError(f"“{typed}” is link-local, multicast or unspecified, and can never be allowed.")
     return str(network.network_address if network.num_addresses == 1 else network)
 

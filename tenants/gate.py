@@ -120,6 +120,10 @@ class Gate:
 
         A request to a flow with a signature must pass `admit_signed` too, once its body is there.
         """
+        if policy is not None and policy.auth != "key":
+            owner = directory.tenants.get(tenant)
+            if owner is None or not owner.enabled:
+                policy = None  # To every caller, the open flows of a disabled tenant look like no flow at all.
         if policy is None or policy.auth == "key":
             holder = self.identify(directory, key)
             if holder is None:
@@ -128,10 +132,6 @@ class Gate:
                 return FORBIDDEN
             if policy is None:
                 return NOT_FOUND
-        else:
-            owner = directory.tenants.get(tenant)
-            if owner is None or not owner.enabled:
-                return UNAUTHORIZED
         if (
             policy.rate_limit
             and policy.auth != "signature"

@@ -76,11 +76,11 @@ class Key(Watched):
         return f"{self.name} ({self.prefix})" if self.name else self.prefix
 
     def generate(self) -> str:
-        """Give this row a new random key, and return it. It cannot be had again."""
-        key = f"fe_{secrets.token_hex(5)}_{secrets.token_hex(20)}"
-        self.prefix = key[: self.PREFIX_LENGTH]
-        self.digest = key_digest(key)
-        return key
+        """Give this row a new random key. This object keeps it as `text`; the database never sees it."""
+        self.text = f"fe_{secrets.token_hex(5)}_{secrets.token_hex(20)}"
+        self.prefix = self.text[: self.PREFIX_LENGTH]
+        self.digest = key_digest(self.text)
+        return self.text
 
     @property
     def state(self) -> str:

@@ -16,6 +16,15 @@ T = TypeVar("T")
 
 SIZE_UNITS = {"": 1, "B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "KIB": 2**10, "MIB": 2**20, "GIB": 2**30}
 SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+# A server that has gone without closing its connections is noticed in about 15 seconds.
+POSTGRES_OPTIONS = {
+    "application_name": "farend",
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 3,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
 
 
 def read(name: str, default: T, parse: Callable[[str], T], expected: str) -> T:
@@ -69,10 +78,11 @@ def database() -> dict[str, Any]:
             # A transaction that starts as a reader fails at once, without waiting, when it meets a writer.
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
+            "cached_statements": 512,
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
         }
     elif find_spec("psycopg"):
-        config["OPTIONS"] = {"connect_timeout": 5, "application_name": "farend", **config.get("OPTIONS", {})}
+        config["OPTIONS"] = POSTGRES_OPTIONS | config.get("OPTIONS", {})
     else:
         raise ImproperlyConfigured('DATABASE_URL names PostgreSQL, which needs an extra: pip install ".[postgres]"')
     return {"CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True, **config}

@@ -103,6 +103,7 @@ UNFOLD = {
     "SITE_HEADER": "Farend",
     "SITE_SYMBOL": "swap_horiz",
     "SITE_URL": None,
+    "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}farend/icon.svg"}],
 }
 
 Q_CLUSTER = {

@@ -36,6 +36,7 @@ class Command(BaseCommand):
         if self._actions is None:
             self._actions = parser.add_subparsers(dest="action", required=True)
         action = self._actions.add_parser(name, help=help, description=help)
+        self._actions.metavar = "{" + ",".join(self._actions.choices) + "}"
         if lists:
             action.add_argument("--json", action="store_true", help="print one JSON object a line")
         return action

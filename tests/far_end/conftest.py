@@ -30,7 +30,7 @@ def installation(workshop):
 
 @pytest.fixture
 def new_installation(workshop):
-    """Makes installations with nothing running, for tests of processes or settings: `new_installation(FAREND_LEASE=1)`."""
+    """Makes installations with nothing running, to test processes or settings: `new_installation(FAREND_LEASE=1)`."""
     made = []
 
     def make(migrated=True, **env):

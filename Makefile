@@ -1,0 +1,39 @@
+# Needs only Python 3.11 or later. Each target sets up .venv first. ARGS is passed on: make run ARGS="--port 8080"
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: run test lint bench chaos
+
+run: $(VENV)/.run
+	$(BIN)/farend up --demo $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n 3 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.far_end.chaos $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Farend needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Farend in $(VENV) ..."
+	@$(INSTALL) .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Farend and its test tools in $(VENV) ..."
+	@$(INSTALL) ".[dev,postgres,saxon]"
+	@touch $@ $(VENV)/.run

@@ -1,0 +1,25 @@
+"""Fits the pages that Django and django-q2 bring into this admin."""
+
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.models import Group, User
+from django_q import admin as jobs_admin
+from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
+
+from tenants.admin import SuperuserAdmin
+
+# django-q2's pages would let a form name any Python function to run.
+admin.site.unregister([User, Group, jobs_admin.Schedule, jobs_admin.Success, jobs_admin.Failure, jobs_admin.OrmQ])
+
+
+@admin.register(User)
+class UserAdmin(auth_admin.UserAdmin, SuperuserAdmin):
+    form = UserChangeForm
+    add_form = UserCreationForm
+    change_password_form = AdminPasswordChangeForm
+    list_display = ("username", "email", "is_active", "is_superuser", "last_login")
+    list_filter = ("is_active", "is_superuser")
+    fieldsets = (
+        (None, {"fields": ("username", "password", "email")}),
+        ("Access", {"fields": ("is_active", "is_staff", "is_superuser")}),
+    )

@@ -1,0 +1,129 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from unfold.admin import ModelAdmin, TabularInline
+from unfold.decorators import display
+
+from tenants.forms import ConfigValueForm, KeyForm
+from tenants.models import ConfigValue, EgressRule, Key, Tenant
+
+
+class SuperuserAdmin(ModelAdmin):
+    """Pages for the installation's administrators alone, whatever permissions other users have been given."""
+
+    fixed_fields: tuple[str, ...] = ()  # Chosen when a row is added, and never changed.
+
+    def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return getattr(request.user, "is_superuser", False)
+
+    has_view_permission = has_add_permission = has_change_permission = has_delete_permission = has_module_permission
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        return (*self.readonly_fields, *self.fixed_fields) if obj else tuple(self.readonly_fields)
+
+
+class EgressRuleInline(TabularInline):
+    model = EgressRule
+    extra = 0
+    hide_title = True
+    verbose_name = "host or network"
+    verbose_name_plural = "Private hosts and networks that its flows may call"
+
+
+@admin.register(Tenant)
+class TenantAdmin(SuperuserAdmin):
+    list_display = ["slug", "enabled", "may_call", "retention_days", "links"]
+    list_filter = ["enabled"]
+    search_fields = ["slug"]
+    fields = ["slug", "enabled", "retention_days"]
+    fixed_fields = ("slug",)
+    inlines = [EgressRuleInline]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Tenant]:
+        return super().get_queryset(request).prefetch_related("egress_rules")
+
+    @display(description="May call")
+    def may_call(self, tenant: Tenant) -> str:
+        return ", ".join(["public hosts", *(rule.target for rule in tenant.egress_rules.all())])
+
+    @display(description="Go to")
+    def links(self, tenant: Tenant) -> str:
+        return format_html(
+            '<a class="text-link" href="{0}?{2}">Keys</a> · <a class="text-link" href="{1}?{2}">Config</a>',
+            reverse("admin:tenants_key_changelist"),
+            reverse("admin:tenants_configvalue_changelist"),
+            f"tenant__id__exact={tenant.pk}",
+        )
+
+
+@admin.register(Key)
+class KeyAdmin(SuperuserAdmin):
+    form = KeyForm
+    list_display = ["key", "tenant", "status", "serves", "abilities", "expires", "created"]
+    list_filter = ["tenant"]
+    list_select_related = ["tenant"]
+    search_fields = ["name", "prefix"]
+    fields = ["tenant", "name", "flows", "can", "expires"]
+    fixed_fields = ("tenant",)
+    actions = ["revoke"]
+
+    @display(description="Key", ordering="name")
+    def key(self, key: Key) -> str:
+        return str(key)
+
+    @display(description="State", label={"active": "success", "expired": "warning", "revoked": "danger"})
+    def status(self, key: Key) -> str:
+        return key.state
+
+    @display(description="Flows")
+    def serves(self, key: Key) -> str:
+        return ", ".join(key.flows) or "all"
+
+    @display(description="Can")
+    def abilities(self, key: Key) -> str:
+        return ", ".join(["deliver", *key.can])
+
+    @admin.action(description="Revoke selected keys", permissions=["change"])
+    def revoke(self, request: HttpRequest, keys: QuerySet[Key]) -> None:
+        active = list(keys.filter(revoked=None))
+        keys.filter(revoked=None).update(revoked=timezone.now())
+        for key in active:
+            self.log_change(request, key, "Revoked.")
+        self.message_user(request, f"Keys revoked: {len(active)}.")
+
+    def save_model(self, request: HttpRequest, key: Key, form: KeyForm, change: bool) -> None:
+        if change:
+            # Saving every field could undo a revocation made in the meantime.
+            key.save(update_fields=form.changed_data)
+        else:
+            key.generate()
+            key.save()
+
+    def response_add(self, request: HttpRequest, key: Key, post_url_continue: str | None = None) -> HttpResponse:
+        """Shows the key in this very answer: a message after a redirect would be stored in a cookie or the session."""
+        context = {**self.admin_site.each_context(request), "title": "The new key", "opts": self.opts, "key": key}
+        return TemplateResponse(request, "admin/tenants/key/created.html", context)
+
+
+@admin.register(ConfigValue)
+class ConfigValueAdmin(SuperuserAdmin):
+    form = ConfigValueForm
+    list_display = ["name", "tenant", "content", "updated"]
+    list_filter = ["tenant", "secret"]
+    list_select_related = ["tenant"]
+    search_fields = ["name"]
+    fields = ["tenant", "name", "value", "secret", "from_env"]
+    fixed_fields = ("tenant", "name")
+
+    @display(description="Value")
+    def content(self, value: ConfigValue) -> str:
+        if value.from_env:
+            return f"from the environment: {value.from_env}"
+        return "•••••••• (secret)" if value.secret else Truncator(value.shown or "").chars(80)
