@@ -15,7 +15,9 @@ def load_directory() -> Directory:
     return Directory(
         {tenant.slug: view_of(tenant) for tenant in tenants},
         {
-            bytes(digest): KeyView(prefix, slug, frozenset(flows), frozenset(can), expires and expires.timestamp())
+            bytes(digest): KeyView(
+                prefix, slug, frozenset(flows), frozenset(can), expires.timestamp() if expires else None
+            )
             for digest, prefix, slug, flows, can, expires in keys
         },
     )

@@ -13,7 +13,7 @@ admin.site.unregister([User, Group, jobs_admin.Schedule, jobs_admin.Success, job
 
 
 @admin.register(User)
-class UserAdmin(auth_admin.UserAdmin, SuperuserAdmin):
+class UserAdmin(auth_admin.UserAdmin, SuperuserAdmin):  # type: ignore[misc]
     form = UserChangeForm
     add_form = UserCreationForm
     change_password_form = AdminPasswordChangeForm

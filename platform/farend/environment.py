@@ -66,6 +66,7 @@ def choice(name: str, *options: str) -> str:
 def database() -> dict[str, Any]:
     url = os.environ.get("DATABASE_URL", "").strip()
     scheme = url.partition("://")[0]
+    config: dict[str, Any]
     if not url:
         config = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(home.sqlite_file())}
     elif scheme in ("postgres", "postgresql", "sqlite"):

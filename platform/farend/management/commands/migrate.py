@@ -36,7 +36,7 @@ def one_at_a_time() -> Iterator[None]:
 class Command(migrate.Command):
     help = "Create the keys and the database, or bring the database up to date."
 
-    def get_check_kwargs(self, options: dict[str, Any]) -> dict[str, Any]:
+    def get_check_kwargs(self, options: dict[str, Any]) -> dict[Any, Any]:
         # The other checks import every admin page.
         return {"databases": [options["database"]], "tags": ["database", "models"]}
 
