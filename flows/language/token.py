@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from flows.message.body import Body
+from flows.message.forms import gather
 from flows.message.values import Value
 
 Pairs = list[tuple[str, str]]
@@ -54,10 +55,7 @@ class Request:
     def query(self) -> dict[str, Value]:
         """As in a form, a repeated field is a list. Raises UnicodeDecodeError for escapes that are not UTF-8."""
         if self._query is None:
-            fields: dict[str, list[str]] = {}
-            for name, value in parse_qsl(self.query_string, keep_blank_values=True, errors="strict"):
-                fields.setdefault(name, []).append(value)
-            self._query = {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+            self._query = gather(parse_qsl(self.query_string, keep_blank_values=True, errors="strict"))
         return self._query
 
 

@@ -7,9 +7,9 @@ from decimal import Decimal
 
 from flows.language.expressions.errors import Unfit
 from flows.language.expressions.kinds import NULL, NUMBER, TEMPORAL, TEXT, Kinds, advice, described, kind_of, named
-from flows.language.expressions.limits import MAX_DIGITS, MAX_VISITS, check_text_size
+from flows.language.expressions.limits import MAX_VISITS, check_text_size
 from flows.language.expressions.values import is_number, marked, single
-from flows.message.values import Value
+from flows.message.values import MAX_DIGITS, Value
 
 Number = int | Decimal
 
@@ -28,15 +28,18 @@ def plain(number: Decimal) -> Number:
     return int(number) if "E+" in str(number) else number
 
 
+def bounded(number: int) -> int:
+    if abs(number) >= _BOUND:
+        raise Unfit(TOO_LARGE)
+    return number
+
+
 def _exact(
     on_integers: Callable[[int, int], int], on_decimals: Callable[[Number, Number], Decimal]
 ) -> Callable[[Value, Value], Number]:
     def calculate(left: Value, right: Value) -> Number:
         if type(left) is int and type(right) is int:
-            result = on_integers(left, right)
-            if abs(result) >= _BOUND:
-                raise Unfit(TOO_LARGE)
-            return result
+            return bounded(on_integers(left, right))
         try:
             return plain(on_decimals(as_number(left), as_number(right)))
         except decimal.DecimalException:
@@ -46,10 +49,12 @@ def _exact(
 
 
 def as_number(value: Value) -> Number:
+    if type(value) is Decimal or type(value) is int:
+        return value
     value = single(value)
     if not is_number(value):
         raise Unfit(f"expected a number, found {described(value)}{advice(kind_of(value), NUMBER)}")
-    return value  # type: ignore[no-any-return]
+    return value
 
 
 add_numbers = _exact(operator.add, EXACT.add)

@@ -77,7 +77,7 @@ class Builder:
             evaluate = _refusal(self.mistakes[0].message)
         elif self.slots:
             evaluate = _with_arguments(evaluate, self.slots)
-        constant = not (self.paths or self.varying_calls or self.mistakes)
+        constant = not (self.paths or self.varying_calls or self.slots or self.mistakes)
         self.mistakes.sort(key=lambda mistake: mistake.offset)
         return Compiled(evaluate, self.mistakes, self.paths, self.calls, self.effects, constant, kinds, self.written)
 
@@ -148,6 +148,8 @@ class Builder:
         del self.parameters[first:]
 
     def term(self, node: tree.Node) -> Term:
+        if len(self.mistakes) >= MAX_MISTAKES:
+            return self.mistake(node, "there are too many mistakes to tell")
         match node:
             case tree.Path():
                 return self._path(node, node.base, node.steps)
@@ -220,8 +222,6 @@ class Builder:
 
     def _unknown(self, node: tree.Node, name: str) -> str:
         start, shown = self.shift + node.start, excerpt(name)
-        if len(self.mistakes) >= MAX_MISTAKES:
-            return f"unknown name `{shown}`"
         if before := re.search(r"\.(\w[\w-]*-)$", self.text[max(start - 60, 0) : start]):
             hint = f'; a key with a hyphen is read as `["{before[1]}{shown}"]`'
         elif name.lower() in _OTHER_LANGUAGES:

@@ -35,24 +35,20 @@ _OTHER_NAMES = {
 }
 
 
-def build_call(builder: "Builder", node: tree.Call, *, may_copy: bool = False) -> Term:
+def build_call(builder: "Builder", node: tree.Call) -> Term:
     callee = node.callee
     name = builder.source(callee)
-    builder.calls.append(CallUse(name, builder.shift + callee.start, builder.shift + callee.end))
+    use = CallUse(name, builder.shift + callee.start, builder.shift + callee.end)
+    builder.calls.append(use)
     if name in builder.context.filters:
         return _filter_call(builder, node, name)
     if name not in FUNCTIONS:
         return builder.mistake(callee, _unknown(builder, callee, name))
     function = FUNCTIONS[name]
-    if name == "copy" and not may_copy:
-        return builder.mistake(node, "copy() only works as the whole of a `{{ }}`, between the tags of an XML template")
     if not function.takes(len(node.arguments)):
         return builder.mistake(node, _wrong_count(function.signature, len(node.arguments)))
     if function.effect:
         builder.effects.setdefault(function.effect, builder.shift + node.start)
-    varies = bool(function.effect) or (function.reads_token and not function.has_day(len(node.arguments)))
-    if varies:
-        builder.varying_calls.append(builder.calls[-1])
     terms = [
         _argument(builder, function, place, argument, function.parameter(place))
         for place, argument in enumerate(node.arguments)
@@ -60,6 +56,9 @@ def build_call(builder: "Builder", node: tree.Call, *, may_copy: bool = False) -
     call = (
         partial(function.call, Setting(builder.zone, builder.context.namespaces)) if function.local else function.call
     )
+    varies = _varies(function, terms)
+    if varies:
+        builder.varying_calls.append(use)
     arguments = [term.evaluate for term in terms]
     if function.reads_token:
         arguments.insert(0, lambda token: token)
@@ -74,6 +73,14 @@ def build_call(builder: "Builder", node: tree.Call, *, may_copy: bool = False) -
     trusted = not varies and all(term.trusted for term in terms)
     plain = not function.hands_on and not may_be(kinds, LIST | OBJECT)
     return Term(evaluate, kinds, trusted=trusted, holds_time=times, plain=plain)
+
+
+def _varies(function: Function, terms: list[Term]) -> bool:
+    """Whether the result depends on more than the arguments. With a day among them, it has no use for today."""
+    has_day = any(
+        function.parameter(place).kinds >= TEMPORAL and term.kinds != NULL for place, term in enumerate(terms)
+    )
+    return bool(function.effect) or (function.reads_token and not has_day)
 
 
 def _wrong_count(signature: str, count: int) -> str:
@@ -94,6 +101,8 @@ def _argument(builder: "Builder", function: Function, place: int, node: tree.Nod
             return builder.mistake(node, f"expected `x => …` or `(x, index) => …`, as in `{function.example}`")
         return _lambda(builder, node, parameter)
     term = builder.term(node)
+    if parameter.skippable and term.constant and term.value is None:
+        return term
     passes_null = place == 0 and parameter.nullable
     before = len(builder.mistakes)
     if parameter.is_written:

@@ -40,7 +40,7 @@ def identity(value: Value) -> Hashable:
         return list, *map(identity, value)
     if isinstance(value, dict):
         return frozenset((key, identity(item)) for key, item in value.items())
-    return (bool, value) if type(value) is bool else value  # type: ignore[no-any-return]
+    return (bool, value) if type(value) is bool else value
 
 
 def _alike(left: Value, right: Value, zone: tzinfo) -> tuple[Value, Value]:
@@ -48,7 +48,7 @@ def _alike(left: Value, right: Value, zone: tzinfo) -> tuple[Value, Value]:
     left, right = single(left), single(right)
     if isinstance(left, date | str) and isinstance(right, date | str) and (type(left), type(right)) != (str, str):
         left, right = as_moment(left, zone), as_moment(right, zone)
-    if kind_of(left) is not kind_of(right):
+    if kind_of(left) != kind_of(right):
         raise Unfit(cannot_compare(kind_of(left), kind_of(right)))
     return left, right
 
@@ -84,12 +84,12 @@ def member(value: Value, whole: Value, zone: tzinfo) -> bool:
             raise Unfit(f"cannot look for {described(value)} in {described(whole)}{advice(kind_of(value), TEXT)}")
         return value is not None and value in whole
     candidates = items(whole)
-    if type(value) is str and value in candidates:
-        return True
+    if type(value) in (str, int) and set(map(type, candidates)) <= {type(value)}:
+        return value in candidates
     mismatch = None
     for candidate in candidates:
         try:
-            if value == candidate if type(candidate) is type(value) is str else equal(value, candidate, zone):
+            if equal(value, candidate, zone):
                 return True
         except Unfit as unfit:
             mismatch = unfit

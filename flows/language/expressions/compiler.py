@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from flows.language.expressions import tree
 from flows.language.expressions.builder import Builder
-from flows.language.expressions.compiled import Compiled, Context, Evaluate, Expect, Term
+from flows.language.expressions.compiled import CallUse, Compiled, Context, Evaluate, Expect, PathUse, Term
 from flows.language.expressions.containers import settled
 from flows.language.expressions.errors import Mistake
 from flows.language.expressions.kinds import BOOLEAN, LIST, NULL, TEXT, UNKNOWN
@@ -75,8 +75,9 @@ def compile_filter(text: str, timezone: str = "UTC") -> Filter:
         return Filter((), builder.mistakes, builder.finish(refusal.evaluate, UNKNOWN).evaluate)
     builder.context = Context(timezone, locals=node.parameters)
     term = builder.term(node.body)
-    outside = [path for path in builder.paths if path.root not in node.parameters]
-    for use in [*outside, *builder.varying_calls]:
+    outside: list[PathUse | CallUse] = [path for path in builder.paths if path.root not in node.parameters]
+    outside += builder.varying_calls
+    for use in outside:
         shown = tree.Node(use.start, use.end, 0)
         builder.mistake(shown, f"a filter sees only its arguments, and cannot use `{builder.source(shown)}`")
     compiled = builder.finish(whole_result(term, builder.source(node.body)), term.kinds)

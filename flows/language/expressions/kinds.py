@@ -1,8 +1,6 @@
 """What is known of a value before it exists: the set of kinds that it may have."""
 
-from datetime import date, datetime
-from decimal import Decimal
-
+from flows.message import values
 from flows.message.values import Value
 
 Kinds = frozenset[str]
@@ -20,25 +18,13 @@ TEMPORAL = DATE | INSTANT
 # Data, whose kind only the message can tell. It fits everywhere.
 UNKNOWN = frozenset({"a value"})
 
-# In order: a bool is also an int, and a datetime also a date.
-_BY_TYPE: list[tuple[type | tuple[type, ...], Kinds]] = [
-    (str, TEXT),
-    (bool, BOOLEAN),
-    ((int, Decimal), NUMBER),
-    (type(None), NULL),
-    (list, LIST),
-    (dict, OBJECT),
-    (datetime, INSTANT),
-    (date, DATE),
-    (bytes, BYTES),
-]
+_BY_TYPE: dict[type, Kinds] = {}
 
 
 def kind_of(value: Value) -> Kinds:
-    for types, kind in _BY_TYPE:
-        if isinstance(value, types):
-            return kind
-    return UNKNOWN
+    if type(value) not in _BY_TYPE:
+        _BY_TYPE[type(value)] = frozenset({described(value)})
+    return _BY_TYPE[type(value)]
 
 
 def named(kinds: Kinds) -> str:
@@ -46,7 +32,7 @@ def named(kinds: Kinds) -> str:
 
 
 def described(value: Value) -> str:
-    return named(kind_of(value))
+    return values.kind_of(value)
 
 
 def may_be(kinds: Kinds, wanted: Kinds) -> bool:

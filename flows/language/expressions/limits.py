@@ -6,7 +6,6 @@ from flows.language.token import Token
 MAX_SOURCE = 200_000
 MAX_DEPTH = 64
 MAX_BLOCK_DEPTH = 16
-MAX_DIGITS = 4_000
 MAX_TEXT = 256 * 1024 * 1024
 MAX_VISITS = 10_000_000
 

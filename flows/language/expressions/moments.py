@@ -1,6 +1,7 @@
 """Dates, instants and zones, from the values that may stand for them."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -10,14 +11,15 @@ from flows.language.expressions.values import single
 from flows.message.values import Value
 
 OUT_OF_RANGE = "the date is outside the years 1 to 9999"
+_ZONE_NAME = re.compile(r"[A-Z][\w+-]{0,30}(/[\w+-]{1,30}){0,2}", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
 
 
 def zone_named(name: str) -> tzinfo:
-    try:
-        return UTC if name == "UTC" else ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise Unfit('there is no time zone of that name; names read like "Europe/Bucharest"') from None
+    if _ZONE_NAME.fullmatch(name):
+        with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+            return UTC if name == "UTC" else ZoneInfo(name)
+    raise Unfit('there is no time zone of that name; names read like "Europe/Bucharest"')
 
 
 def read_moment(value: Value) -> date:

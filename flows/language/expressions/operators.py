@@ -67,7 +67,11 @@ def build_chain(builder: "Builder", node: tree.Chain) -> Term:
     sign = node.operators[0]
     if sign in ("and", "or"):
         return Term(_logic([builder.guard(operand) for operand in node.operands], stop=sign == "or"), BOOLEAN)
+    before = len(builder.mistakes)
     terms = [builder.term(operand) for operand in node.operands]
+    if len(builder.mistakes) > before:
+        # The kinds of operands that were misread would only add mistakes that mislead.
+        return Term(terms[0].evaluate, trusted=True)
     if sign == "??":
         return _fallback(terms)
     if sign in _ARITHMETIC:
@@ -93,7 +97,7 @@ def _fallback(terms: list[Term]) -> Term:
     def evaluate(token: Token) -> Value:
         for attempt in tries:
             value = attempt(token)
-            if value is not None and (type(value) is not Nodes or len(value)):
+            if value is not None and (type(value) is not Nodes or not is_null(value)):
                 return value
         return last(token)
 
@@ -150,7 +154,7 @@ def _comparison(builder: "Builder", node: tree.Chain, left_term: Term, right_ter
     elif right_term.constant and right_term.kinds == NULL:
         if sign == "==":
             return lambda token: is_null(first(token))
-        return lambda token: (value := first(token)) is not None and (type(value) is not Nodes or len(value) > 0)
+        return lambda token: (value := first(token)) is not None and (type(value) is not Nodes or not is_null(value))
 
     def evaluate(token: Token) -> Value:
         left, right = first(token), second(token)

@@ -5,7 +5,18 @@ from operator import attrgetter
 
 from flows.language.expressions.compiled import Evaluate
 from flows.language.expressions.errors import ExpressionError, Unfit
-from flows.language.expressions.kinds import NULL, NUMBER, OBJECT, TEXT, UNKNOWN, Kinds, advice, described, kind_of
+from flows.language.expressions.kinds import (
+    LIST,
+    NULL,
+    NUMBER,
+    OBJECT,
+    TEXT,
+    UNKNOWN,
+    Kinds,
+    advice,
+    described,
+    kind_of,
+)
 from flows.language.expressions.values import NodeList, is_number, items, marked, single
 from flows.language.token import Headers, Token
 from flows.message.values import Value
@@ -42,7 +53,12 @@ FIELDS: dict[str, dict[str, Kinds]] = {
         "attempt": NUMBER,
         **dict.fromkeys(["version", "file", "due"], UNKNOWN),
     },
-    "error": {**dict.fromkeys(["kind", "message", "step"], TEXT | NULL), "status": NUMBER | NULL, "body": UNKNOWN},
+    "error": {
+        **dict.fromkeys(["kind", "message", "step"], TEXT | NULL),
+        "status": NUMBER | NULL,
+        "body": UNKNOWN,
+        "failures": LIST | NULL,
+    },
     "correlation": {"key": TEXT | NULL, "state": UNKNOWN},
 }
 
@@ -110,7 +126,7 @@ def _as_key(key: Value, value: Value) -> Key | None:
         return key
     if isinstance(value, dict):
         raise Unfit(f"an object's key is text, found {described(key)}{advice(kind_of(key), TEXT)}")
-    if is_number(key) and abs(key) < 2**63 and key == int(key):
+    if is_number(key) and -(2**63) < key < 2**63 and key == int(key):
         return int(key)
     if type(key) is str and type(value) is NodeList:
         return key
@@ -129,7 +145,8 @@ def varying_path(base: Evaluate, steps: Sequence[Step], source: str, *, is_query
             for step in steps:
                 if step is not None:
                     parent = value
-                    key = _as_key(step(token), value[0] if spread and value else value) if callable(step) else step
+                    sample = next(iter(value), None) if spread else value
+                    key = _as_key(step(token), sample) if callable(step) else step
                     value = _from_each(value, key) if spread else step_into(value, key)
                     continue
                 if spread:

@@ -11,10 +11,11 @@ from lark.lexer import Lexer
 from flows.language.expressions import tree
 from flows.language.expressions.errors import Malformed, excerpt
 from flows.language.expressions.lexer import NAME, Word, string_value, words
-from flows.language.expressions.limits import MAX_DEPTH, MAX_DIGITS, MAX_SOURCE
+from flows.language.expressions.limits import MAX_DEPTH, MAX_SOURCE
 from flows.language.expressions.tree import Node
 from flows.message import json
 from flows.message.errors import MessageError
+from flows.message.values import MAX_DIGITS
 
 GRAMMAR = """
 ?expression: either
@@ -80,7 +81,7 @@ class _TreeMaker:
         try:
             return tree.Constant(start, end, 1, json.decode(text))
         except MessageError:
-            raise Malformed(start, f"this number is too large; the limit is {MAX_DIGITS:,} digits", end) from None
+            raise Malformed(start, f"this number is beyond the limit of {MAX_DIGITS:,} digits", end) from None
 
     def string(self, parts: list[Word]) -> Node:
         return tree.Constant(parts[0].start, parts[0].end, 1, string_value(parts[0]))
@@ -192,7 +193,7 @@ def parse(text: str) -> Node:
             parser.feed_token(word)  # type: ignore[arg-type]
             seen.append(word)
         word = ending
-        node: Node = parser.feed_token(word)  # type: ignore[arg-type,assignment]
+        node: Node = parser.feed_token(word)  # type: ignore[arg-type]
     except UnexpectedToken as error:
         raise Malformed(word.start, _explained(word, seen, error.expected), word.end) from None
     return node

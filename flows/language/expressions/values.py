@@ -70,7 +70,10 @@ def items(value: Value) -> list[Value]:
 
 
 def is_null(value: Value) -> bool:
-    return value is None or (type(value) is Nodes and len(value) == 0)
+    """Null, no XML node, or one that is marked `xsi:nil`."""
+    if type(value) is not Nodes:
+        return value is None
+    return len(value) <= 1 and not value.is_tree and value.scalar() is None
 
 
 def is_number(value: Value) -> bool:

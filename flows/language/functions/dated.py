@@ -10,7 +10,7 @@ from flows.language.expressions.kinds import described, kind_of
 from flows.language.expressions.moments import as_date
 from flows.language.expressions.values import is_null, items
 from flows.language.functions.dates import MOMENT, today
-from flows.language.functions.declaration import DATA, ITEMS, OBJECT, TEXT, Function, Parameter, Setting
+from flows.language.functions.declaration import DATA, FIELDS, ITEMS, TEXT, Function, Parameter, Setting
 from flows.language.token import Token
 from flows.message.values import Value
 
@@ -64,22 +64,19 @@ def _dated_put(
 
 
 _SINCE = Parameter(MOMENT.kinds | kinds.NULL, lambda value: None if is_null(value) else MOMENT.convert(value))
-_HOLDER = Parameter(
-    kinds.OBJECT | kinds.NULL, lambda value: {} if value is None else OBJECT.convert(value), dict, False
-)
 
 # fmt: off
 DATED_FUNCTIONS = [
     Function(
         "as_of(property, date?, id?)", "The value that is in force on a day, by default today; else null.",
         'as_of([{valid_from: "2027-07-01", value: 5200}, {valid_from: null, value: 4800}], "2027-06-30")', "4800",
-        _as_of, (ITEMS, MOMENT, DATA), kinds.UNKNOWN, local=True, reads_token=True,
+        _as_of, (ITEMS, MOMENT._replace(skippable=True), DATA), kinds.UNKNOWN, local=True, reads_token=True,
     ),
     Function(
         "dated_put(object, name, value, valid_from, id?)",
         "The object with an entry added to its property `name`, in place of any with the same day and id.",
         'dated_put({}, "salary", 5200, "2027-07-01")', '{salary: [{valid_from: "2027-07-01", value: 5200, id: null}]}',
-        _dated_put, (_HOLDER, TEXT, DATA, _SINCE, DATA), kinds.OBJECT, local=True,
+        _dated_put, (FIELDS, TEXT, DATA, _SINCE, DATA), kinds.OBJECT, local=True,
     ),
 ]
 # fmt: on

@@ -70,7 +70,7 @@ def _parse(setting: Setting, text: str, pattern: str | None = None, zone: tzinfo
     try:
         if pattern == "%s":
             return instant_at(float(text))
-        moment = datetime.strptime(text.strip(), pattern)
+        moment = datetime.strptime(text.strip(), pattern)  # noqa: DTZ007
     except (ValueError, OverflowError):
         raise Unfit("the text does not fit the pattern, or there is no such day or time") from None
     return as_moment(moment, zone) if set(_DIRECTIVE.findall(pattern)) & set(_OF_TIMES) else moment.date()
@@ -157,9 +157,7 @@ def _truncate(setting: Setting, value: date, unit: str) -> date:
 MOMENT = Parameter(kinds.TEMPORAL | kinds.TEXT, read_moment)
 _UNIT = from_text(_unit)
 _ZONE = from_text(zone_named)
-_PATTERN = Parameter(
-    kinds.TEXT | kinds.NULL, lambda value: value if value is None else from_text(_pattern).convert(value)
-)
+_PATTERN = from_text(_pattern)._replace(skippable=True)
 
 # fmt: off
 DATE_FUNCTIONS = [

@@ -10,7 +10,7 @@ from flows.language.expressions import kinds as kind
 from flows.language.expressions.arithmetic import as_number
 from flows.language.expressions.errors import Unfit
 from flows.language.expressions.kinds import Kinds, advice, described, kind_of
-from flows.language.expressions.values import as_boolean, items, settle, single
+from flows.language.expressions.values import as_boolean, is_null, items, settle, single
 from flows.message.values import Value
 
 # A function is handed `x => …` in this form: it gives the result for each item in turn.
@@ -28,6 +28,7 @@ class Parameter(NamedTuple):
     """`convert` checks an argument, at compile time if it is a literal. Values of the type `fits` need no check.
 
     Null for a `nullable` first parameter gives the function's `for_null`. For a lambda, all this is about its result.
+    A `skippable` one may be left out by writing `null`, though a value that turns out to be null is an error.
     """
 
     kinds: Kinds
@@ -36,6 +37,7 @@ class Parameter(NamedTuple):
     nullable: bool = True
     is_lambda: bool = False
     is_written: bool = False
+    skippable: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,6 @@ class Function:
         least = len(self.parameters) - self.signature.count("?")
         return least <= count and (count <= len(self.parameters) or "…)" in self.signature)
 
-    def has_day(self, count: int) -> bool:
-        """Whether a call with so many arguments names a day, and so has no use for today."""
-        return any(parameter.kinds >= kind.TEMPORAL for parameter in self.parameters[:count])
-
     def parameter(self, place: int) -> Parameter:
         return self.parameters[min(place, len(self.parameters) - 1)]
 
@@ -87,9 +85,13 @@ def _only(wanted: Kinds) -> Callable[[Value], Value]:
 
 def _whole_number(value: Value) -> int:
     number = as_number(value)
-    if abs(number) >= 2**63 or number != int(number):
+    if not -(10**18) < number < 10**18 or number != int(number):
         raise Unfit("expected a whole number of at most 18 digits")
     return int(number)
+
+
+def _fields(value: Value) -> Value:
+    return {} if is_null(value) else OBJECT.convert(value)
 
 
 def _unchanged(value: Value) -> Value:
@@ -115,6 +117,7 @@ TEXT_OR_BYTES = Parameter(kind.TEXT | kind.BYTES, _only(kind.TEXT | kind.BYTES),
 NUMBER = Parameter(kind.NUMBER, as_number, int)
 WHOLE = Parameter(kind.NUMBER, _whole_number)
 OBJECT = Parameter(kind.OBJECT, _only(kind.OBJECT), dict)
+FIELDS = Parameter(kind.OBJECT | kind.NULL, _fields, dict, nullable=False)
 ITEMS = Parameter(kind.LIST | kind.NULL, items, list, nullable=False)
 DATA = Parameter(kind.UNKNOWN, settle, nullable=False)
 ANYTHING = Parameter(kind.UNKNOWN, _unchanged, nullable=False)

@@ -167,7 +167,7 @@ FORMAT_FUNCTIONS = [
         translated(_xpath), (_NODES, from_text(translated(_xpath_query))), kinds.UNKNOWN, local=True,
     ),
     Function(
-        "copy(nodes)", "The nodes as XML, with their namespaces. An XML template inserts it without escaping.",
+        "copy(nodes)", "The nodes as XML text, with their namespaces. An XML template inserts them as nodes.",
         'copy(parse_xml("<a><b>1</b></a>").a.b)', '"<b>1</b>"',
         translated(Nodes.serialized), (_NODES,), kinds.TEXT,
     ),

@@ -4,13 +4,21 @@ import decimal
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial, reduce
+from functools import partial
 
 from flows.language.expressions import kinds
-from flows.language.expressions.arithmetic import ROUNDING, TOO_LARGE, Number, add_numbers, as_number, negate, plain
+from flows.language.expressions.arithmetic import (
+    ROUNDING,
+    TOO_LARGE,
+    Number,
+    add_numbers,
+    as_number,
+    bounded,
+    negate,
+    plain,
+)
 from flows.language.expressions.comparison import sortable
 from flows.language.expressions.errors import Unfit
-from flows.language.expressions.limits import MAX_DIGITS
 from flows.language.expressions.values import items, single
 from flows.language.functions.declaration import (
     ANYTHING,
@@ -24,7 +32,7 @@ from flows.language.functions.declaration import (
     one_of,
 )
 from flows.message.errors import MessageError
-from flows.message.values import Value, read_decimal
+from flows.message.values import MAX_DIGITS, Value, read_decimal
 
 _SPELLING = re.compile(r"[-+]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][-+]?[0-9]++)?")
 _MODES = {
@@ -55,10 +63,10 @@ def _number(value: Value) -> Number:
         raise Unfit(TOO_LARGE) from None
 
 
-def _integer(number: Number) -> int:
+def _integer(number: Number) -> Number:
     if number != int(number):
         raise Unfit("the number has a fraction; say how to lose it with round()")
-    return int(number)
+    return bounded(int(number))
 
 
 def _round(number: Number, places: int = 0, mode: str = "half_up") -> Number:
@@ -72,7 +80,12 @@ def _round(number: Number, places: int = 0, mode: str = "half_up") -> Number:
 
 
 def _sum(values: list[Value], each: Each | None = None) -> Number:
-    return reduce(add_numbers, each(values) if each else values, 0)
+    total: Number = 0
+    for value in each(values) if each else values:
+        if type(single(value)) is str:
+            raise Unfit("expected numbers, found text; convert each with `sum(list, x => number(x))`")
+        total = add_numbers(total, value)
+    return total
 
 
 def _extreme(choose: Callable[..., int], setting: Setting, *values: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from flows.language.expressions import kinds
 from flows.language.expressions.values import marked, marked_object
-from flows.language.functions.declaration import OBJECT, TEXT, Function, Parameter
+from flows.language.functions.declaration import FIELDS, OBJECT, TEXT, Function, Parameter
 from flows.language.token import Headers
 from flows.message.values import Value
 
@@ -30,25 +30,22 @@ def _omit(fields: dict[str, Value], *groups: list[str]) -> dict[str, Value]:
 
 
 _NAMES = Parameter(kinds.TEXT | kinds.LIST, _names)
-_FIELDS = Parameter(
-    kinds.OBJECT | kinds.NULL, lambda value: {} if value is None else OBJECT.convert(value), dict, False
-)
 
 # fmt: off
 OBJECT_FUNCTIONS = [
     Function(
         "keys(object)", "The keys, in their order. Null has none.",
         "keys({a: 1, b: 2})", '["a", "b"]',
-        list, (_FIELDS,), kinds.LIST,
+        list, (FIELDS,), kinds.LIST,
     ),
     Function(
         "values(object)", "The values, in the order of their keys. Null has none.",
         "values({a: 1, b: 2})", "[1, 2]",
-        lambda fields: marked(list(fields.values())), (_FIELDS,), kinds.LIST,
+        lambda fields: marked(list(fields.values())), (FIELDS,), kinds.LIST,
     ),
     Function(
         "merge(object, …)",
-        "One object from several, or from a list of them. A later value replaces an earlier one whole. Null is skipped.",
+        "One object from several, or from a list of them. A later value replaces an earlier one. Null is skipped.",
         "merge({a: 1, b: 2}, {b: 3})", "{a: 1, b: 3}",
         _merge, (Parameter(kinds.OBJECT | kinds.LIST | kinds.NULL, _objects, nullable=False),), kinds.OBJECT,
     ),

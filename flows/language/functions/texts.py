@@ -52,7 +52,7 @@ def _searcher(pattern: str) -> Callable[[str], object]:
     options = re2.Options()
     options.log_errors = False
     try:
-        return re2.compile(pattern, options).search  # type: ignore[no-any-return]
+        return re2.compile(pattern, options).search
     except re2.error as error:
         # What follows the colon is a piece of the pattern, which may have come from the message.
         cause = error.args[0].decode(errors="replace").partition(":")[0]

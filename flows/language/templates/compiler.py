@@ -4,10 +4,8 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from flows.language.expressions import tree
 from flows.language.expressions.builder import Builder
-from flows.language.expressions.calls import build_call
-from flows.language.expressions.compiled import Compiled, Context, Evaluate, Landing
+from flows.language.expressions.compiled import Compiled, Context, Landing
 from flows.language.expressions.compiler import whole_result
 from flows.language.expressions.errors import Malformed, Unfit, excerpt
 from flows.language.expressions.kinds import LIST, NULL, TEXT
@@ -108,11 +106,6 @@ class _Template:
         if self.spots is not None:
             return self.landing.writer(self.builder, node, self.spots[part.start])
         # Where it lands is not known, but its own mistakes are still worth telling.
-        return self._unplaced(node)
-
-    def _unplaced(self, node: tree.Node) -> Evaluate:
-        if isinstance(node, tree.Call):
-            return build_call(self.builder, node, may_copy=True).evaluate
         return self.builder.term(node).evaluate
 
     def _if(self, block: If) -> Render:

@@ -122,7 +122,7 @@ def _unexpected(state: State, word: str, offset: int) -> DeadEnd:
 def _json_value(value: Value) -> str:
     if isinstance(value, date):
         raise Unfit(RAW_TIME)
-    return json_text(settle(value))  # type: ignore[no-any-return]
+    return json_text(settle(value))
 
 
 def _checked(text: str) -> str:

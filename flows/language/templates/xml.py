@@ -1,20 +1,22 @@
 """Templates that make XML."""
 
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from flows.language.expressions import tree
-from flows.language.expressions.calls import build_call
-from flows.language.expressions.compiled import Evaluate
+from flows.language.expressions.compiled import CallUse, Evaluate
 from flows.language.expressions.errors import Malformed, Mistake, Unfit, excerpt
+from flows.language.expressions.kinds import LIST
 from flows.language.expressions.values import as_text
-from flows.language.functions.formats import translated
+from flows.language.functions.formats import as_nodes, translated
 from flows.language.templates.landing import Finish, TextLanding, written
 from flows.language.templates.skeleton import DeadEnd
 from flows.language.templates.syntax import Output, Part, Text
 from flows.message import xml
 from flows.message.errors import MessageError
 from flows.message.values import Value
+from flows.message.xml import Nodes
 
 if TYPE_CHECKING:
     from flows.language.expressions.builder import Builder
@@ -28,6 +30,7 @@ _MARKUP = re.compile(rf"<!\[CDATA\[|<!--|<\?|<!DOCTYPE[^\[>]*+>|</(?P<close>{_NA
 _IN_TAG = re.compile(rf"""\s*+(?:(?P<end>/?>)|{_NAME}\s*+=\s*+(?P<quote>["'])|\Z)""")
 _LOOSE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#[0-9]+|#x[0-9a-fA-F]+);)|<")
 _OTHER_ENCODING = re.compile(r"""\s*<\?xml\s[^>]*?encoding\s*=\s*["'](?!(?i:utf-8)["'])""")
+_DEFAULT_NAMESPACE = re.compile(r"\bxmlns\s*=")
 _PLACE = re.compile(r" at line (\d+), column (\d+)")
 _FIXED_NAMES = "a value goes in an element's text or an attribute's quotes; names of elements and attributes are fixed"
 
@@ -44,6 +47,7 @@ class XmlLanding(TextLanding):
     def __init__(self) -> None:
         self._outside_root: set[int] = set()
         self._needs_check = False
+        self._has_default_namespace = False
 
     def spot(self, state: State) -> str:
         return _SPOTS[state.until]
@@ -51,6 +55,7 @@ class XmlLanding(TextLanding):
     def after_text(self, state: State, text: Text) -> State:
         if state == self.start and (declared := _OTHER_ENCODING.match(text.text)):
             raise Malformed(text.start + declared.end(), 'a template is written as UTF-8; declare encoding="UTF-8"')
+        self._has_default_namespace |= bool(_DEFAULT_NAMESPACE.search(text.text))
         position = 0
         while position < len(text.text):
             read = _in_tag if state.until == ">" else _to_closer if state.until else _in_content
@@ -70,12 +75,22 @@ class XmlLanding(TextLanding):
             raise _invalid(offset, f"found the end, expected {wanted}")
 
     def writer(self, builder: "Builder", node: tree.Node, spot: str) -> Evaluate:
-        if spot == CONTENT and isinstance(node, tree.Call) and builder.source(node.callee) == "copy":
+        copies = list(_copies_in(builder, node)) if spot == CONTENT else []
+        if copies and copies[0] is node and len(copies[0].arguments) == 1:
             self._needs_check |= builder.shift in self._outside_root
-            return build_call(builder, node, may_copy=True).evaluate
-        if builder.shift in self._outside_root:
+            return self._copier(builder, copies[0])
+        if copies and copies[0] is not node:
+            builder.mistake(copies[0], "copy() must be the whole of its `{{ }}`; put a condition in `{% if %}`")
+        elif builder.shift in self._outside_root:
             builder.mistake(node, "not valid XML: only copy() can stand outside the root element")
         return written(builder, node, _in_cdata if spot == CDATA else _escaped)
+
+    def _copier(self, builder: "Builder", call: tree.Call) -> Evaluate:
+        builder.calls.append(CallUse("copy", builder.shift + call.callee.start, builder.shift + call.callee.end))
+        term = builder.term(call.arguments[0])
+        builder.require(call.arguments[0], term, LIST)
+        copy = _copy_out_of_default_namespace if self._has_default_namespace else Nodes.serialized
+        return builder.converted(call, term.evaluate, translated(lambda value: copy(as_nodes(value))))
 
     def finish(self, has_blocks: bool) -> Finish:
         return _checked if has_blocks or self._needs_check else str.lstrip
@@ -94,6 +109,29 @@ class XmlLanding(TextLanding):
         except MessageError as error:
             return [Mistake(_offset_in(sample, str(error)), _PLACE.sub("", str(error)))]
         return []
+
+
+def _copies_in(builder: "Builder", node: tree.Node) -> Iterator[tree.Call]:
+    """The calls of copy() whose result may be that of the node."""
+    match node:
+        case tree.Call() if builder.source(node.callee) == "copy":
+            yield node
+        case tree.Unary():
+            yield from _copies_in(builder, node.operand)
+        case tree.Choice() | tree.Chain():
+            for child in node.operands if isinstance(node, tree.Chain) else (node.then, node.otherwise):
+                yield from _copies_in(builder, child)
+
+
+def _copy_out_of_default_namespace(nodes: Nodes) -> str:
+    """A name without a namespace would take on the template's default one, unless the copy says otherwise."""
+    texts = []
+    for node in nodes.items():
+        text = node.serialized()
+        if text.startswith("<") and None not in node.element.nsmap:
+            text = re.sub(r"^<[^\s/>]+", r'\g<0> xmlns=""', text)
+        texts.append(text)
+    return "".join(texts)
 
 
 def _offset_in(sample: str, message: str) -> int:
@@ -142,6 +180,7 @@ def _in_content(state: State, text: Text, position: int) -> tuple[State, int]:
 def _in_tag(state: State, text: Text, position: int) -> tuple[State, int]:
     found = _IN_TAG.match(text.text, position)
     if not found:
+        position = len(text.text) - len(text.text[position:].lstrip())
         problem = f'found `{excerpt(text.text, position, position + 20)}`, expected name="value" or the end of the tag'
         raise _invalid(text.start + position, problem)
     if found["end"]:
