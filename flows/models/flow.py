@@ -51,6 +51,10 @@ class FlowVersion(models.Model):
             raise TypeError("A published version never changes. Publish a new one.")
         super().save(*args, **kwargs)
 
+    @property
+    def includes(self) -> list[str]:
+        return [f"{name} v{number}" for name, number in self.pins.items()]
+
 
 class VersionFile(models.Model):
     """A schema, stylesheet or other file that a version names, as it was at publication."""

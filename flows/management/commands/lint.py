@@ -1,0 +1,27 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from flows.management import publishing
+from flows.publishing.batch import count_errors
+from flows.publishing.lint import lint
+from flows.publishing.sources import SourceError
+
+
+class Command(publishing.Command):
+    help = "Check flow files, without a database."
+    needs_database = False
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("paths", nargs="+", metavar="PATH", help="a flow file, or a directory of them")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            candidates = lint(options["paths"])
+        except SourceError as error:
+            raise CommandError(error) from error
+        self.report(candidates)
+        if errors := count_errors(candidates):
+            raise CommandError(f"found {errors} error{'s' * (errors != 1)}")
+        self.stdout.write(f"No errors in {len(candidates)} flow{'s' * (len(candidates) != 1)}.")

@@ -1,0 +1,28 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from flows.management import publishing
+from flows.publishing.gate import Publisher, Refused, publish
+from flows.publishing.notices import stale_pins
+from flows.publishing.sources import SourceError, from_paths
+
+
+class Command(publishing.Command):
+    help = "Check flow files and make them live, all or none."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("paths", nargs="+", metavar="PATH", help="a flow file, or a directory of them")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            outcomes = publish(from_paths(options["paths"]), Publisher(publishing.operator_name()))
+        except SourceError as error:
+            raise CommandError(error) from error
+        except Refused as refusal:
+            self.report(refusal.candidates)
+            raise CommandError(f"nothing was published: {refusal}") from refusal
+        self.report(outcome.candidate for outcome in outcomes)
+        for line in (*map(str, outcomes), *stale_pins(outcomes)):
+            self.stdout.write(line)

@@ -1,0 +1,27 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from flows.management import publishing
+from flows.publishing.gate import Publisher, Refused
+from flows.publishing.moves import CannotMove, rollback
+
+
+class Command(publishing.Command):
+    help = "Make the version that the live one replaced live again."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        self.add_flow_argument(parser)
+        parser.add_argument("--to", type=int, metavar="NUMBER", help="go to this version instead")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        flow = publishing.find_flow(options["flow"])
+        try:
+            version = rollback(flow, Publisher(publishing.operator_name()), options["to"])
+        except CannotMove as error:
+            raise CommandError(error) from error
+        except Refused as refusal:
+            self.report(refusal.candidates)
+            raise CommandError(f"that version no longer passes the checks: {refusal}") from refusal
+        self.stdout.write(f"{version} is live.")

@@ -1,0 +1,40 @@
+"""What the commands that publish and move flows share."""
+
+import getpass
+import os
+from argparse import ArgumentParser
+from collections.abc import Iterable
+
+from django.core.management.base import CommandError
+
+from flows.language.expressions.errors import suggestion
+from flows.models.flow import Flow
+from flows.publishing.batch import Candidate, rendered_findings
+from tenants.management import base
+
+
+class Command(base.Command):
+    def add_flow_argument(self, parser: ArgumentParser) -> None:
+        parser.add_argument("flow", metavar="TENANT/FLOW")
+
+    def report(self, candidates: Iterable[Candidate]) -> None:
+        for line in rendered_findings(candidates):
+            self.stderr.write(line, style_func=str)
+
+
+def operator_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a user id that has no name.
+        return f"user {os.getuid()}"
+
+
+def find_flow(address: str) -> Flow:
+    slug, slash, name = address.partition("/")
+    if not slash:
+        raise CommandError(f"found {address!r}; expected TENANT/FLOW")
+    flows = Flow.objects.filter(tenant=base.find_tenant(slug)).select_related("tenant")
+    flow = flows.filter(name=name).first()
+    if flow is None:
+        raise CommandError(f"{slug} has no flow {name!r}{suggestion(name, flows.values_list('name', flat=True))}")
+    return flow

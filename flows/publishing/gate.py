@@ -1,0 +1,79 @@
+"""Publication: the one way by which a flow goes live, for the command, the admin and the demo alike."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from flows.language.findings import Finding
+from flows.publishing.batch import Candidate, FindElsewhere, compile_batch, count_errors
+from flows.publishing.notices import add_notices
+from flows.publishing.published import Overtaken, Published
+from flows.publishing.sources import FlowFile
+from flows.publishing.storage import Outcome, store
+from tenants.models import ConfigValue, Tenant
+
+
+@dataclass(frozen=True)
+class Publisher:
+    """`tenants` are the slugs that they belong to. None is the installation's operator, who belongs to all."""
+
+    name: str
+    tenants: Collection[str] | None = None
+
+
+class Refused(Exception):
+    """Nothing moved. The candidates hold the findings."""
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        errors = count_errors(candidates)
+        super().__init__(f"{errors} error{'s' * (errors != 1)}")
+        self.candidates = candidates
+
+
+def publish(files: Sequence[FlowFile], publisher: Publisher) -> list[Outcome]:
+    """Make all of `files` live, or raise Refused and change nothing."""
+    while True:
+        published = Published()
+        candidates = check(files, publisher, published.find)
+        add_notices(candidates, published)
+        try:
+            return store(candidates, published, publisher.name)
+        except Overtaken:
+            continue
+
+
+def check(files: Sequence[FlowFile], publisher: Publisher, find_elsewhere: FindElsewhere) -> list[Candidate]:
+    """Run every check of the gate, and raise Refused unless all pass."""
+    candidates = [Candidate(file) for file in files]
+    # Compiling reads the tenant's other flows, and its messages would tell an outsider about them.
+    allowed = [candidate for candidate in candidates if _check_membership(candidate, publisher)]
+    compile_batch(allowed, find_elsewhere)
+    for candidate in allowed:
+        _check_installation(candidate)
+    if count_errors(candidates):
+        raise Refused(candidates)
+    return candidates
+
+
+def _check_membership(candidate: Candidate, publisher: Publisher) -> bool:
+    identity = candidate.file.identity
+    if identity is None or publisher.tenants is None or identity.tenant in publisher.tenants:
+        return True
+    message = f"{publisher.name} may not publish for the tenant `{identity.tenant}`"
+    candidate.findings.append(Finding.at(identity.tenant_span, message))
+    return False
+
+
+def _check_installation(candidate: Candidate) -> None:
+    identity = candidate.file.identity
+    if identity is None:
+        return
+    slug = identity.tenant
+    if not Tenant.objects.filter(slug=slug).exists():
+        message = f"the tenant `{slug}` is not registered; `farend tenant add {slug}` registers it"
+        candidate.findings.append(Finding.at(identity.tenant_span, message))
+    if candidate.compilation and (program := candidate.compilation.program):
+        present = set(ConfigValue.objects.filter(tenant__slug=slug).values_list("name", flat=True))
+        for name, span in program.config.items():
+            if name not in present:
+                message = f"the config value `{name}` is not set; `farend config set {slug} {name} VALUE` sets it"
+                candidate.findings.append(Finding.at(span, message))

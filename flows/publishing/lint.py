@@ -1,0 +1,27 @@
+"""Every check that needs no database."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from flows.publishing.batch import Candidate, FlowKey, compile_batch
+from flows.publishing.sources import FlowFile, from_disk, from_paths, is_flow_file
+
+
+def lint(paths: Iterable[str | Path]) -> list[Candidate]:
+    """Other flows are looked for among these files, then beside the file that names them."""
+    flows_in = cache(_flows_in)
+    candidates = [Candidate(file) for file in from_paths(paths)]
+    compile_batch(candidates, lambda key, asker: flows_in(Path(asker.label).parent).get(key))
+    return candidates
+
+
+def _flows_in(folder: Path) -> dict[FlowKey, FlowFile]:
+    flows: dict[FlowKey, FlowFile] = {}
+    for path in filter(is_flow_file, sorted(folder.iterdir())):
+        with suppress(PermissionError):
+            file = from_disk(path)
+            if file.identity:
+                flows.setdefault((file.identity.tenant, file.identity.name), file)
+    return flows

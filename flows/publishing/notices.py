@@ -1,0 +1,69 @@
+"""What a publisher should know about the flows around a candidate."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from flows.delivery.versions import BrokenVersion, load_program
+from flows.language.findings import Finding
+from flows.language.program import Program
+from flows.publishing.batch import Candidate
+from flows.publishing.published import Published, live_versions
+from flows.publishing.repeats import Exposure, exposed_writes
+from flows.publishing.storage import Outcome
+
+
+def add_notices(candidates: Sequence[Candidate], published: Published) -> None:
+    for tenant in {candidate.key[0] for candidate in candidates}:
+        batch = {candidate.key[1]: candidate for candidate in candidates if candidate.key[0] == tenant}
+        _Notices(tenant, batch, published).add()
+
+
+class _Notices:
+    def __init__(self, tenant: str, batch: dict[str, Candidate], published: Published) -> None:
+        self.tenant = tenant
+        self.batch = batch
+        self.published = published
+        self.others = [version for version in live_versions(tenant) if version.flow.name not in batch]
+        self.program = cache(self._load)
+
+    def add(self) -> None:
+        callers = [version.flow.name for version in self.others if not self.batch.keys().isdisjoint(version.calls)]
+        told: set[tuple[str, str]] = set()
+        for root in [*self.batch, *callers]:
+            for exposure in exposed_writes(root, self.program):
+                if (exposure.flow, exposure.step) not in told:
+                    told.add((exposure.flow, exposure.step))
+                    self._warn(root, exposure)
+
+    def _warn(self, root: str, exposure: Exposure) -> None:
+        if exposure.flow in self.batch:
+            candidate, line, step = self.batch[exposure.flow], exposure.line, f"`{exposure.step}`"
+        elif root in self.batch:
+            candidate, line, step = self.batch[root], exposure.root_line, f"`{exposure.step}` of `{exposure.flow}`"
+        else:
+            return
+        message = (
+            f"the step {step} is unsafe to repeat, and {exposure.reason}: if its answer is lost, the message waits "
+            "for a person. Set `idempotency: keyed` if the far end honours Idempotency-Key, or `inherent` if a "
+            "repeat does no harm"
+        )
+        candidate.findings.append(Finding(line, 1, message, "warning"))
+
+    def _load(self, name: str) -> Program | None:
+        if name in self.batch:
+            return self.batch[name].passed.program
+        version = self.published.live((self.tenant, name))
+        try:
+            return load_program(version.pk) if version else None
+        except BrokenVersion:
+            return None
+
+
+def stale_pins(outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """Names the live flows that go on with an earlier version of a library that was just published."""
+    for outcome in outcomes:
+        tenant, library = outcome.candidate.key
+        program, number = outcome.candidate.passed.program, outcome.version.number
+        for version in live_versions(tenant) if program and program.library else ():
+            if (pin := version.pins.get(library, number)) != number:
+                yield f"{tenant}/{version.flow.name} keeps {library} v{pin} until it is published again."

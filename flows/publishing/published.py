@@ -1,0 +1,58 @@
+"""The live versions, as one run of the gate saw them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from django.db import transaction
+from django.db.models import F
+
+from flows.delivery.versions import stored_file
+from flows.models.flow import Flow, FlowVersion
+from flows.publishing.batch import FlowKey
+from flows.publishing.sources import SUFFIX, FlowFile
+from tenants import revision
+
+
+class Overtaken(Exception):
+    """A live version that the checks read has moved since, so they must run again."""
+
+
+class Published:
+    """Checking takes too long to hold the database's write lock, so it notes what it read, and `moving` compares."""
+
+    def __init__(self) -> None:
+        self._seen: dict[FlowKey, FlowVersion | None] = {}
+
+    def live(self, key: FlowKey) -> FlowVersion | None:
+        if key not in self._seen:
+            self._seen[key] = _live(key)
+        return self._seen[key]
+
+    def find(self, key: FlowKey, asker: FlowFile) -> FlowFile | None:
+        version = self.live(key)
+        return as_file(version) if version else None
+
+    @contextmanager
+    def moving(self) -> Iterator[None]:
+        """A transaction in which nobody else moves a live reference, and all that was seen still holds."""
+        with transaction.atomic():
+            revision.bump()  # Locks the counter, which every publisher takes first.
+            if any(_live(key) != version for key, version in self._seen.items()):
+                raise Overtaken
+            yield
+
+
+def as_file(version: FlowVersion) -> FlowFile:
+    return FlowFile(f"{version.flow.name}{SUFFIX}", version.source, partial(stored_file, version))
+
+
+def live_versions(tenant: str) -> list[FlowVersion]:
+    """Without their sources, for questions about who calls and includes whom."""
+    versions = FlowVersion.objects.filter(flow__tenant__slug=tenant, flow__live=F("pk"))
+    return list(versions.select_related("flow").defer("source").order_by("flow__name"))
+
+
+def _live(key: FlowKey) -> FlowVersion | None:
+    flow = Flow.objects.filter(tenant__slug=key[0], name=key[1]).select_related("live__flow").first()
+    return flow.live if flow else None
