@@ -1,0 +1,1 @@
+"""Reading the journal: finding rows, following it, and showing a row to people."""

@@ -1,0 +1,96 @@
+"""A journal row as plain data, for `--json`, the terminal and the admin alike."""
+
+import base64
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import asdict
+
+from flows.delivery.record import CallRecord, ErrorRecord, Notes, Part, Record, decode_record
+from flows.message.body import Body
+from flows.message.errors import MessageError
+from flows.models.journal import Delivery
+
+Description = dict[str, Any]
+
+
+def summarize(row: Delivery) -> Description:
+    columns = ("id", "tenant", "flow", "version", "door", "outcome", "status")
+    links = ("swallowed", "dedup_key", "correlation_key", "message", "parent")
+    return {
+        **{name: getattr(row, name) for name in columns},
+        "started": datetime.fromtimestamp(row.started, UTC),
+        "ms": _milliseconds(row.duration),
+        **{name: getattr(row, name) for name in links},
+    }
+
+
+def describe(row: Delivery) -> Description:
+    record = record_of(row)
+    notes = record.notes or Notes()
+    return {
+        **summarize(row),
+        "attempt": record.attempt,
+        "previous": record.previous,
+        "original": record.original,
+        "method": record.method,
+        "target": record.target,
+        "received": _part(record.received),
+        "steps": [{"place": place, "ms": _milliseconds(time), "state": state} for place, time, state in record.steps],
+        "calls": [_call(call) for call in record.calls],
+        "calls_left_out": notes.calls_left_out,
+        "answer": _part(record.answer),
+        "error": _error(notes.error),
+        "fault_error": _error(notes.fault_error),
+        "swallowed_errors": [_error(error) for error in notes.swallowed],
+        "logs": [{"step": step, "text": text} for step, text in notes.logs],
+        "assigns": notes.assigns,
+        "states": [{"place": place, "message": _part(part), "assigns": held} for place, part, held in notes.states],
+    }
+
+
+def record_of(row: Delivery) -> Record:
+    return decode_record(bytes(row.detail))
+
+
+def _call(call: CallRecord) -> Description:
+    fields = asdict(call) | {"sent": _part(call.sent), "answered": _part(call.answered)}
+    fields["ms"] = _milliseconds(fields.pop("seconds"))
+    return fields
+
+
+def _error(error: ErrorRecord | None) -> Description | None:
+    return asdict(error) if error else None
+
+
+def _part(part: Part | None) -> Description | None:
+    """`body` is the kept bytes, decoded and never parsed. If they are not text, `base64` holds them as well."""
+    if part is None:
+        return None
+    try:
+        text, encoded = Body.of_bytes(part.body, part.content_type).text, None
+    except MessageError:
+        text, encoded = part.body.decode(errors="backslashreplace"), base64.b64encode(part.body).decode()
+    return {
+        "headers": part.headers,
+        "content_type": part.content_type,
+        "body": text,
+        "base64": encoded,
+        "size": len(part.body) if part.size is None else part.size,
+        "kept": len(part.body),
+        "sha256": part.digest,
+    }
+
+
+def remark_on(part: Description) -> str:
+    """What a reader must know about a body, beyond its text."""
+    size = f"{part['size']:,} byte{'s' * (part['size'] != 1)}" if part["size"] else "no body"
+    if part["sha256"]:
+        size += f", cut to the first {part['kept']:,}; SHA-256 {part['sha256']}"
+    elif part["kept"] < part["size"]:
+        size += ", not kept"
+    return size + ("; bytes that are not text are shown as \\xNN" if part["base64"] else "")
+
+
+def _milliseconds(seconds: float) -> float:
+    return round(seconds * 1000, 2)

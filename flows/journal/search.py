@@ -1,0 +1,77 @@
+"""Finds journal rows, newest first. Every search walks one index and stops at its limit; nothing counts rows."""
+
+import heapq
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from operator import attrgetter
+
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
+
+from flows.delivery.record import first_id_at
+from flows.language.readers.plain import Invalid, seconds_in
+from flows.models.flow import Flow
+from flows.models.journal import Delivery, Outcome
+
+KEY_COLUMNS = ("id", "message", "dedup_key", "correlation_key")
+COMMON_OUTCOMES = (Outcome.DELIVERED, Outcome.QUEUED)
+
+
+@dataclass(frozen=True)
+class Search:
+    """`key` is a delivery's id, a message's id, a dedup key or a correlation key. `before` is an id."""
+
+    tenant: str = ""
+    flow: str = ""
+    outcome: str = ""
+    key: str = ""
+    swallowed: bool = False
+    since: float | None = None
+    before: str = ""
+
+    def newest(self, limit: int) -> list[Delivery]:
+        found = {row.id: row for query in self.queries() for row in query.order_by("-id")[:limit]}
+        return heapq.nlargest(limit, found.values(), key=attrgetter("id"))
+
+    def queries(self) -> Iterator[QuerySet[Delivery]]:
+        """Together they give every match, without its detail."""
+        rows = Delivery.objects.defer("detail")
+        if self.since is not None:
+            rows = rows.filter(id__gte=first_id_at(self.since))
+        if self.before:
+            rows = rows.filter(id__lt=self.before)
+        if self.swallowed:
+            rows = rows.filter(swallowed=True)
+        # SQLite keeps no statistics and would take any index that fits. A cast keeps it off all but the chosen one.
+        for column in ("tenant", "flow", "outcome"):
+            if value := getattr(self, column):
+                rows = rows.alias(**{f"any_{column}": Cast(column, TextField())}).filter(**{f"any_{column}": value})
+        return (rows.filter(lead) for lead in self._leads())
+
+    def _leads(self) -> list[Q]:
+        """The conditions that an index serves, of the kind that is likely to leave the fewest rows."""
+        if self.key:
+            return [Q(**{column: self.key}) for column in KEY_COLUMNS]
+        if self.swallowed:
+            return [Q()]
+        if self.outcome and (self.outcome not in COMMON_OUTCOMES or not (self.tenant or self.flow)):
+            return [Q(outcome=self.outcome)]
+        if self.flow:
+            owners = Flow.objects.filter(name=self.flow).values_list("tenant__slug", flat=True)
+            return [Q(tenant=tenant, flow=self.flow) for tenant in ([self.tenant] if self.tenant else owners)]
+        return [Q(tenant=self.tenant) if self.tenant else Q()]
+
+
+def read_since(text: str) -> float:
+    """Seconds since the epoch, from a time ago such as `2h`, or an ISO date or time (UTC unless it says otherwise)."""
+    try:
+        return time.time() - seconds_in(text)
+    except Invalid:
+        pass
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"found {text!r}; expected a time ago, such as 2h, or one such as 2027-01-31T08:00Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
