@@ -42,4 +42,6 @@ def run(rig: Rig) -> Iterator[Row]:
     def worst_wait() -> Sample:
         return Sample(max(wait_ms() for _ in range(int(rig.seconds / PAUSE))), " ms")
 
-    yield Row("Idle queue, longest wait after the 202", "Allowed", "at most 1x", rig.alternate(worst_wait, lambda: ALLOWED))
+    yield Row(
+        "Idle queue, longest wait after the 202", "Allowed", "at most 1x", rig.alternate(worst_wait, lambda: ALLOWED)
+    )
