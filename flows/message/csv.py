@@ -76,11 +76,12 @@ def _sample(head: list[str], separator: str, padded: bool = True) -> list[Sequen
 
 def _is_padded(head: list[str], separator: str) -> bool:
     """Whether a space follows every separator, as in a file that was typed: `a, b, c`."""
-    text = "".join(head)
-    if separator == " " or f"{separator} " not in text:
-        return False
-    unquoted = "_".join(text.split('"')[::2])
-    return not re.search(re.escape(separator) + r"[^ \r\n]", unquoted)
+    unquoted = '"'.join("".join(head).split('"')[::2])
+    return (
+        separator != " "
+        and f"{separator} " in unquoted
+        and not re.search(re.escape(separator) + r'[^ "\r\n]', unquoted)
+    )
 
 
 class _Fit(NamedTuple):

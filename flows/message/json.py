@@ -19,6 +19,13 @@ _decode = msgspec.json.Decoder(float_hook=read_decimal).decode
 _minus_zero = re.compile(rb"-0(?![^,\]}\s])").search
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_HALF_A_PAIR = re.compile(rb"\\u[dD][89a-fA-F]")
+_HINTS = (
+    ((b"NaN", b"Infinity"), "JSON has no such number"),
+    ((b"/", b"#"), "JSON has no comments"),
+    ((b"'",), "JSON text takes double quotes"),
+    ((b"<",), "this looks like XML or HTML"),
+)
 
 
 def decode(raw: bytes | str) -> Value:
@@ -60,6 +67,13 @@ def _explain(raw: bytes, error: Exception) -> MessageError:
     charsets.decode(raw)  # a wrong charset is the better explanation
     found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
     cause, offset = (found[1], int(found[2])) if found else ("it ends too soon", len(raw))
+    if _HALF_A_PAIR.search(raw, max(0, offset - 12), offset + 6) and ("surrogate" in cause or not found):
+        cause = "an escape gives only half of a character"
+    elif cause == "invalid character":
+        cause = f"unexpected {raw[offset : offset + 12].decode(errors='ignore')!r}"
+        cause += next((f"; {hint}" for start, hint in _HINTS if raw.startswith(start, offset)), "")
+    elif cause == "trailing characters":
+        cause = "more follows the end of the value"
     before = raw[:offset].decode(errors="ignore")
     line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
     return MessageError(f"not valid JSON at line {line}, column {column}: {cause}")

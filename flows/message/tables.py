@@ -69,8 +69,9 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dic
     hint = "" if spellings else f"; {TITLE_HINT}"
     for number, cells in chain(head[place + 1 :], rows):
         if len(cells) != width and (len(cells) < width or not all(map(_blank, cells[width:]))):
+            count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
             raise MessageError(
-                f"row {number} has {len(cells)} cells, but the header in row {header_number} has {width}; "
+                f"row {number} has {count}, but the header in row {header_number} has {width}; "
                 f"quote a cell that holds the separator, or set `csv: {{separator: ...}}`{hint}"
             )
         for index in unnamed:

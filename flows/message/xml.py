@@ -210,9 +210,8 @@ def declared_charset(raw: bytes) -> str | None:
 def _parser(thread: int, huge: bool) -> etree.XMLParser:
     """A parser serves one thread at a time, so each thread has its own."""
     internal: Any = "internal"
-    return etree.XMLParser(
-        encoding="utf-8", resolve_entities=internal, no_network=True, load_dtd=False, huge_tree=huge, collect_ids=False
-    )
+    # Leave collect_ids on: turning it off makes libxml2 read an external DTD, whatever load_dtd says.
+    return etree.XMLParser(encoding="utf-8", resolve_entities=internal, no_network=True, load_dtd=False, huge_tree=huge)
 
 
 def parse(raw: bytes | str, charset: str | None = None) -> Nodes:

@@ -13,6 +13,7 @@ JSON = re.compile(rb"""\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F
 URL = re.compile(rb"%[0-9a-fA-F]{2}")
 XML = re.compile(rb"&(?:amp|lt|gt|quot|apos|#[0-9]{1,8}|#x[0-9a-fA-F]{1,8});")
 ANY = re.compile(b"|".join(kind.pattern for kind in (JSON, URL, XML)))
+_MARK = re.compile(rb"[\\%&]")
 
 _NAMED = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"', b"&apos;": b"'"}
 _NAMED |= {rb"\b": b"\b", rb"\f": b"\f", rb"\n": b"\n", rb"\r": b"\r", rb"\t": b"\t"}
@@ -37,6 +38,8 @@ def _meaning(escape: bytes) -> bytes:
 
 
 def unescape(data: bytes, kind: re.Pattern[bytes] = ANY) -> bytes:
+    if not _MARK.search(data):
+        return data
     return kind.sub(lambda found: _meaning(found[0]), data)
 
 

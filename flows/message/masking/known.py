@@ -16,11 +16,11 @@ _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
 def spellings(value: bytes, codecs: Iterable[str]) -> set[bytes]:
-    """What to look for: a value (UTF-8, if it is text) in each charset and in base64."""
+    """What to look for: a value (UTF-8, if it is text) in each charset, as a CSV cell and in base64."""
     value = value.strip()
     if len(value) < SHORTEST or value.lower() in _COMMONPLACE or not value.strip(b"*"):
         return set()
-    found = {value, value.replace(b"\r\n", b"\n")}
+    found = {value, value.replace(b"\r\n", b"\n"), value.replace(b'"', b'""')}
     if not value.isascii():
         text = value.decode(errors="replace")
         for codec in codecs:

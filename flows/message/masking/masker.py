@@ -4,14 +4,13 @@ import binascii
 import codecs
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 from typing import NamedTuple
 
 from flows.message import charsets
 from flows.message.errors import MessageError
 from flows.message.masking import named
 from flows.message.masking.columns import masked_cells
-from flows.message.masking.escapes import Span, to_bytes, unescape, views
+from flows.message.masking.escapes import Span, to_bytes, views
 from flows.message.masking.known import Needles, spellings
 from flows.message.masking.named import Found, Masks
 from flows.message.masking.rules import MaskRules
@@ -31,7 +30,7 @@ _PART_NAME = re.compile(rb"""[;\s]name\*?\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^;\r\n
 _PART_TYPE = re.compile(rb"^content-type:([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
 _BOUNDARY = re.compile(rb"\s*--([^\r\n]{1,70})\r?\ncontent-", re.IGNORECASE)
 _NESTED_PARTS = 4
-_LOOKS_LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[]").match
+_LOOKS_LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[](?![\s{\[]*+')").match
 
 
 class _Scan(NamedTuple):
@@ -155,10 +154,7 @@ class Masker:
         return scan
 
     def _named_spans(self, data: bytes, content_type: str, codec: str, depth: int) -> list[Span]:
-        @cache
-        def masks(name: bytes) -> bool:
-            plain = unescape(name)
-            return any(self.rules.masks(plain.decode(each, "replace")) for each in {codec, "utf-8"})
+        masks = self.rules.masks_spelled(codec)
 
         def take(found: Iterable[Found], data: bytes) -> tuple[list[Span], bytes]:
             """Learns the values, and blanks them so that no later scanner misreads what they hold."""
@@ -174,7 +170,7 @@ class Masker:
 
         spans, data = take(self._by_format(data, content_type, masks, depth), data)
         for view in views(data):
-            for scanner in named.SCANNERS:
+            for scanner in named.scanners_for(view.data):
                 taken, view.data = take(scanner(view.data, masks), view.data)
                 spans += [view.locate(*span) for span in taken]
         return spans

@@ -23,7 +23,7 @@ class Found(NamedTuple):
 
 
 _QUOTED_KEY = re.compile(
-    rb"""(?:"(?=((?:[^"\\\n]|\\.){1,400}+)"(\s*+(?::|=>?)|\s++(?=")))|'(?=([^'"\n]{1,200}+)'(\s*+(?::|=>?))))"""
+    rb"""(?:"(?=((?:[^"\\\n<]|\\.){1,400}+)"(\s*+(?::|=>?)|\s++(?=")))|'(?=([^'"\n<]{1,200}+)'(\s*+(?::|=>?))))"""
 )
 _SPACE = re.compile(rb"\s*+")
 # A quote that nothing fitting follows is one that the writer forgot to escape.
@@ -50,7 +50,8 @@ def _json_value(data: bytes, start: int) -> Found:
     if not data.startswith((b"{", b"["), start):
         bare = data[start : _end(_BARE, data, start)].rstrip()
         return Found(start, start if bare == b"null" else start + len(bare), [bare])
-    depth, values = 0, []
+    depth = 0
+    values: list[bytes] = []
     for piece in _JSON_PIECE.finditer(data, start):
         text, colon, opens, closes = piece.groups()
         if opens or closes:
@@ -67,15 +68,15 @@ def _end(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
     return found.end() if found else start
 
 
-_BARE_KEY = re.compile(rb"(?:\A|[{,\r\n])[ \t]*+(?:- )?([\w\x80-\xff-]++)[ \t]*+:(?!//)[ \t]*+")
+_BARE_KEY = re.compile(rb"[{,\r\n][ \t]*+(?:- )?([\w\x80-\xff-]++)[ \t]*+:(?!//)[ \t]*+")
 
 
 def bare_keys(data: bytes, masks: Masks) -> Iterator[Found]:
     """`password: …` at the start of a line or a member, as in headers, YAML and JavaScript."""
     done = 0
-    for key in _BARE_KEY.finditer(data):
+    for key in _BARE_KEY.finditer(b"\n" + data):
         if masks(key[1]) and key.start() >= done:
-            found = _json_value(data, key.end())
+            found = _json_value(data, key.end() - 1)
             done = found.end
             yield found
 
@@ -88,14 +89,12 @@ _FIRST_PIECE = re.compile(rb"[^;,')]*")
 
 def assignments(data: bytes, masks: Masks) -> Iterator[Found]:
     """`password=…`, as in a query string, an XML attribute or a line of a log."""
-    if b"=" not in data:
-        return
     done = 0
     names = [name for name in _REVERSED_NAME.finditer(data[::-1]) if masks(name[1][::-1])]
     for name in reversed(names):
         start = len(data) - name.start()
-        value = _ASSIGNED.match(data, start)
-        if start < done or value is None or name[1].endswith(b":snlmx") or _closes_a_string(data, value):
+        value = _ASSIGNED.match(data, start) if start >= done else None
+        if value is None or name[1].endswith(b":snlmx") or _closes_a_string(data, value):
             continue
         last = value.lastindex or 0
         text, done = value[last], value.end()
@@ -190,4 +189,9 @@ def _content(data: bytes, name: bytes, start: int) -> Found:
     return Found(start, len(data), values)
 
 
-SCANNERS = (quoted_keys, elements, assignments, bare_keys, url_passwords)
+# Each with a byte without which it can find nothing.
+_SCANNERS = ((b"", quoted_keys), (b"<", elements), (b"=", assignments), (b":", bare_keys), (b"/", url_passwords))
+
+
+def scanners_for(data: bytes) -> list[Callable[[bytes, Masks], Iterator[Found]]]:
+    return [scanner for sign, scanner in _SCANNERS if sign in data]

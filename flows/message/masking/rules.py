@@ -1,13 +1,13 @@
 """Which names and values a flow masks."""
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
 
 import re2
 
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
-from flows.message.masking.escapes import to_bytes
+from flows.message.masking.escapes import to_bytes, unescape
 from flows.message.masking.known import LONGEST_NEEDLE, Needles, spellings
 
 COMMON_ENDINGS = (
@@ -28,6 +28,7 @@ COMMON_NAMES = ("tokens", "cookies", "apikeys")
 # WS-Security's wrapper of a user's name and password. The password inside it is masked.
 _HARMLESS = "usernametoken"
 
+_LONGEST_NAME = 400
 _IGNORED = str.maketrans("\N{KELVIN SIGN}", "?", "-_. +")  # that sign's lower case is a plain k
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH_MARKS = re.compile(r"[.:\[\]@]")
@@ -65,6 +66,7 @@ class MaskRules:
         self._names = {_fold(part) for name in names for part in (name, name.rpartition(".")[2])} - {""}
         self._names.update(COMMON_NAMES)
         self.masks = lru_cache(maxsize=1024)(self._masks)
+        self.masks_spelled = cache(self._masks_spelled)
         needles = {needle for secret in self.secrets for needle in spellings(secret, self.codecs)}
         self.needles = Needles(needles)
         self._signs = self._compile_signs(needles)
@@ -79,6 +81,16 @@ class MaskRules:
             )
             or any(word.lower() in COMMON_WORDS for word in _WORDS.findall(name))
         )
+
+    def _masks_spelled(self, codec: str) -> Callable[[bytes], bool]:
+        """The same test for a name as a body spells it: in a charset, and perhaps with escapes."""
+
+        @lru_cache(maxsize=1024)
+        def masks(name: bytes) -> bool:
+            plain = unescape(name)
+            return any(self._masks(plain.decode(each, "replace")) for each in {codec, "utf-8"})
+
+        return lambda name: masks(name[-_LONGEST_NAME:])
 
     def _compile_signs(self, needles: set[bytes]) -> re2.Set:
         """Every spelling of a name or a secret shows its longest run of letters and digits, or a disguise."""
