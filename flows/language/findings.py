@@ -1,8 +1,6 @@
 """What is wrong with a file, and where."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
 Severity = Literal["error", "warning"]
@@ -35,10 +33,3 @@ class Finding:
     def render(self, file: str) -> str:
         label = "warning: " if self.severity == "warning" else ""
         return f"{file}:{self.line}:{self.column}: {label}{self.message}"
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """The tail of a message that offers the nearest known word, or nothing."""
-    by_folded = {name.lower(): name for name in known}
-    close = get_close_matches(word.lower(), by_folded, n=1, cutoff=0.65)
-    return f"; did you mean `{by_folded[close[0]]}`?" if close else ""

@@ -1,0 +1,226 @@
+"""From the text of a flow to a program and its findings. Nothing here raises, whatever the text."""
+
+import re
+from dataclasses import dataclass, replace
+
+from flows.language import checks, libraries
+from flows.language.declarations.frontmatter import FRONTMATTER_KEYS
+from flows.language.document import Document, Section, parse_document
+from flows.language.drafts import Draft, Outline, Sequences
+from flows.language.expressions.errors import excerpt
+from flows.language.findings import Finding, Span
+from flows.language.flow_tests import read_tests
+from flows.language.frontmatter import Frontmatter, make_program, read_frontmatter
+from flows.language.jumps import link_steps
+from flows.language.links import MAX_DEPTH, Linker, callees_first, check_depth, links_of
+from flows.language.program import Program
+from flows.language.provisions import Provisions, check_moments
+from flows.language.readers.base import Reader
+from flows.language.readers.blocks import is_loop_name
+from flows.language.readers.plain import SLUG_PATTERN
+from flows.language.source import Extent
+from flows.language.steps import check_name, read_step
+from flows.language.workspace import Files, Workspace
+
+MAX_STEPS = 5000
+
+
+@dataclass(frozen=True, slots=True)
+class Compilation:
+    """There is a `program` unless a finding is an error.
+
+    `files` are those that the flow read. `includes` names every library in it, at any depth, and `calls` the other
+    flows that it, or one of those, calls, forks or hands a timeout to.
+    """
+
+    program: Program | None
+    findings: list[Finding]
+    document: Document
+    files: dict[str, bytes]
+    includes: frozenset[str]
+    calls: frozenset[str]
+
+    @property
+    def text(self) -> str:
+        return self.document.source.text
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    name: str
+    tenant: str
+    name_span: Span
+    tenant_span: Span
+
+
+def compile_flow(text: str | bytes, workspace: Workspace) -> Compilation:
+    flow = _Flow(parse_document(text), workspace, _Others())
+    outline = flow.compile()
+    findings = sorted(set(flow.source.findings))
+    return Compilation(outline.program, findings, flow.document, flow.files.contents, outline.includes, outline.calls)
+
+
+def identify(text: str | bytes) -> Identity | None:
+    """Whose flow this is, if the frontmatter says so properly."""
+    document = parse_document(text, only_frontmatter=True)
+    entries, reader = document.frontmatter.entries, Reader(document.source)
+    nodes = [entries[key].value for key in ("flow", "tenant") if key in entries]
+    names = [reader.read(node, FRONTMATTER_KEYS["flow"].type) for node in nodes]
+    if len(names) < 2 or None in names:
+        return None
+    return Identity(names[0], names[1], document.source.span(nodes[0]), document.source.span(nodes[1]))
+
+
+class _Others:
+    """The flows that one compilation has looked into, and the chain of those that it is inside."""
+
+    def __init__(self) -> None:
+        self.outlines: dict[str, Outline | None] = {}
+        self.chain: list[str] = []
+
+    def outline(self, name: str, workspace: Workspace) -> Outline | None:
+        if name in self.chain:
+            return Outline(cycle=(name,))
+        if len(self.chain) > 2 * MAX_DEPTH:
+            return Outline(depth=MAX_DEPTH)
+        if name not in self.outlines:
+            found = workspace.find_flow(name) if re.fullmatch(SLUG_PATTERN, name) else None
+            self.outlines[name] = None if found is None else self._compile(name, *found)
+        return self.outlines[name]
+
+    def _compile(self, name: str, text: str | bytes, workspace: Workspace) -> Outline:
+        flow = _Flow(parse_document(text), workspace, self)
+        outline = flow.compile(name)
+        if outline.cycle:
+            outline.cycle = (name, *outline.cycle)
+        if outline.program is None:
+            errors = (finding for finding in flow.source.findings if finding.severity == "error")
+            outline.first_error = excerpt(min(errors).render(f"{name}.flow.md"), 300)
+        elif outline.library:
+            outline.program = libraries.embedded(outline.program)
+        return outline
+
+
+class _Flow:
+    def __init__(self, document: Document, workspace: Workspace, others: _Others) -> None:
+        self.document = document
+        self.source = document.source
+        self.workspace = workspace
+        self.others = others
+        self.files = Files(workspace.read_file)
+        self.reader = Reader(self.source, files=self.files)
+
+    def compile(self, known_as: str = "") -> Outline:
+        if self.source.failed and not self.source.text:
+            return Outline()
+        frontmatter = read_frontmatter(self.document, self.reader)
+        name = known_as or frontmatter.values.get("flow", "")
+        loop_names = self._loop_names()
+        self.reader.context = replace(self.reader.context, locals=loop_names)
+        self.others.chain.append(name)
+        sequences = self._read_sequences(name)
+        self.others.chain.pop()
+
+        outline = self._outline(sequences, frontmatter)
+        self._check(sequences, frontmatter, outline, loop_names)
+        drafts = sequences.drafts()
+        for draft, library in libraries.included(drafts):
+            for config in library.config:
+                frontmatter.config.setdefault(config, draft.links[0].node)
+        sections = self.document.of_kind("test")
+        config_names = {*frontmatter.config, *outline.config}
+        tests = read_tests(sections, self.reader, frontmatter, outline.calling_steps, config_names)
+        outline.config = frozenset(config_names)
+        if not self.source.failed:
+            subflows = {name: tuple(draft.step for draft in steps) for name, steps in sequences.subflows.items()}
+            outline.program = make_program(
+                frontmatter,
+                self.document,
+                main=tuple(draft.step for draft in sequences.main),
+                fault=tuple(draft.step for draft in sequences.fault),
+                subflows={**subflows, **libraries.included_subflows(drafts)},
+                tests=tests,
+                mask=tuple(sorted(outline.mask)),
+                unsafe_writes=libraries.unsafe_writes(drafts),
+            )
+        return outline
+
+    def _loop_names(self) -> tuple[str, ...]:
+        """Every name that a foreach here gives. Which of them a step can see is checked later."""
+        entries = (step.fence.entries.get("as") for step in self.document.steps() if step.fence)
+        chosen = {entry.value.text for entry in entries if entry}
+        return tuple(sorted({"item", "index", *filter(is_loop_name, chosen)}))
+
+    def _read_sequences(self, name: str) -> Sequences:
+        document, source = self.document, self.source
+        subflows: dict[str, Section] = {}
+        for section in document.of_kind("subflow"):
+            self._check_subflow(section, subflows.setdefault(section.name.text, section))
+        linker = Linker(source, name, subflows, lambda other: self.others.outline(other, self.workspace))
+
+        def read(sections: list[Section]) -> list[Draft]:
+            drafts = [read_step(section, self.reader, linker.resolve) for section in sections[:MAX_STEPS]]
+            link_steps(drafts, source)
+            return drafts
+
+        if not document.of_kind("step") and not source.failed:
+            end = len(source.text.rstrip())
+            source.error(Extent(end, end), "the flow has no step; begin one with `## Step: name`")
+        main, fault = read(document.of_kind("step")), read(document.of_kind("fault"))
+        return Sequences(main, fault, {name: read(section.steps) for name, section in subflows.items()})
+
+    def _check_subflow(self, section: Section, first: Section) -> None:
+        source = self.source
+        check_name(section, source)
+        if first is not section:
+            source.error(
+                section.name, f"there is already a subflow of this name, on line {source.line_of(first.start)}"
+            )
+        if not section.steps:
+            source.error(section.name, "this subflow has no step; its steps are `### Step: name`, with three #")
+        for entry in section.entries.values():
+            source.error(entry.key, "a subflow has no keys of its own; put them under a `### Step: name`")
+
+    def _outline(self, sequences: Sequences, frontmatter: Frontmatter) -> Outline:
+        drafts = sequences.drafts()
+        outline = Outline(library=frontmatter.values["library"], size=len(self.document.steps()))
+        outline.calling_steps = frozenset(draft.step.name for draft in drafts if "endpoint" in draft.section.entries)
+        outline.mask = frozenset(frontmatter.values.get("mask", ()))
+        for link in links_of(drafts):
+            if link.outline is None:
+                continue
+            outline.cycle = outline.cycle or link.outline.cycle
+            outline.calling_steps |= link.outline.calling_steps
+            outline.config |= link.outline.config
+            outline.mask |= link.outline.mask
+            if link.kind == "include":
+                outline.includes |= {link.callee.name, *link.outline.includes}
+                outline.calls |= link.outline.calls
+                outline.size += link.outline.size
+            else:
+                outline.calls |= {link.callee.name}
+        if outline.size > MAX_STEPS:
+            self.source.error(Extent(0, 0), f"the flow has more than {MAX_STEPS:,} steps, with those that it includes")
+        return outline
+
+    def _check(
+        self, sequences: Sequences, frontmatter: Frontmatter, outline: Outline, loop_names: tuple[str, ...]
+    ) -> None:
+        source, drafts = self.source, sequences.drafts()
+        outline.effects = checks.check_effects(drafts, frontmatter, source)
+        checks.check_declared_names(drafts, frontmatter, source)
+        checks.check_ceilings(drafts, frontmatter, self.workspace.hard_limit, source)
+        checks.check_paths_fit(sequences, frontmatter, source)
+        checks.warn_of_idle_keys(sequences, frontmatter, source)
+        check_moments(sequences, frontmatter, source)
+        order = callees_first(sequences, source)
+        if order is None:
+            return
+        outline.depth = check_depth(sequences, order, source)
+        provisions = Provisions(sequences, frontmatter, loop_names, source)
+        outline.provides = provisions.check(order)
+        outline.needs = frozenset(provisions.needs)
+        used = {link.callee.name for link in links_of(drafts) if link.callee.is_subflow}
+        for section in self.document.of_kind("subflow") if not source.failed else ():
+            if section.name.text not in used:
+                source.warning(section.name, "no step runs this subflow")

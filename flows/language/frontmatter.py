@@ -1,0 +1,86 @@
+"""Reads the keys at the top of a flow file."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from flows.language.declarations.frontmatter import DOOR_KEYS, FRONTMATTER_KEYS
+from flows.language.document import Document
+from flows.language.expressions.compiled import Context
+from flows.language.nodes import Entry
+from flows.language.program import Program, QueuePolicy
+from flows.language.readers.base import Reader, Use, Values
+from flows.language.source import Extent, Located, Source
+from flows.message.body import DEFAULT_OPTIONS, ReadOptions
+from flows.message.csv import CsvOptions
+
+_TOP = Extent(0, 0)
+_CONTEXT_KEYS = ("timezone", "namespaces")
+_PLAIN_KEYS = (
+    *("description", "library", "mode", "methods", "path", "auth", "timezone", "max_size", "timeout", "rate_limit"),
+    *("schema", "response_schema", "coerce", "dedup_key", "dedup_window", "correlation_key", "queue_order_key"),
+    "log_level",
+)
+
+
+@dataclass(slots=True)
+class Frontmatter:
+    """`values` lacks the keys that were refused. `config` has the place where each name is declared."""
+
+    entries: dict[str, Entry]
+    values: Values
+    uses: list[Use]
+    config: dict[str, Located]
+
+    def refused(self, key: str) -> bool:
+        """What depends on a refused key is not checked: that would only repeat its error."""
+        return key in self.entries and key not in self.values
+
+    @property
+    def effects(self) -> frozenset[str]:
+        return frozenset(self.values.get("effects", ()))
+
+
+def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
+    """Also gives `reader` the flow's time zone and namespaces."""
+    entries, source = document.frontmatter.entries, document.source
+    # Expressions cannot be compiled before these two are known. Their errors are reported by the second reading.
+    early = {name: entries[name] for name in _CONTEXT_KEYS if name in entries}
+    known = Reader(Source("")).read_keys(early, {name: FRONTMATTER_KEYS[name] for name in _CONTEXT_KEYS}, _TOP, "")
+    reader.context = Context(known["timezone"].key, known.get("namespaces", {}))
+    values = reader.read_keys(entries, FRONTMATTER_KEYS, _TOP, "the frontmatter")
+
+    config: dict[str, Located] = {node.text: node for node in values.get("config", ())}
+    if values["auth"].secret:
+        config.setdefault(values["auth"].secret, entries["auth"].value.entries["secret"].value)
+    for name in DOOR_KEYS if values["library"] else ():
+        if name in entries:
+            source.error(entries[name].key, f"a library has no door, so it takes no `{name}`")
+    if "methods" in entries and entries["methods"].value.value == []:
+        source.error(entries["methods"].value, "`methods` is empty, so no request could reach the flow")
+    return Frontmatter(entries, values, reader.uses, config)
+
+
+def make_program(frontmatter: Frontmatter, document: Document, **parts: Any) -> Program:
+    values, source = frontmatter.values, document.source
+    return Program(
+        name=values["flow"],
+        tenant=values["tenant"],
+        tenant_span=source.span(frontmatter.entries["tenant"].value),
+        read_options=_read_options(values),
+        effects=frontmatter.effects,
+        config={name: source.span(where) for name, where in frontmatter.config.items()},
+        schedules=values.get("schedule", ()),
+        queue=QueuePolicy(values["queue_max_attempts"], values["queue_backoff"], values.get("queue_concurrency")),
+        persist=tuple(node.text for node in values.get("persist", ())),
+        **{key: values[key] for key in _PLAIN_KEYS if key in values},
+        **parts,
+    )
+
+
+def _read_options(values: Values) -> ReadOptions:
+    csv = values.get("csv")
+    if "schema" in values and (columns := values["schema"].columns):
+        csv = replace(csv or CsvOptions(), optional_columns=columns)
+    options = ReadOptions(values.get("format"), values.get("charset"), csv)
+    # A body reads faster with the very default than with its equal.
+    return DEFAULT_OPTIONS if options == DEFAULT_OPTIONS else options
