@@ -40,7 +40,7 @@ _NOT_ASCII = rb"[\x80-\xff\x1b]|\\u|%[89a-f]"
 _DISGUISES = (
     rb"(?:%|\\u00)(?:2[35bde]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5[cf])|\\u0020",
     rb"#x?[0-9a-f]+(?:;|%3b|\\u003b)",
-    rb"\x00|\xff\xfe|\xfe\xff|\x1b",
+    rb"[ -~]\x00[ -~]\x00[ -~]",  # three plain characters in UTF-16
 )
 _USER_IN_URL = rb"(?::|%3a|\\u003a)(?:\\*/|%2f|\\u002f){2}(?:[^/\s\x22]*)(?:@|%40|\\u0040)"
 
@@ -95,10 +95,14 @@ class MaskRules:
     def _compile_signs(self, needles: set[bytes]) -> re2.Set:
         """Every spelling of a name or a secret shows its longest run of letters and digits, or a disguise."""
         signs = {*_DISGUISES, _USER_IN_URL}
-        for name in (*self._names, *COMMON_ENDINGS):
-            run = _longest_plain_run(to_bytes(name))[:24]
-            signs.add(_BETWEEN_LETTERS.join(bytes([letter]) for letter in run) if run or name.isascii() else _NOT_ASCII)
-        signs.update(_longest_plain_run(needle[:LONGEST_NEEDLE])[:16] for needle in needles)
+        names = [_longest_plain_run(to_bytes(name))[:24] for name in (*self._names, *COMMON_ENDINGS)]
+        values = [_longest_plain_run(needle[:LONGEST_NEEDLE])[:16] for needle in needles]
+        signs.update(values, (_BETWEEN_LETTERS.join(bytes([letter]) for letter in run) for run in names if run))
+        for name in self._names:
+            if not _PLAIN_RUN.search(to_bytes(name)):
+                signs.add(b"" if name.isascii() else _NOT_ASCII)
+        if min(map(len, names + values)) < 3:  # too short for the sign of UTF-16
+            signs.add(rb"\x00")
         options = re2.Options()
         options.encoding, options.case_sensitive, options.log_errors = re2.Options.Encoding.LATIN1, False, False
         options.max_mem = max(options.max_mem, len(signs) * 16_384)

@@ -144,6 +144,14 @@ def test_an_ordinary_row_is_quiet():
     assert MaskRules(["email"], ["s3cr3t-value"]).quiet(b'{"key":"a\\"b \\u00e9","to":"a@b"}\nhttp://host:80/a%20b')
 
 
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+def test_binary_framing_is_quiet_but_hides_nothing(codec):
+    rules, framing = MaskRules(["email"], ["s3cr3t-value"]), b"\x93\xcd\x00A\x00\x00\xff\xfe\x1b%\\"
+    assert rules.quiet(framing)
+    assert not any(rules.quiet(framing + text.encode(codec)) for text in ("email", "s3cr3t-value"))
+    assert not MaskRules(["id"]).quiet("id".encode(codec))
+
+
 secrets = st.text(st.sampled_from("ab1 \"'\\/&<%+=;,é😀\n"), max_size=12).map(lambda middle: f"Qz{middle}Wx9Y")
 SPELLINGS = [
     str,
