@@ -9,7 +9,6 @@ from flows.engine.messages import unreadable
 from flows.language.expressions.errors import ExpressionError
 from flows.language.expressions.values import UNSETTLED, NodeList, is_null, marked
 from flows.language.program import Assign, Compose, Condition, Ntd, Route, Rule, Validate, Xslt
-from flows.message import charsets, xml
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.values import Value
@@ -72,15 +71,11 @@ def compose(block: Compose, content_type: str | None) -> Part:
 def ntd(block: Ntd) -> Part:
     render = block.render
     made_type = TEMPLATE_TYPES[block.format]
-    structured, is_xml = block.format != "text", block.format == "xml"
+    structured = block.format != "text"
 
     def part(frame: Frame, result: Body) -> Body:
-        text = render(frame.token)
-        raw = text.encode()
-        if is_xml and (declared := xml.declared_charset(raw)):
-            raw = charsets.encode(text, declared)
-        made = Body.of_bytes(raw, made_type)
-        # Values are escaped, but a loop in the template can still leave a comma or a tag too many.
+        made = Body.of_bytes(render(frame.token).encode(), made_type)
+        # Values are escaped, but what a template leaves in on a condition can still be a comma too many.
         if structured and (error := unreadable(made, None)):
             raise error
         return made

@@ -6,10 +6,12 @@ from flows.engine.errors import FlowError
 from flows.engine.frame import Frame, Part, Pipeline
 from flows.engine.messages import checked, retyped
 from flows.engine.port import Opening
-from flows.language.expressions.values import as_text
+from flows.language.expressions.values import as_text, settle
 from flows.language.program import CorrelationOpen, Evaluator, KvPut, TextEvaluator
 from flows.message.body import Body
 from flows.message.schemas import Schema
+from flows.message.values import Value
+from flows.message.xml import Nodes
 
 
 def snapshot(name: str) -> Part:
@@ -39,7 +41,7 @@ def correlated(correlation: CorrelationOpen, work: Pipeline) -> Part:
         key = "" if given is None else as_text(given)
         if not key:
             raise FlowError("expression", "`correlation_open` gave no key")
-        state = correlation.state(token) if correlation.state else result.value
+        state = _storable(correlation.state(token)) if correlation.state else result.value
         on_timeout = target_of(frame, correlation.on_timeout) if correlation.on_timeout else None
         await port.open_correlation(token.place, Opening(key, state, correlation.deadline, on_timeout))
         try:
@@ -68,7 +70,7 @@ def kv_get(key: TextEvaluator) -> Part:
 
 def schema(wanted: Schema, coerce: bool) -> Part:
     async def part(frame: Frame, result: Body) -> Body:
-        return await checked(wanted, result, frame.run.incoming, coerce, frame.plan.program.read_options.csv)
+        return await checked(wanted, result, frame.run.incoming, coerce, None)
 
     return part
 
@@ -94,7 +96,7 @@ def adopt_made(frame: Frame, result: Body) -> Body:
 def kv_put(put: KvPut) -> Part:
     def part(frame: Frame, result: Body) -> Body:
         token = frame.token
-        frame.run.port.kv_put(put.key(token), put.value(token) if put.value else result.value, put.ttl)
+        frame.run.port.kv_put(put.key(token), _storable(put.value(token)) if put.value else result.value, put.ttl)
         return result
 
     return part
@@ -142,6 +144,10 @@ def fail(message: TextEvaluator, status: Evaluator | None) -> Part:
         raise FlowError("fail", message(frame.token), status=max(code, 500))
 
     return part
+
+
+def _storable(value: Value) -> Value:
+    return value if isinstance(value, Nodes) and value.is_tree else settle(value)
 
 
 def _status(status: Evaluator, frame: Frame) -> int:

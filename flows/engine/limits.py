@@ -10,6 +10,7 @@ GATHER_FACTOR = 10
 # What is remembered for the journal. Beyond these the work goes on, unrecorded.
 TRACED_IN_LOOPS = 200
 TRACED = 1000
+TRACED_FAILURES = 200  # on top of either
 LOGGED = 1000
 SWALLOWED = 1000
 

@@ -75,6 +75,8 @@ def _parts(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Par
     parts += [keys.correlated(step.correlation, pipeline(work))] if step.correlation else work
     if step.schema:
         parts.append(keys.schema(step.schema, step.coerce))
+    if step.coerce and step.content_type and not step.endpoint:
+        parts.append(keys.content_type(step.content_type))  # coercion gives JSON
 
     if step.into is not None:
         parts.append(keys.into(step.into))
@@ -141,8 +143,8 @@ def _block(program: Program, step: Step, block: Block, indexes: Mapping[str, int
 def _call(program: Program, endpoint: Endpoint) -> Part:
     prepare = preparer(endpoint)
     sender = send_cached if endpoint.cache and not endpoint.writes else send
-    # `format` and `charset` describe what callers send, which says nothing of a far end's replies.
-    options = ReplyOptions(csv=program.read_options.csv)
+    # A flow's read options describe what callers send. A scheduled one is sent nothing, so its `csv` is for replies.
+    options = ReplyOptions(csv=program.read_options.csv if program.schedules else None)
 
     def body_of(reply: Reply) -> Body:
         return Body.of_bytes(reply.body, reply.header("content-type") or "", options)

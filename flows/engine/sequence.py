@@ -50,7 +50,7 @@ async def run_steps(frame: Frame, steps: Steps) -> None:
             state = "failed"
             raise
         finally:
-            if len(trace) < traced or (state == "failed" and len(trace) < limits.TRACED):
+            if len(trace) < traced or (state == "failed" and len(trace) < traced + limits.TRACED_FAILURES):
                 trace.append((place, perf_counter() - began, state))
                 if run.plan.keeps_states and state == "ok":
                     run.states.append((place, token.body, token.assigns.copy()))
