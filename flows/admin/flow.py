@@ -46,7 +46,7 @@ class FlowAdmin(ReadOnlyAdmin):
     def author(self, flow: Flow) -> str | None:
         return flow.live.author if flow.live else None
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return self.has_view_permission(request)
 
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
@@ -54,7 +54,7 @@ class FlowAdmin(ReadOnlyAdmin):
             raise PermissionDenied
         edited = request.GET.get("from", "")
         editing = get_object_or_404(FlowVersion, pk=edited) if edited.isdecimal() else None
-        form = PublicationForm(*((request.POST, request.FILES) if request.method == "POST" else ()), editing=editing)
+        form = PublicationForm(request, editing)
         refusal = None
         if form.is_valid():
             try:
@@ -97,7 +97,7 @@ def _announce(request: HttpRequest, outcomes: list[Outcome]) -> HttpResponse:
 
 
 class VersionAdmin(ReadOnlyAdmin):
-    def has_module_permission(self, request: HttpRequest) -> bool:
+    def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # Versions are reached from their flow.
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

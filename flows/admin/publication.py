@@ -7,6 +7,7 @@ from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpRequest
 
 from flows.delivery.versions import stored_file
 from flows.language.source import Source
@@ -46,9 +47,10 @@ class PublicationForm(forms.Form):
         help_text=f"Flows (*{SUFFIX}), and the schemas and stylesheets that they name. All go live, or none.",
     )
 
-    def __init__(self, *args: Any, editing: FlowVersion | None) -> None:
+    def __init__(self, request: HttpRequest, editing: FlowVersion | None) -> None:
         """The pasted text keeps the files of the version that is being edited, unless uploads replace them."""
-        super().__init__(*args, initial={"text": editing.source if editing else ""})
+        data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
+        super().__init__(data, files, initial={"text": editing.source if editing else ""})
         self.editing = editing
 
     def clean(self) -> None:

@@ -55,8 +55,8 @@ def record_of(row: Delivery) -> Record:
 
 def _call(call: CallRecord) -> Description:
     fields = asdict(call) | {"sent": _part(call.sent), "answered": _part(call.answered)}
-    fields["ms"] = _milliseconds(fields.pop("seconds"))
-    return fields
+    del fields["seconds"]
+    return fields | {"ms": _milliseconds(call.seconds)}
 
 
 def _error(error: ErrorRecord | None) -> Description | None:

@@ -11,7 +11,8 @@ from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from flows.delivery.record import first_id_at
-from flows.language.readers.plain import Invalid, seconds_in
+from flows.language.readers.base import Invalid
+from flows.language.readers.plain import seconds_in
 from flows.models.flow import Flow
 from flows.models.journal import Delivery, Outcome
 

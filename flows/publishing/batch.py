@@ -7,7 +7,6 @@ from django.conf import settings
 
 from flows.language.compiler import Compilation, compile_flow
 from flows.language.findings import Finding
-from flows.language.source import Source
 from flows.publishing.sources import FlowFile
 
 FlowKey = tuple[str, str]
@@ -76,10 +75,10 @@ class _Workspace:
     def read_file(self, name: str) -> bytes | None:
         return self.file.read_file(name)
 
-    def find_flow(self, name: str) -> tuple[str, "_Workspace"] | None:
+    def find_flow(self, name: str) -> tuple[str | bytes, "_Workspace"] | None:
         identity = self.root.file.identity
         other = self.find((identity.tenant, name), self.file) if identity else None
         if other is None:
             return None
         self.root.consulted.add(name)
-        return Source(other.content).text, _Workspace(other, self.root, self.find)
+        return other.content, _Workspace(other, self.root, self.find)

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 
 from flows.language.findings import Finding
-from flows.publishing.batch import Candidate, FindElsewhere, compile_batch, count_errors
+from flows.publishing.batch import Candidate, FlowKey, compile_batch, count_errors
 from flows.publishing.notices import add_notices
 from flows.publishing.published import Overtaken, Published
 from flows.publishing.sources import FlowFile
@@ -33,7 +34,7 @@ def publish(files: Sequence[FlowFile], publisher: Publisher) -> list[Outcome]:
     """Make all of `files` live, or raise Refused and change nothing."""
     while True:
         published = Published()
-        candidates = check(files, publisher, published.find)
+        candidates = check(files, publisher, published)
         add_notices(candidates, published)
         try:
             return store(candidates, published, publisher.name)
@@ -41,14 +42,16 @@ def publish(files: Sequence[FlowFile], publisher: Publisher) -> list[Outcome]:
             continue
 
 
-def check(files: Sequence[FlowFile], publisher: Publisher, find_elsewhere: FindElsewhere) -> list[Candidate]:
+def check(files: Sequence[FlowFile], publisher: Publisher, published: Published) -> list[Candidate]:
     """Run every check of the gate, and raise Refused unless all pass."""
     candidates = [Candidate(file) for file in files]
     # Compiling reads the tenant's other flows, and its messages would tell an outsider about them.
     allowed = [candidate for candidate in candidates if _check_membership(candidate, publisher)]
-    compile_batch(allowed, find_elsewhere)
+    compile_batch(allowed, published.find)
     for candidate in allowed:
         _check_installation(candidate)
+    if not count_errors(candidates):
+        _check_cycles(candidates, published)
     if count_errors(candidates):
         raise Refused(candidates)
     return candidates
@@ -77,3 +80,23 @@ def _check_installation(candidate: Candidate) -> None:
             if name not in present:
                 message = f"the config value `{name}` is not set; `farend config set {slug} {name} VALUE` sets it"
                 candidate.findings.append(Finding.at(span, message))
+
+
+def _check_cycles(candidates: Sequence[Candidate], published: Published) -> None:
+    """The compiler sees today's libraries in a live flow, so it misses the calls that its pinned ones make."""
+    batch = {candidate.key: candidate for candidate in candidates}
+    calls: dict[FlowKey, list[FlowKey]] = {}
+    waiting = list(batch)
+    while waiting:
+        if (key := waiting.pop()) not in calls:
+            version = None if key in batch else published.live(key)
+            names = batch[key].passed.calls if key in batch else version.calls if version else ()
+            calls[key] = [(key[0], name) for name in sorted(names)]
+            waiting += calls[key]
+    try:
+        TopologicalSorter(calls).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        message = f"flows may not call one another in a cycle: {' -> '.join(name for _, name in cycle)}"
+        culprit = next((batch[key] for key in cycle if key in batch), candidates[0])
+        culprit.findings.append(Finding(1, 1, message))

@@ -3,10 +3,8 @@
 from django.db import transaction
 
 from flows.models.flow import Flow, FlowVersion
-from flows.publishing.batch import FlowKey
 from flows.publishing.gate import Publisher, check
 from flows.publishing.published import Overtaken, Published, as_file, live_versions
-from flows.publishing.sources import FlowFile
 from tenants import revision
 
 
@@ -26,13 +24,8 @@ def rollback(flow: Flow, publisher: Publisher, number: int | None = None) -> Flo
 def _try_rollback(flow: Flow, publisher: Publisher, number: int | None) -> FlowVersion:
     published = Published()
     target = _target(flow, published.live((flow.tenant.slug, flow.name)), number)
-
-    def find(key: FlowKey, asker: FlowFile) -> FlowFile | None:
-        if (pin := target.pins.get(key[1])) is not None:
-            return as_file(FlowVersion.objects.get(flow__tenant=flow.tenant, flow__name=key[1], number=pin))
-        return published.find(key, asker)
-
-    check([as_file(target)], publisher, find)
+    published.keep_pins(target)
+    check([as_file(target)], publisher, published)
     with published.moving():
         Flow.objects.filter(pk=flow.pk).update(live=target)
     return target

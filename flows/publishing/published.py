@@ -23,14 +23,23 @@ class Published:
 
     def __init__(self) -> None:
         self._seen: dict[FlowKey, FlowVersion | None] = {}
+        self._pinned: dict[FlowKey, FlowVersion] = {}
 
     def live(self, key: FlowKey) -> FlowVersion | None:
         if key not in self._seen:
             self._seen[key] = _live(key)
         return self._seen[key]
 
+    def keep_pins(self, version: FlowVersion) -> None:
+        """From now on, find the libraries that `version` includes as it has them, and not as they are live."""
+        tenant = version.flow.tenant
+        for name, number in version.pins.items():
+            self._pinned[tenant.slug, name] = FlowVersion.objects.get(
+                flow__tenant=tenant, flow__name=name, number=number
+            )
+
     def find(self, key: FlowKey, asker: FlowFile) -> FlowFile | None:
-        version = self.live(key)
+        version = self._pinned.get(key) or self.live(key)
         return as_file(version) if version else None
 
     @contextmanager

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from django.db.models import Max
 
-from flows.language.source import Source
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.publishing.batch import Candidate, FlowKey
 from flows.publishing.published import Published
@@ -36,7 +35,7 @@ def store(candidates: Sequence[Candidate], published: Published, author: str) ->
 
     # A library includes fewer flows than any flow that includes it, so its digest is ready in time.
     for candidate in sorted(candidates, key=lambda each: len(each.passed.includes)):
-        source, live = Source(candidate.file.content).text, published.live(candidate.key)
+        source, live = candidate.passed.text, published.live(candidate.key)
         libraries = {name: version_of((candidate.key[0], name)).digest for name in candidate.passed.includes}
         digest = _digest(source, candidate.passed.files, libraries)
         if live and live.digest == digest:

@@ -69,7 +69,7 @@ def test_a_library_stays_pinned_until_its_user_is_published_again(publish):
     def included_step():
         return load_program(Flow.objects.get(name="a").live_id).main[0].block.steps[0].name
 
-    publish(library("lib", front="schema: s.json"), files={"s.json": SCHEMA})
+    publish(flow("lib", front="library: true", keys="schema: s.json"), files={"s.json": SCHEMA})
     publish(flow("a", "include\nlib"))
     outcomes = publish(library("lib").replace("work", "other"))
     assert list(stale_pins(outcomes)) == ["acme/a keeps lib v1 until it is published again."]
@@ -81,6 +81,12 @@ def test_a_library_stays_pinned_until_its_user_is_published_again(publish):
 def test_a_cycle_through_live_flows_is_refused(publish, refusal):
     publish(flow("a", "call_flow\nb"), flow("b", "call_flow\nc"), flow("c"))
     assert "cycle" in refusal(flow("c", "call_flow\na"))
+
+
+def test_a_cycle_through_an_older_pinned_library_is_refused(publish, refusal):
+    publish(flow("a", "include\nlib"), library("lib", "call_flow\nb"), flow("b"))
+    publish(library("lib"))
+    assert "cycle: b -> a -> b" in refusal(flow("b", "call_flow\na"))
 
 
 def test_another_tenants_flow_is_out_of_reach(publish, refusal):
