@@ -46,6 +46,13 @@ class Call(Struct, gc=False):
     idempotency_key: str | None = None
     refresh: bool = False
 
+    @property
+    def content_type(self) -> str:
+        for name, value in self.headers:
+            if name.lower() == "content-type":
+                return value
+        return ""
+
 
 class Reply(Struct, gc=False):
     """What the far end answered, already inflated. Header names are in lower case."""

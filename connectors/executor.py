@@ -41,7 +41,7 @@ class Ledger(Protocol):
 
     def succeeded(self, call: Call, digest: bytes, reply: Reply) -> None: ...
 
-    def failed(self, call: Call, failed: CallFailed) -> None: ...
+    def failed(self, call: Call, digest: bytes, failed: CallFailed) -> None: ...
 
     async def flush(self) -> None: ...
 
@@ -105,7 +105,7 @@ class Executor:
                 reply = await self._send(call)
             except CallFailed as failed:
                 if ledger is not None:
-                    ledger.failed(call, failed)
+                    ledger.failed(call, digest, failed)
                 await self._wait_or_give_up(call, failed, tries)
             else:
                 if ledger is not None:
@@ -129,6 +129,10 @@ class Executor:
             text = f"{error} ({error.detail})" if error.detail else str(error)
             self._note(Exchange(call, monotonic() - began, None, lost.failure, text))
             raise lost from error
+        except asyncio.CancelledError:
+            self.sent = True
+            self.in_doubt |= contract.writes
+            raise
         self.sent = True
         failed = failure_of_reply(contract, reply)
         if failed is None:

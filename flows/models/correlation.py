@@ -15,13 +15,12 @@ class Correlation(models.Model):
     """One key of a tenant. Once it has ended, another message may open the same key again."""
 
     key = models.BinaryField(help_text="A keyed digest of the tenant and the key.")
-    label = models.TextField(help_text="The key, masked.")
     tenant = models.TextField()
     flow = models.TextField()
     version_id = models.BigIntegerField()
     state = models.TextField(choices=CorrelationState)
     message = models.TextField(help_text="The message that opened it.")
-    opener = models.TextField(help_text="The delivery that opened it.")
+    opener = models.TextField(help_text="The delivery that opened it. Its journal row shows the key, masked.")
     deadline = models.FloatField()
     timeout_flow = models.TextField(null=True)
     timeout_subflow = models.TextField(null=True)
@@ -39,4 +38,4 @@ class Correlation(models.Model):
         )
 
     def __str__(self) -> str:
-        return self.label
+        return f"Correlation opened by {self.opener}"

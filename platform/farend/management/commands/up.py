@@ -1,7 +1,5 @@
-import errno
 import json
 import multiprocessing
-import os
 import secrets
 import signal
 import socket
@@ -19,6 +17,7 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command, get_commands, load_command_class
 
 from farend import cli
+from farend.listening import add_address_arguments, listen
 from farend.management.commands.migrate import one_at_a_time
 from farend.supervisor import Child, Supervisor
 from tenants import revision
@@ -34,15 +33,14 @@ class Command(base.Command):
     needs_database = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-        parser.add_argument("--port", type=int, default=8000, help="0 takes a free one (default: %(default)s)")
+        add_address_arguments(parser)
         parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes that deliver (default: 1)")
         parser.add_argument("--demo", action="store_true", help="add a tenant, the example flows and a local receiver")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["workers"] < 1:
             raise CommandError("--workers must be at least 1")
-        with _listen(options["host"], options["port"]) as listener, Supervisor() as supervisor:
+        with listen(options["host"], options["port"]) as listener, Supervisor() as supervisor:
             with one_at_a_time():
                 behind = missing_migrations()
             if behind:
@@ -93,21 +91,6 @@ class Command(base.Command):
             lines += ["", *demo_lines.recv()]
         self.stdout.write("\n".join(lines))
         self.stdout.flush()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    if not 0 <= port <= 65535:
-        raise CommandError(f"--port must be between 0 and 65535, not {port}")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host.strip("[]"), port), family=family, backlog=4096)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise CommandError(
-                f"port {port} on {host} is taken; stop what uses it, or choose another --port"
-            ) from error
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is unknown"
-        raise CommandError(f"cannot listen on {host}, port {port}: {reason}") from error
 
 
 def _wait(supervisor: Supervisor, done: Callable[[], bool]) -> bool:

@@ -1,0 +1,109 @@
+"""What every door does with a message that has passed the gate."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from flows.delivery.answers import Answer, accepted, not_recorded, problem, stored_answer
+from flows.delivery.attempt import Attempt
+from flows.delivery.claims import Claim, Duplicate, admit
+from flows.delivery.incoming import Incoming
+from flows.delivery.journal import Draft
+from flows.delivery.keys import Keys, admission, keys_if_readable, new_token, read_keys
+from flows.delivery.ledger import load_entries
+from flows.delivery.node import Node
+from flows.delivery.record import new_id
+from flows.delivery.settlement import Settlement, release, settle
+from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.store import StoreError
+from flows.engine.errors import FlowError
+from flows.language.token import Token
+
+
+async def deliver(node: Node, flow: ReadyFlow, incoming: Incoming, credentials: Sequence[str] = ()) -> Answer:
+    """Run or queue a caller's message. The task must not be cancelled when the caller goes away."""
+    draft = Draft(new_id(), flow, incoming, credentials, time.time(), flow.mask_rules)
+    token = new_token(flow, incoming, draft.id, draft.id)
+    try:
+        keys = read_keys(flow, incoming, token)
+    except FlowError as error:
+        return await Attempt(node, draft, token).deliver(error)
+    draft.dedup_key, draft.correlation_key = keys.dedup, keys.correlation
+    queued = flow.program.mode == "queue"
+    if keys.dedup is None and not queued:
+        return await Attempt(node, draft, token).deliver()
+    return await _admitted(node, draft, token, keys, queued)
+
+
+async def enqueue(node: Node, flow: ReadyFlow, incoming: Incoming, identity: str | None = None) -> Answer:
+    """Queue a message that has no caller to refuse it to, whatever the flow's mode.
+
+    `identity` tells it from all others, so that it is taken once if the flow gives it no dedup key.
+    """
+    draft = Draft(new_id(), flow, incoming, (), time.time(), flow.mask_rules)
+    token = new_token(flow, incoming, draft.id, draft.id)
+    keys = keys_if_readable(flow, incoming, token)
+    keys = keys._replace(dedup=keys.dedup or identity)
+    draft.dedup_key, draft.correlation_key = keys.dedup, keys.correlation
+    return await _admitted(node, draft, token, keys, queued=True)
+
+
+async def _admitted(node: Node, draft: Draft, token: Token, keys: Keys, queued: bool) -> Answer:
+    flow = draft.flow
+    new = admission(flow, draft.id, draft.incoming, keys, queued)
+    if queued:
+        draft.message, draft.attempt = draft.id, 0
+        answer = accepted(flow.lane, draft.id)
+        new.row = await draft.row(answer)
+    pause = 0.005
+    try:
+        while isinstance(found := await node.store.submit(admit, new, new.order_key is not None), Duplicate):
+            if found.verdict != "busy" or time.time() + pause > draft.started + flow.program.time_limit(False):
+                return await _answer_duplicate(node, draft, found)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.2)
+    except StoreError:
+        return not_recorded(sent=False)
+    if queued:
+        node.announce(flow.lane)
+        return answer
+    return await _claimed(node, draft, token, found)
+
+
+async def _claimed(node: Node, draft: Draft, token: Token, claim: Claim) -> Answer:
+    node.leases[claim.message] = claim.epoch
+    try:
+        if claim.message == draft.id:
+            return await Attempt(node, draft, token, claim).deliver()
+        try:
+            earlier = await node.store.read(load_entries, claim.message)
+        except StoreError:
+            node.store.owe(release, claim)
+            return not_recorded(sent=False)
+        token = new_token(draft.flow, draft.incoming, draft.id, claim.message, claim.attempt)
+        return await Attempt(node, draft, token, claim, earlier).deliver()
+    finally:
+        node.let_go(claim.message, claim.epoch)
+
+
+async def _answer_duplicate(node: Node, draft: Draft, duplicate: Duplicate) -> Answer:
+    lane = draft.flow.lane
+    draft.message, draft.attempt = duplicate.message or None, 0
+    if duplicate.verdict == "revived":
+        answer = accepted(lane, duplicate.message)
+        answer.delivery = draft.id
+        node.announce(lane)
+    elif duplicate.verdict in ("replay", "queued"):
+        answer = stored_answer(duplicate.answer) if duplicate.answer else accepted(lane, duplicate.message)
+        answer.outcome, answer.headers = "replayed", [*answer.headers, ("Idempotent-Replayed", "true")]
+        draft.original = answer.delivery
+    else:
+        if duplicate.verdict == "parked":
+            answer = problem("failed", 409, "parked", f"This message waits for a person to decide. {duplicate.reason}")
+        else:
+            answer = problem("failed", 409, "busy", "A message with this key is still being delivered.", 1)
+        answer.delivery = draft.id
+    # The first row shows that answer, masked with all that it knew. This row knows less, so it leaves the answer out.
+    shown = Answer(answer.outcome, answer.status, [], "", b"") if draft.original else answer
+    await node.store.submit(settle, Settlement(await draft.row(shown)))
+    return answer

@@ -1,0 +1,167 @@
+"""The port of a real delivery. Calls go out at once; puts, forks and cancellations wait for its commit."""
+
+import time
+from functools import partial
+from typing import TYPE_CHECKING
+
+from django.db.models import Q
+
+from connectors.calls import Reply
+from connectors.executor import Executor
+from flows.delivery import correlations
+from flows.delivery.claims import Admission
+from flows.delivery.incoming import Incoming, key_digest, seed_of
+from flows.delivery.keys import admission, keys_if_readable, new_token
+from flows.delivery.ledger import Ledger, unavailable
+from flows.delivery.record import new_id
+from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.store import StoreError
+from flows.engine.errors import FlowError
+from flows.engine.places import FAULT
+from flows.engine.planner import Plan
+from flows.engine.port import Opening, Target
+from flows.language.token import Token
+from flows.message.storage import pack, unpack
+from flows.message.values import Value
+from flows.models import Correlation, StoredValue
+from tenants.crypto import seal, unseal
+
+if TYPE_CHECKING:
+    from flows.delivery.node import Node
+
+
+class Deferred:
+    """What a delivery has asked for, to be done with its commit. `callees` are the other flows that it has run."""
+
+    def __init__(self) -> None:
+        self.puts: dict[str, tuple[bytes, float | None]] = {}
+        self.forks: list[Admission] = []
+        self.fault_forks: list[Admission] = []
+        self.cancels: list[bytes] = []
+        self.opened: str | None = None
+        self.callees: dict[str, ReadyFlow] = {}
+
+
+class DeliveryPort(Executor):
+    __slots__ = ("_deferred", "_delivery", "_flow", "_message", "_node")
+    ledger: Ledger | None
+
+    def __init__(self, node: "Node", flow: ReadyFlow, delivery: str, message: str, ledger: Ledger | None) -> None:
+        super().__init__(node.client, flow.tenant, seed_of(message), 0.0, flow.policy.max_size, ledger)
+        self._node = node
+        self._flow = flow
+        self._delivery = delivery
+        self._message = message
+        self._deferred: Deferred | None = None
+
+    @property
+    def deferred(self) -> Deferred | None:
+        return self._deferred
+
+    async def kv_get(self, place: str, key: str) -> Value:
+        if self._deferred and key in self._deferred.puts:
+            return unpack(self._deferred.puts[key][0])
+        digest = self.value_digest(key)
+        reply = self.ledger and self.ledger.recall_read(place, digest)
+        if reply is None:
+            try:
+                reply = Reply(200, [], await self._node.store.read(_stored_value, digest))
+            except StoreError as error:
+                raise unavailable(error) from error
+            if self.ledger:
+                self.ledger.note_read(place, digest, reply)
+        return unpack(reply.body)
+
+    def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
+        self._defer().puts[key] = (self._packed(value, "the value to store"), ttl)
+
+    def value_digest(self, key: str) -> bytes:
+        return key_digest(f"value {self.tenant.slug}", key)
+
+    def fork(self, place: str, target: Target, token: Token) -> None:
+        flow, body = self._ready(target.flow), token.body
+        incoming = Incoming(
+            "fork",
+            body.content_type,
+            body.raw,
+            token.request.header_pairs,
+            query=token.request.query_string,
+            params=token.request.params,
+            assigns=self._packed(token.assigns, "the assigns of the fork") if token.assigns else None,
+            correlation=pack(token.correlation) if token.correlation else None,
+            subflow=target.subflow,
+            parent=self._delivery,
+            internal=body.options is not flow.program.read_options,
+            scope=pack({"locals": token.locals, "error": token.error}) if token.locals or token.error else None,
+        )
+        message = new_id()
+        keys = keys_if_readable(flow, incoming, new_token(flow, incoming, message, message))
+        queued = admission(flow, message, incoming, keys, queued=True)
+        if not place.startswith(FAULT):
+            self._defer().forks.append(queued)
+        elif self.ledger is None or self.ledger.first_fork(place):
+            self._defer().fault_forks.append(queued)
+
+    async def open_correlation(self, place: str, opening: Opening) -> None:
+        target = opening.on_timeout
+        row = Correlation(
+            key=correlations.correlation_digest(self.tenant.slug, opening.key),
+            tenant=self.tenant.slug,
+            flow=self._flow.name,
+            version_id=(self._ready(target.flow) if target and target.subflow else self._flow).version_id,
+            message=self._message,
+            opener=self._delivery,
+            timeout_flow=target and target.flow,
+            timeout_subflow=target and target.subflow,
+            payload=seal(self._packed({"key": opening.key, "state": opening.state}, "the correlation's state")),
+        )
+        try:
+            work = partial(correlations.open_correlation, new=row, seconds=opening.deadline)
+            opened = await self._node.store.write(work)
+        except StoreError as error:
+            raise unavailable(error) from error
+        if not opened:
+            raise FlowError("correlation", "another message has this correlation open", status=409, outcome="rejected")
+        deferred = self._defer()
+        deferred.opened = deferred.opened or opening.key
+        if row.key in deferred.cancels:
+            deferred.cancels.remove(row.key)
+
+    def cancel_correlation(self, key: str) -> None:
+        # An earlier sending whose answer was lost may still bring its reply.
+        earlier = self.ledger.earlier.values() if self.ledger else ()
+        if not self.in_doubt and not any(entry.kind == "intent" for entry in earlier):
+            self._defer().cancels.append(correlations.correlation_digest(self.tenant.slug, key))
+
+    def flow(self, name: str) -> tuple[Plan, dict[str, str]]:
+        flow = self._ready(name)
+        return flow.plan, flow.ctx
+
+    def _ready(self, name: str) -> ReadyFlow:
+        if name == self._flow.name:
+            return self._flow
+        callees, lane = self._defer().callees, f"{self.tenant.slug}/{name}"
+        if name not in callees:
+            snapshot = self._node.snapshot
+            if lane not in snapshot.flows:
+                why = snapshot.broken.get(lane, "it is not published")
+                raise FlowError("flow", f"the flow `{name}` cannot run: {why}")
+            callees[name] = snapshot.flows[lane]
+        return callees[name]
+
+    def _defer(self) -> Deferred:
+        if self._deferred is None:
+            self._deferred = Deferred()
+        return self._deferred
+
+    def _packed(self, value: Value, what: str) -> bytes:
+        packed = pack(value)
+        if len(packed) > self.max_size:
+            raise FlowError("limit", f"{what} is larger than the ceiling of {self.max_size} bytes (max_size)")
+        return packed
+
+
+def _stored_value(digest: bytes) -> bytes:
+    current = StoredValue.objects.filter(Q(expires=None) | Q(expires__gt=time.time()), key=digest)
+    sealed = current.values_list("value", flat=True).first()
+    return pack(None) if sealed is None else unseal(sealed)

@@ -1,0 +1,97 @@
+"""Runs one message that a worker has claimed."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from flows.delivery.attempt import Attempt
+from flows.delivery.claims import Claim
+from flows.delivery.incoming import unsealed
+from flows.delivery.journal import Draft, column
+from flows.delivery.keys import NO_KEYS, new_token, read_keys
+from flows.delivery.ledger import load_entries, needs_a_person
+from flows.delivery.node import Node
+from flows.delivery.record import new_id
+from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.sql import Session
+from flows.delivery.versions import BrokenVersion
+from flows.engine.errors import FlowError
+from flows.models import Message
+from flows.models.message import State
+from tenants.crypto import UnsealError
+
+
+class Taken(NamedTuple):
+    seq: int
+    id: str
+    mode: str
+    epoch: int
+    attempts: int
+    accepted: float
+    version_id: int | None
+    deduplicated: bool
+    order_key: bytes | None
+    last_delivery: str | None
+    size: int
+    payload: bytes | None
+
+
+async def run_queued(node: Node, lane: str, taken: Taken) -> None:
+    while node.gate.reserve(taken.size) is not None:
+        await asyncio.sleep(0.05)
+    try:
+        flow = node.snapshot.versions.get(taken.version_id or 0) or await _version(node, lane, taken)
+        await _attempt(node, flow, taken)
+    except (BrokenVersion, UnsealError) as error:
+        reason = str(error)
+        await node.store.write(lambda session: _give_up(session, taken, reason))
+    finally:
+        node.gate.release(taken.size)
+
+
+async def _version(node: Node, lane: str, taken: Taken) -> ReadyFlow:
+    # Another node may have accepted the message under a publication that we have yet to see.
+    await node.refresh()
+    snapshot = node.snapshot
+    if taken.version_id is not None:
+        return await node.version(snapshot.directory.tenants[lane.partition("/")[0]], taken.version_id)
+    if lane not in snapshot.flows:
+        raise BrokenVersion(snapshot.broken.get(lane, "the flow is not published"))
+    flow = snapshot.flows[lane]
+    await node.store.write(lambda _: Message.objects.filter(seq=taken.seq).update(version_id=flow.version_id))
+    return flow
+
+
+async def _attempt(node: Node, flow: ReadyFlow, taken: Taken) -> None:
+    incoming = unsealed(taken.payload or await node.store.read(_payload, taken.seq))
+    earlier = await node.store.read(load_entries, taken.id) if taken.epoch > 1 else {}
+    draft = Draft(new_id(), flow, incoming, (), time.time(), flow.mask_rules)
+    token = new_token(flow, incoming, draft.id, taken.id, taken.attempts)
+    error, handle, keys = None, True, NO_KEYS
+    try:
+        keys = read_keys(flow, incoming, token)
+    except FlowError as unreadable:
+        # A key that a later version added cannot be held against a message, unless its steps depend on it.
+        error = unreadable if incoming.unkeyed or flow.program.correlation_key else None
+    draft.dedup_key, draft.correlation_key = keys.dedup, keys.correlation
+
+    over = taken.attempts - flow.program.queue.max_attempts
+    if taken.mode == "sync" or over > 0:
+        # Nobody waits for a sync message any more: it is parked if a write is in doubt, or left for a resend.
+        error = FlowError("crashed", "the process that ran this message stopped before it had finished")
+        handle = any(map(needs_a_person, earlier.values())) if taken.mode == "sync" else over == 1
+    claim = Claim(
+        *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
+        *(bool(taken.deduplicated), taken.order_key, taken.last_delivery),
+    )
+    await Attempt(node, draft, token, claim, earlier).deliver(error, handle)
+
+
+def _payload(seq: int) -> bytes:
+    return bytes(Message.objects.values_list("payload", flat=True).get(seq=seq) or b"")
+
+
+def _give_up(session: Session, taken: Taken, reason: str) -> None:
+    Message.objects.filter(seq=taken.seq, epoch=taken.epoch).update(
+        state=State.DEAD, due=None, given_up=session.now, outcome="failed", reason=column(reason, 1000)
+    )

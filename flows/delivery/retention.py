@@ -1,0 +1,61 @@
+"""Prunes what has expired, in batches small enough that deliveries never wait long for the database."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django_q.models import Schedule
+
+from flows.delivery.record import first_id_at
+from flows.delivery.sql import Session
+from flows.models import Correlation, Delivery, Effect, Message, RefusalCount, StoredValue
+from tenants.models import Tenant
+
+DAY = 86400
+BATCH = 500
+# Well within the job's time limit. What is left is taken at the next run.
+SWEEP_SECONDS = 600
+REFUSAL_DAYS = 30
+_SCHEDULE_ID = 2_000_000_000
+
+
+def schedule_sweep() -> None:
+    """Have the background cluster sweep every minute. The fixed id keeps nodes from adding one each."""
+    options = {"schedule_type": Schedule.MINUTES, "minutes": 1, "kwargs": "q_options={'save': False}"}
+    job = Schedule(pk=_SCHEDULE_ID, name="Retention", func=f"{__name__}.sweep", **options)
+    Schedule.objects.bulk_create([job], ignore_conflicts=True)
+
+
+def sweep() -> int:
+    """Gives the number of rows that went. It is safe to run at any time, and twice at once."""
+    now, stop = Session().now, time.monotonic() + SWEEP_SECONDS
+    count = _prune(Message.objects.filter(expires__lte=now), stop, _forget_effects)
+    count += _prune(StoredValue.objects.filter(expires__lte=now), stop)
+    count += _prune(RefusalCount.objects.filter(hour__lt=now - REFUSAL_DAYS * DAY), stop)
+    unfinished = Message.objects.filter(id=OuterRef("message"), expires=None)
+    for slug, days in Tenant.objects.values_list("slug", "retention_days"):
+        cutoff = now - days * DAY
+        count += _prune(Correlation.objects.filter(tenant=slug, ended__lt=cutoff), stop)
+        count += _prune(Delivery.objects.filter(~Exists(unfinished), tenant=slug, id__lt=first_id_at(cutoff)), stop)
+    return count
+
+
+def _prune(rows: QuerySet[Any], stop: float, before: Callable[[QuerySet[Any]], None] | None = None) -> int:
+    count = 0
+    while time.monotonic() < stop and (keys := list(rows.values_list("pk", flat=True)[:BATCH])):
+        began = time.monotonic()
+        with transaction.atomic():
+            # The conditions are checked again: a duplicate may have taken a message up in the meantime.
+            batch = rows.filter(pk__in=keys)
+            if before is not None:
+                before(batch)
+            count += batch.delete()[0]
+        # Leave the database to deliveries for at least half of the time.
+        time.sleep(time.monotonic() - began)
+    return count
+
+
+def _forget_effects(messages: QuerySet[Message]) -> None:
+    Effect.objects.filter(message__in=list(messages.select_for_update().values_list("id", flat=True))).delete()

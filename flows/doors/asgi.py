@@ -1,0 +1,116 @@
+"""Reading a request and writing an answer over ASGI, for the doors that speak HTTP."""
+
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+
+from connectors.calls import HeaderPairs
+from connectors.compression import GZIP_NAMES, inflate
+from flows.delivery.answers import Answer
+from tenants.gate import Gate, Refusal, too_large
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
+Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+
+CALLER_GONE = Refusal(400, "incomplete", "The body stopped before its end.")
+UNKNOWN_ENCODING = Refusal(415, "encoding", "The only Content-Encoding that is accepted is gzip.")
+# An answer shares its origin with the admin, so a browser must never run one as a page.
+_INERT = [(b"content-security-policy", b"sandbox"), (b"x-content-type-options", b"nosniff")]
+
+
+class Head:
+    """A request's headers, with its credentials set apart from those that a flow may see."""
+
+    __slots__ = ("authorization", "content_type", "encoding", "headers", "size")
+
+    def __init__(self, scope: Scope) -> None:
+        self.authorization: str | None = None
+        self.content_type = self.encoding = ""
+        self.size: int | None = None
+        self.headers: HeaderPairs = []
+        for raw_name, raw_value in scope["headers"]:
+            name, value = raw_name.decode(), raw_value.decode(errors="replace")
+            if name == "authorization":
+                self.authorization = value
+                continue
+            if name == "content-type":
+                self.content_type = value
+            elif name == "content-length":
+                self.size = int(value)
+            elif name == "content-encoding":
+                self.encoding = value.strip().lower()
+                continue
+            elif name in ("cookie", "proxy-authorization"):
+                continue
+            self.headers.append((name, value))
+
+
+class Upload:
+    """One request's body, and its share of the memory budget. `release` gives the share back."""
+
+    __slots__ = ("_gate", "_held")
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+        self._held = 0
+
+    async def read(self, receive: Receive, head: Head, ceiling: int) -> bytes | Refusal:
+        """The bytes as they came. They are counted as they arrive, so a caller that stalls holds only what it sent."""
+        if head.encoding and head.encoding not in (*GZIP_NAMES, "identity"):
+            return UNKNOWN_ENCODING
+        if head.size and (refusal := self._gate.reserve(head.size)):
+            return refusal
+        self._gate.release(head.size or 0)
+        chunks = []
+        while True:
+            event = await receive()
+            if event["type"] != "http.request":
+                return CALLER_GONE
+            chunks.append(event["body"])
+            if refusal := self._take(len(event["body"]), self._held, ceiling):
+                return refusal
+            if not event["more_body"]:
+                return b"".join(chunks)
+
+    async def inflated(self, body: bytes, head: Head, ceiling: int) -> bytes | Refusal:
+        if head.encoding not in GZIP_NAMES:
+            return body
+        try:
+            body = await inflate(body, ceiling)
+        except ValueError as error:
+            return Refusal(400, "unreadable", f"The body is damaged: {error}.")
+        head.headers = [pair for pair in head.headers if pair[0] != "content-length"]
+        return self._take(len(body), 0, ceiling) or body
+
+    def release(self) -> None:
+        self._gate.release(self._held)
+
+    def _take(self, size: int, before: int, ceiling: int) -> Refusal | None:
+        if before + size > ceiling:
+            return too_large(ceiling)
+        refusal = self._gate.reserve(size, self._held)
+        if refusal is None:
+            self._held += size
+        return refusal
+
+
+async def respond(send: Send, answer: Answer) -> None:
+    body, content_type = answer.body, answer.content_type
+    headers = []
+    for name, value in answer.headers:
+        if name.lower() == "content-type":
+            content_type = value
+        else:
+            headers.append((name.encode(), value.encode()))
+    if answer.status in (204, 304):
+        body = b""
+    else:
+        headers.append((b"content-length", b"%d" % len(body)))
+        if content_type:
+            headers.append((b"content-type", content_type.encode()))
+        if content_type != "application/json":
+            headers += _INERT
+    if answer.delivery:
+        headers.append((b"farend-delivery-id", answer.delivery.encode()))
+    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

@@ -1,0 +1,56 @@
+"""Where the sender of a queued message reads what became of it: /outcomes/TENANT/FLOW/MESSAGE."""
+
+from msgspec import json
+
+from flows.delivery.answers import Answer, refused
+from flows.delivery.node import Node
+from flows.delivery.store import StoreError
+from flows.doors.asgi import Head, Scope
+from flows.doors.http import turn_away
+from flows.models import Delivery, Message
+from tenants.gate import STALE, Policy, Refusal, credential
+
+PREFIX = "/outcomes/"
+NO_SUCH_MESSAGE = Refusal(404, "not_found", "This flow has no such message.")
+_UNFINISHED = ("waiting", "blocked", "running")
+
+
+async def handle(node: Node, scope: Scope) -> Answer:
+    tenant, name, message_id, *_ = (*scope["raw_path"].decode()[len(PREFIX) :].split("/"), "", "")
+    snapshot = node.snapshot
+    flow = snapshot.flows.get(f"{tenant}/{name}")
+    # Where senders have no key, knowing the message's id is the proof of having sent it.
+    policy = Policy(0, "public" if flow and flow.policy.auth in ("public", "signature") else "key")
+    key = credential(Head(scope).authorization)
+    if refusal := node.unavailable() or node.gate.admit(snapshot.directory, key, tenant, name, policy, None):
+        return turn_away(node, tenant, name, "http", refusal)
+    try:
+        report = await node.store.read(outcome_of, tenant, name, message_id)
+    except StoreError:
+        return refused(STALE)
+    if report is None:
+        return refused(NO_SUCH_MESSAGE)
+    return Answer("", 200, [("Cache-Control", "no-store")], "application/json", json.encode(report))
+
+
+def outcome_of(tenant: str, flow: str, message_id: str) -> dict[str, object] | None:
+    message = Message.objects.filter(id=message_id).values("state", "reason", "outcome").first()
+    rows = Delivery.objects.filter(message=message_id).defer("detail").order_by("-id")
+    latest = next((row for row in rows.exclude(outcome="replayed")[:50] if row.status != 409), None) or rows.first()
+    if latest is None or (latest.tenant, latest.flow) != (tenant, flow):
+        return None
+    state = message["state"] if message else "done"
+    if state in _UNFINISHED:
+        outcome = "queued"
+    elif message is not None:
+        outcome = message["outcome"] or latest.outcome
+    else:
+        outcome = latest.outcome
+    return {
+        "id": message_id,
+        "state": state,
+        "outcome": outcome,
+        "status": latest.status,
+        "delivery": latest.id,
+        "reason": message and message["reason"],
+    }

@@ -1,0 +1,119 @@
+"""The schedule door: one message for each due instant, however many schedulers run."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import partial
+from hashlib import sha256
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+from flows.delivery.claims import Admission, admit
+from flows.delivery.incoming import Incoming
+from flows.delivery.keys import NO_KEYS, admission
+from flows.delivery.node import Node
+from flows.delivery.record import new_id
+from flows.delivery.snapshot import ReadyFlow, Snapshot
+from flows.delivery.sql import Session
+from flows.language.program import Schedule
+from flows.message.storage import pack
+from flows.models import Flow, Message, ScheduleState
+
+NEVER = float("inf")
+# How soon to look again at a line whose last run is still going.
+_OVERLAP_PAUSE = 0.5
+
+
+def instants_after(schedule: Schedule, zone: ZoneInfo, after: float) -> Iterator[float]:
+    if schedule.every:
+        count = int(after // schedule.every)
+        while True:
+            count += 1
+            if count * schedule.every > after:
+                yield count * schedule.every
+    # In the hour that the clocks repeat, cronsim may give the first pass of a time that has gone by.
+    for moment in CronSim(schedule.cron or "", datetime.fromtimestamp(after, zone)):
+        if moment.timestamp() > after:
+            yield moment.timestamp()
+
+
+def latest_due(schedule: Schedule, zone: ZoneInfo, after: float, now: float) -> float | None:
+    """The last instant in (after, now]. The look back widens, so a long downtime is not walked instant by instant."""
+    reach = 1.0
+    while True:
+        start = max(after, now - reach)
+        latest = None
+        for instant in instants_after(schedule, zone, start):
+            if instant > now:
+                break
+            latest = instant
+        if latest is not None or start == after:
+            return latest
+        reach *= 8
+
+
+def tick(flow: ReadyFlow, schedule: Schedule, due: float) -> Admission:
+    incoming = Incoming(
+        "schedule",
+        "application/json",
+        b"{}",
+        facts={"due": datetime.fromtimestamp(due, UTC).isoformat().replace("+00:00", "Z")},
+        assigns=pack(dict(schedule.assigns)) if schedule.assigns else None,
+        internal=True,
+    )
+    return admission(flow, new_id(), incoming, NO_KEYS, queued=True)
+
+
+class Scheduler:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._snapshot: Snapshot | None = None
+        self._lines: dict[tuple[str, str], tuple[ReadyFlow, Schedule]] = {}
+        self._wake_at: dict[tuple[str, str], float] = {}
+
+    async def fire_due(self) -> None:
+        node = self.node
+        if node.unavailable() is not None:
+            return
+        if node.snapshot is not self._snapshot:
+            self._follow(node.snapshot)
+        now = time.time()
+        due = [key for key in self._lines if self._wake_at.get(key, 0.0) <= now]
+        waits = await asyncio.gather(*(node.store.write(partial(_fire, *self._lines[key], key[1])) for key in due))
+        for key, wait in zip(due, waits, strict=True):
+            self._wake_at[key] = time.time() + wait
+            node.announce(key[0])
+
+    def _follow(self, snapshot: Snapshot) -> None:
+        self._lines = {
+            (lane, _line_digest(flow, schedule)): (flow, schedule)
+            for lane, flow in snapshot.flows.items()
+            if flow.tenant.enabled
+            for schedule in flow.program.schedules
+        }
+        self._wake_at = {key: moment for key, moment in self._wake_at.items() if key in self._lines}
+        self._snapshot = snapshot
+
+
+def _line_digest(flow: ReadyFlow, schedule: Schedule) -> str:
+    return sha256(pack([schedule.text, flow.program.timezone.key, dict(schedule.assigns)])).hexdigest()[:32]
+
+
+def _fire(flow: ReadyFlow, schedule: Schedule, line: str, session: Session) -> float:
+    """Queue the line's latest due instant, unless that is done or must wait. Gives the seconds until the next look."""
+    now, zone = session.now, flow.program.timezone
+    if not Flow.objects.filter(live=flow.version_id, tenant__enabled=True).exists():
+        return _OVERLAP_PAUSE
+    names = {"tenant": flow.tenant.slug, "flow": flow.name, "line": line}
+    ScheduleState.objects.bulk_create([ScheduleState(**names, last_due=now)], ignore_conflicts=True)
+    state = ScheduleState.objects.select_for_update().get(**names)
+    if (due := latest_due(schedule, zone, state.last_due, now)) is not None:
+        if Message.objects.filter(id=state.message or "", due__isnull=False).exists():
+            return _OVERLAP_PAUSE
+        message = tick(flow, schedule, due)
+        admit(session, [message])
+        state.last_due, state.message = due, message.id
+        state.save()
+    return next(instants_after(schedule, zone, now), NEVER) - now

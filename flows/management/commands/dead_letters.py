@@ -1,0 +1,107 @@
+from argparse import ArgumentParser
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from django.core.management import CommandError
+from django.db.models import QuerySet
+
+from flows.delivery import dead_letters
+from flows.models import Message
+from flows.models.journal import Outcome
+from flows.models.message import State
+from tenants.management import base
+
+BATCH = 200
+FILTERS = ("tenant", "flow", "outcome", "reason")
+
+
+class Command(base.Command):
+    help = "List the messages that were given up or parked, and decide what becomes of them."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        _add_filters(self.add_action(parser, "list", "List dead letters, oldest first.", lists=True))
+        retry = self.add_action(parser, "retry", "Queue them again on the live version. A parked write is sent again.")
+        retry.add_argument("ids", nargs="*", metavar="ID")
+        retry.add_argument("--all", action="store_true", help="every dead letter that is not parked")
+        _add_filters(retry)
+        for name, text in (
+            ("resolve", "Say that a parked write arrived. The flow goes on after its step."),
+            ("discard", "Forget them. Their journal rows stay."),
+        ):
+            self.add_action(parser, name, text).add_argument("ids", nargs="+", metavar="ID")
+
+    def handle_list(self, **options: Any) -> None:
+        rows = (
+            {
+                "id": message.id,
+                "tenant": message.tenant,
+                "flow": message.flow,
+                "state": message.state,
+                "outcome": message.outcome,
+                "attempts": message.attempts,
+                "since": datetime.fromtimestamp(message.given_up or 0, UTC),
+                "delivery": message.last_delivery,
+                "reason": message.reason,
+            }
+            for message in _filtered(options).iterator()
+        )
+        columns = ("id", "tenant", "flow", "state", "outcome", "since", "reason")
+        self.listing(rows, options["json"], columns, "There are no dead letters.")
+
+    def handle_retry(self, **options: Any) -> None:
+        filtered = options["all"] or any(options[name] for name in FILTERS)
+        if filtered == bool(options["ids"]):
+            raise CommandError("name the dead letters to retry either by their ids, or by filters or --all")
+        if not filtered:
+            self.apply(dead_letters.retry, _named(options["ids"]), "Queued again")
+            return
+        # Sending a write in doubt again is a decision, which a filter must not make by accident.
+        matching = _filtered(options)
+        chosen = matching if options["outcome"] == Outcome.UNKNOWN else matching.exclude(state=State.PARKED)
+        self.apply(dead_letters.retry, list(chosen.values_list("id", flat=True)), "Queued again")
+        if parked := matching.filter(state=State.PARKED).count():
+            self.stderr.write(f"Left parked: {parked}. Retry or resolve those by their ids.", style_func=str)
+
+    def handle_resolve(self, **options: Any) -> None:
+        self.apply(dead_letters.resolve, _named(options["ids"]), "Resolved")
+
+    def handle_discard(self, **options: Any) -> None:
+        self.apply(dead_letters.discard, _named(options["ids"]), "Discarded")
+
+    def apply(self, action: Callable[[list[str]], int], ids: list[str], done: str) -> None:
+        count = 0
+        for start in range(0, len(ids), BATCH):
+            try:
+                count += action(ids[start : start + BATCH])
+            except dead_letters.DeadLetterError as error:
+                raise CommandError(str(error)) from error
+            if self.stderr.isatty() and len(ids) > BATCH:
+                self.stderr.write(f"{count} of {len(ids)}", ending="\r", style_func=str)
+        self.stdout.write(f"{done}: {count}".ljust(24 * self.stdout.isatty()))
+
+
+def _add_filters(parser: ArgumentParser) -> None:
+    parser.add_argument("--tenant")
+    parser.add_argument("--flow", help="FLOW or TENANT/FLOW")
+    parser.add_argument("--outcome", choices=[Outcome.REJECTED.value, Outcome.FAILED.value, Outcome.UNKNOWN.value])
+    parser.add_argument("--reason", help="text that the reason contains")
+
+
+def _filtered(options: dict[str, Any]) -> QuerySet[Message]:
+    if options["tenant"]:
+        base.find_tenant(options["tenant"])
+    flow_field = "lane" if "/" in (options["flow"] or "") else "flow"
+    lookups = zip(("tenant", flow_field, "outcome", "reason__icontains"), FILTERS, strict=True)
+    conditions = {lookup: options[name] for lookup, name in lookups if options[name]}
+    return dead_letters.dead_letters().filter(**conditions).order_by("given_up")
+
+
+def _named(ids: list[str]) -> list[str]:
+    found = []
+    for some_id in ids:
+        message = dead_letters.find(some_id)
+        if message is None:
+            raise CommandError(f"there is no dead letter {some_id!r}; `farend dead_letters list` shows them")
+        found.append(message.id)
+    return found

@@ -1,0 +1,77 @@
+"""Runs services side by side in one process, until a signal asks them to finish."""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import uvloop
+from django.conf import settings
+from django.db import connection
+
+from flows.delivery.node import Node, repeat
+from flows.delivery.reconciliation import reconcile
+from flows.delivery.retention import schedule_sweep
+from flows.delivery.snapshot import Snapshot, refreshed
+from flows.delivery.store import StoreError
+from flows.delivery.worker import Worker
+from flows.doors.schedule import Scheduler
+
+log = logging.getLogger(__name__)
+# Returns once `node.stopping` is set and its own deliveries have finished.
+Service = Callable[[Node], Coroutine[Any, Any, None]]
+
+
+async def worker(node: Node) -> None:
+    await Worker(node).serve()
+
+
+async def scheduler(node: Node) -> None:
+    await repeat(Scheduler(node).fire_due, 0.05, node.stopping)
+
+
+async def reconciler(node: Node) -> None:
+    await repeat(partial(reconcile, node), 0.5, node.stopping)
+
+
+def run(*services: Service) -> None:
+    schedule_sweep()
+    snapshot = refreshed(None)
+    connection.close()
+    # Each delivery in flight needs two sockets, and the usual soft limit is 1,024.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Deliveries free their objects by counting. Looking for cycles at the default pace would cost a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    uvloop.run(_serve(snapshot, services))
+
+
+async def _serve(snapshot: Snapshot, services: Sequence[Service]) -> None:
+    node = Node(snapshot)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, node.stopping.set)
+    upkeep = asyncio.create_task(node.keep_up())
+    tasks = [asyncio.create_task(service(node)) for service in services]
+    # A service that ends by itself has failed. The others finish their work, and the process then says so.
+    await asyncio.wait([*tasks, asyncio.create_task(node.stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
+    node.stopping.set()
+    ended, late = await asyncio.wait(tasks, timeout=settings.FAREND_SHUTDOWN_GRACE)
+    if late:
+        log.warning("Deliveries were still running at the end of FAREND_SHUTDOWN_GRACE; they count as crashed.")
+    if node.store.owed:
+        await asyncio.wait(node.store.owed, timeout=3)
+    with suppress(StoreError):
+        await node.tidy()
+    upkeep.cancel()
+    for task in ended:
+        task.result()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().remove_signal_handler(number)
+        signal.signal(number, signal.SIG_IGN)

@@ -1,0 +1,77 @@
+"""The web role: the message doors, in front of Django on the same port."""
+
+import asyncio
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+from a2wsgi import WSGIMiddleware
+
+from flows.delivery.answers import Answer, refused
+from flows.delivery.node import Node
+from flows.doors import http, outcomes
+from flows.doors.asgi import Receive, Scope, Send, respond
+
+KEEP_ALIVE_SECONDS = 75
+
+
+class Application:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        # Django has threads of its own, so a slow page never holds up a message.
+        self.django: Any = WSGIMiddleware(_django, workers=8)  # type: ignore[arg-type]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        if path.startswith(http.PREFIX):
+            await respond(send, await http.handle(self.node, scope, receive))
+        elif path.startswith(outcomes.PREFIX):
+            await respond(send, await outcomes.handle(self.node, scope))
+        elif path == "/healthz":
+            await respond(send, _json('{"alive":true}'))
+        elif path == "/readyz":
+            refusal = self.node.unavailable()
+            await respond(send, refused(refusal) if refusal else _json(f'{{"revision":{self.node.snapshot.revision}}}'))
+        else:
+            await self.django(scope, receive, send)
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to the process, which may have other roles."""
+        yield
+
+
+async def serve(node: Node, listener: socket.socket) -> None:
+    """uvicorn runs each request in a task that a disconnect does not cancel, and waits for those when it stops."""
+    config = uvicorn.Config(
+        Application(node),
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        backlog=4096,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+    )
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    await asyncio.wait([serving, asyncio.create_task(node.stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
+    server.should_exit = True
+    await serving
+
+
+def _json(text: str) -> Answer:
+    return Answer("", 200, [], "application/json", text.encode())
+
+
+def _django(environ: Any, start_response: Any) -> Iterable[bytes]:
+    # Loaded by the first page, so that a node which only delivers never pays for the admin.
+    from farend.wsgi import application
+
+    return application(environ, start_response)
