@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from benchmarks.load import Target
-from benchmarks.processes import FILES, free_port, output_of, serving
+from benchmarks.processes import FILES, free_port, output_of, serving, wait_until
 
 FAREND = [sys.executable, str(Path(__file__).parent.parent / "manage.py")]
 
@@ -35,3 +35,7 @@ class Installation:
         """How many deliveries the journal shows as delivered."""
         script = "from flows.models import Delivery; print(Delivery.objects.filter(outcome='delivered').count())"
         return int(self.command("shell", "--no-imports", "-c", script))
+
+    def wait_for_journal(self, delivered: int) -> None:
+        """A queued delivery's row lands a moment after the receiver saw it."""
+        wait_until(lambda: self.delivered() >= delivered, "the journal to cover every answer", 30)

@@ -11,7 +11,7 @@ from benchmarks.installation import Installation
 from benchmarks.load import Target
 from benchmarks.messages import Message
 from benchmarks.node_red import start_node_red
-from benchmarks.processes import InvalidRun, wait_until
+from benchmarks.processes import InvalidRun
 from benchmarks.receiver import Receiver, start_receiver
 from benchmarks.table import Sample, summary
 
@@ -65,7 +65,7 @@ class Rig(ExitStack):
         """Measures, and checks that the journal has a row for each request that the receiver saw."""
         rows, requests = farend.delivered(), self.receiver.count()
         sample = measure()
-        wait_until(lambda: farend.delivered() - rows >= self.receiver.count() - requests, "the journal", 60)
+        farend.wait_for_journal(rows + self.receiver.count() - requests)
         return sample
 
     def against_node_red(self, farend: Installation, ours: Measure, message: Message) -> list[tuple[Sample, Sample]]:

@@ -27,6 +27,7 @@ def time_one(door: Target, count: int) -> Sample:
 def run(rig: Rig) -> Iterator[Row]:
     farend = rig.farend(*FLOWS)
     for flow, label in FLOWS.items():
-        door = farend.door(flow)
+        door, before = farend.door(flow), farend.delivered()
         rounds = rig.alternate(partial(time_one, door, LONG), partial(time_one, door, SHORT))
+        farend.wait_for_journal(before + 2 * (len(rounds) + 1))
         yield Row(f"{label} over {LONG:,} items", f"{SHORT:,} items", "at most 12x", rounds)

@@ -28,7 +28,8 @@ def run(rig: Rig) -> Iterator[Row]:
     server = rig.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Stopwatch))
     threading.Thread(target=server.serve_forever).start()
     rig.callback(server.shutdown)
-    door = rig.farend("meter-queued", receiver_url=f"http://127.0.0.1:{server.server_port}").door("meter-queued")
+    farend = rig.farend("meter-queued", receiver_url=f"http://127.0.0.1:{server.server_port}")
+    door, per_round = farend.door("meter-queued"), int(rig.seconds / PAUSE)
 
     def wait_ms() -> float:
         time.sleep(PAUSE)
@@ -39,9 +40,6 @@ def run(rig: Rig) -> Iterator[Row]:
         except queue.Empty:
             raise InvalidRun("An accepted message did not reach the receiver.") from None
 
-    def worst_wait() -> Sample:
-        return Sample(max(wait_ms() for _ in range(int(rig.seconds / PAUSE))), " ms")
-
-    yield Row(
-        "Idle queue, longest wait after the 202", "Allowed", "at most 1x", rig.alternate(worst_wait, lambda: ALLOWED)
-    )
+    rounds = rig.alternate(lambda: Sample(max(wait_ms() for _ in range(per_round)), " ms"), lambda: ALLOWED)
+    farend.wait_for_journal(per_round * (len(rounds) + 1))
+    yield Row("Idle queue, longest wait after the 202", "Allowed", "at most 1x", rounds)

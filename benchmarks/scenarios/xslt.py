@@ -25,8 +25,7 @@ def run(rig: Rig) -> Iterator[Row]:
     def flow_rate() -> Sample:
         before = farend.delivered()
         load = door.load(message, rig.seconds)
-        if farend.delivered() - before < load.answered:
-            raise InvalidRun("The journal has fewer rows than there were answers.")
+        farend.wait_for_journal(before + load.answered)
         return Sample(load.answered / load.seconds, p99_ms=load.p99_ms)
 
     def bare_rate() -> Sample:

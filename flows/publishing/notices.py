@@ -61,9 +61,9 @@ class _Notices:
 
 def stale_pins(outcomes: Sequence[Outcome]) -> Iterator[str]:
     """Names the live flows that go on with an earlier version of a library that was just published."""
-    for outcome in outcomes:
-        tenant, library = outcome.candidate.key
-        program, number = outcome.candidate.passed.program, outcome.version.number
-        for version in live_versions(tenant) if program and program.library else ():
-            if (pin := version.pins.get(library, number)) != number:
-                yield f"{tenant}/{version.flow.name} keeps {library} v{pin} until it is published again."
+    published = {outcome.candidate.key: outcome.version.number for outcome in outcomes}
+    for tenant in sorted({tenant for tenant, _ in published}):
+        for version in live_versions(tenant):
+            for library, pin in version.pins.items():
+                if published.get((tenant, library), pin) != pin:
+                    yield f"{tenant}/{version.flow.name} keeps {library} v{pin} until it is published again."

@@ -27,7 +27,8 @@ class Published:
 
     def live(self, key: FlowKey) -> FlowVersion | None:
         if key not in self._seen:
-            self._seen[key] = _live(key)
+            flow = Flow.objects.filter(tenant__slug=key[0], name=key[1]).select_related("live__flow").first()
+            self._seen[key] = flow.live if flow else None
         return self._seen[key]
 
     def keep_pins(self, version: FlowVersion) -> None:
@@ -47,7 +48,9 @@ class Published:
         """A transaction in which nobody else moves a live reference, and all that was seen still holds."""
         with transaction.atomic():
             revision.bump()  # Locks the counter, which every publisher takes first.
-            if any(_live(key) != version for key, version in self._seen.items()):
+            flows = Flow.objects.filter(tenant__slug__in={tenant for tenant, _ in self._seen})
+            now = {(tenant, name): live for tenant, name, live in flows.values_list("tenant__slug", "name", "live")}
+            if any(now.get(key) != (version.pk if version else None) for key, version in self._seen.items()):
                 raise Overtaken
             yield
 
@@ -60,8 +63,3 @@ def live_versions(tenant: str) -> list[FlowVersion]:
     """Without their sources, for questions about who calls and includes whom."""
     versions = FlowVersion.objects.filter(flow__tenant__slug=tenant, flow__live=F("pk"))
     return list(versions.select_related("flow").defer("source").order_by("flow__name"))
-
-
-def _live(key: FlowKey) -> FlowVersion | None:
-    flow = Flow.objects.filter(tenant__slug=key[0], name=key[1]).select_related("live__flow").first()
-    return flow.live if flow else None

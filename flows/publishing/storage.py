@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from django.db.models import Max
+from django.db.models import Max, OuterRef, Subquery
 
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.publishing.batch import Candidate, FlowKey
@@ -46,11 +46,12 @@ def store(candidates: Sequence[Candidate], published: Published, author: str) ->
     outcomes = [Outcome(each, versions[each.key], new=versions[each.key].pk is None) for each in candidates]
     if new := [outcome for outcome in outcomes if outcome.new]:
         with published.moving():
+            for tenant in Tenant.objects.filter(slug__in={outcome.candidate.key[0] for outcome in new}):
+                _number(tenant, [outcome for outcome in new if outcome.candidate.key[0] == tenant.slug])
             for outcome in new:
-                _number(outcome.version, outcome.candidate.key)
-            for outcome in new:
-                tenant = outcome.candidate.key[0]
-                _save(outcome, {name: version_of((tenant, name)).number for name in outcome.candidate.consulted})
+                tenant_slug, consulted = outcome.candidate.key[0], sorted(outcome.candidate.consulted)
+                _link(outcome, {name: version_of((tenant_slug, name)).number for name in consulted})
+            _save(new)
     return outcomes
 
 
@@ -59,17 +60,30 @@ def _digest(source: str, files: Mapping[str, bytes], libraries: Mapping[str, str
     return hashlib.sha256(json.dumps([source, file_digests, libraries], sort_keys=True).encode()).hexdigest()
 
 
-def _number(version: FlowVersion, key: FlowKey) -> None:
-    version.flow, _ = Flow.objects.get_or_create(tenant=Tenant.objects.get(slug=key[0]), name=key[1])
-    version.number = version.flow.versions.aggregate(last=Max("number", default=0))["last"] + 1
+def _number(tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
+    names = [outcome.candidate.key[1] for outcome in outcomes]
+    Flow.objects.bulk_create([Flow(tenant=tenant, name=name) for name in names], ignore_conflicts=True)
+    numbered = Flow.objects.filter(tenant=tenant, name__in=names).annotate(last=Max("versions__number", default=0))
+    flows = {flow.name: flow for flow in numbered}
+    for outcome, name in zip(outcomes, names, strict=True):
+        outcome.version.flow, outcome.version.number = flows[name], flows[name].last + 1
 
 
-def _save(outcome: Outcome, consulted: Mapping[str, int]) -> None:
+def _link(outcome: Outcome, consulted: Mapping[str, int]) -> None:
     version, compilation = outcome.version, outcome.candidate.passed
-    version.pins = {name: consulted[name] for name in sorted(compilation.includes)}
-    version.checked_against = {name: number for name, number in sorted(consulted.items()) if name not in version.pins}
+    version.pins = {name: number for name, number in consulted.items() if name in compilation.includes}
+    version.checked_against = {name: number for name, number in consulted.items() if name not in version.pins}
     version.calls = sorted(compilation.calls)
-    version.save()
-    for name, content in compilation.files.items():
-        VersionFile.objects.create(version=version, name=name, content=content)
-    Flow.objects.filter(pk=version.flow_id).update(live=version)
+
+
+def _save(outcomes: Sequence[Outcome]) -> None:
+    """In few statements, because deliveries wait for SQLite's lock meanwhile."""
+    versions = FlowVersion.objects.bulk_create(outcome.version for outcome in outcomes)
+    files = (
+        VersionFile(version=outcome.version, name=name, content=content)
+        for outcome in outcomes
+        for name, content in outcome.candidate.passed.files.items()
+    )
+    VersionFile.objects.bulk_create(files, batch_size=20)
+    newest = FlowVersion.objects.filter(flow=OuterRef("pk")).order_by("-number").values("pk")[:1]
+    Flow.objects.filter(pk__in=[version.flow_id for version in versions]).update(live=Subquery(newest))
