@@ -76,6 +76,8 @@ def foreach(block: Foreach, gathers: bool) -> Part:
             token.locals["index"] = index
             token.body = Body.of_value(element)
             await branches.run(index, index, token, block.callee, looping=True)
+            if in_turn:
+                outer.response = token.response
 
         await branches.run_all(run_one, block.concurrency)
         return Body.of_value(marked(list(branches.gathered().values()))) if gathers else result
