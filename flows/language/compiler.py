@@ -7,7 +7,6 @@ from flows.language import checks, libraries
 from flows.language.declarations.frontmatter import FRONTMATTER_KEYS
 from flows.language.document import Document, Section, parse_document
 from flows.language.drafts import Draft, Outline, Sequences
-from flows.language.expressions.errors import excerpt
 from flows.language.findings import Finding, Span
 from flows.language.flow_tests import read_tests
 from flows.language.frontmatter import Frontmatter, make_program, read_frontmatter
@@ -95,7 +94,7 @@ class _Others:
             outline.cycle = (name, *outline.cycle)
         if outline.program is None:
             errors = (finding for finding in flow.source.findings if finding.severity == "error")
-            outline.first_error = excerpt(min(errors).render(f"{name}.flow.md"), 300)
+            outline.first_error = min(errors).render(f"{name}.flow.md")
         elif outline.library:
             outline.program = libraries.embedded(outline.program)
         return outline

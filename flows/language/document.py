@@ -117,7 +117,7 @@ class _Parser:
     def refuse_heading(self, line: Line, word: str) -> None:
         hint = suggestion(word, [f"{name}:" for name in HEADINGS]) or "; prose begins with `>`"
         expected = "`## Step:`, `## Fault:`, `## Subflow:` or `## Test:`"
-        self.source.error(line, f"found the heading `{excerpt(line.text, 40)}`; expected {expected}{hint}")
+        self.source.error(line, f"found the heading `{excerpt(line.text)}`; expected {expected}{hint}")
         # What follows is likely a step's, so it must not be blamed on the section before.
         self.close_section(line.start)
         self.section = Section("step", Node.raw("", line.start), line.start)

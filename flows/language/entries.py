@@ -114,6 +114,4 @@ def _why_no_key(text: str) -> str:
         return f"found the invisible character U+{ord(invisible[0]):04X}; use a plain space"
     if cramped := re.match(r"(\w+):\S", text):
         return f"expected a space after `{cramped[1]}:`"
-    return (
-        f"found `{excerpt(text, 40)}`; expected `key: value`, a fenced block, a section, or prose that begins with `>`"
-    )
+    return f"found `{excerpt(text)}`; expected `key: value`, a fenced block, a section, or prose that begins with `>`"

@@ -68,7 +68,7 @@ def callees_first(sequences: Sequences, source: Source) -> list[str] | None:
     except CycleError as error:
         cycle = error.args[1][::-1]
         where = uses[cycle[-2]][cycle[-1]].node
-        source.error(where, f"subflows may not call one another in a cycle: {excerpt(' -> '.join(cycle), 200)}")
+        source.error(where, f"subflows may not call one another in a cycle: {' -> '.join(cycle)}")
         return None
 
 

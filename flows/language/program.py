@@ -106,7 +106,7 @@ class Assign:
 
 @dataclass(frozen=True, slots=True)
 class Include:
-    """A library's main sequence, in which END leaves only the library. Its subflows are the program's `LIBRARY.NAME`."""
+    """A library's main sequence, in which END leaves only the library. Its subflows are named `LIBRARY.NAME`."""
 
     library: str
     steps: tuple[Step, ...]
@@ -122,7 +122,7 @@ class CallFlow:
 
 @dataclass(frozen=True, slots=True)
 class Foreach:
-    """The callee finds the element in `$` and `token.locals[name]`, and its place, from 0, in `token.locals["index"]`."""
+    """The callee finds the element in `$` and in the local `name`, and its place, from 0, in the local `index`."""
 
     over: Evaluator
     callee: Callee
@@ -139,7 +139,7 @@ class Split:
 
 @dataclass(frozen=True, slots=True)
 class Fork:
-    """The callee starts with the message and the assigns as they are, and the dict that `assigns` gives laid over them."""
+    """The callee starts with the message and the assigns as they are, with what `assigns` gives laid over them."""
 
     callee: Callee
     assigns: Evaluator | None = None

@@ -8,6 +8,7 @@ from flows.language.findings import Finding, Severity, Span
 
 MAX_FILE_SIZE = 1024 * 1024
 MAX_FINDINGS = 200
+MAX_MESSAGE = 800
 
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 
@@ -40,8 +41,8 @@ class Source:
             try:
                 content = content.decode()
             except UnicodeDecodeError as error:
-                problem = f"the byte {content[error.start]:#04x} is not UTF-8; save the file as UTF-8"
-                content = content[: error.start].decode()
+                problem = f"the byte {error.object[error.start]:#04x} is not UTF-8; save the file as UTF-8"
+                content = error.object[: error.start].decode()
         text = content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         if control := _CONTROL.search(text):
             problem = f"found the control character U+{ord(control[0]):04X}; save the file as plain UTF-8 text"
@@ -75,4 +76,5 @@ class Source:
     def _add(self, where: Located, message: str, severity: Severity) -> None:
         # Warnings leave room for the errors that explain a refusal.
         if len(self.findings) < (MAX_FINDINGS if severity == "error" else MAX_FINDINGS // 2):
-            self.findings.append(Finding.at(self.span(where), message, severity))
+            one_line = " ".join(message[:MAX_MESSAGE].splitlines())
+            self.findings.append(Finding.at(self.span(where), one_line, severity))

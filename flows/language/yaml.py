@@ -141,7 +141,7 @@ def parse_events(text: str) -> tuple[_Event, ...]:
     depth = 0
     try:
         for parsed in YAML(typ="safe", pure=True).parse(text):
-            event = _translate(parsed, text, after_content=bool(events))
+            event = _translate(parsed, text, events[-1] if events else None)
             if event is None:
                 continue
             depth += (event.kind in ("list", "map")) - (event.kind == "close")
@@ -159,7 +159,7 @@ def parse_events(text: str) -> tuple[_Event, ...]:
     return tuple(events)
 
 
-def _translate(event: Any, text: str, after_content: bool) -> _Event | None:
+def _translate(event: Any, text: str, previous: _Event | None) -> _Event | None:
     name, start, end = type(event).__name__, event.start_mark.index, event.end_mark.index
     tag = getattr(event, "tag", None)
     if tag and (name, tag) != ("ScalarEvent", "tag:yaml.org,2002:str"):
@@ -171,7 +171,8 @@ def _translate(event: Any, text: str, after_content: bool) -> _Event | None:
             if event.style in ("|", ">"):
                 end = start + len(text[start:end].rstrip())
             elif not event.style and not event.value:
-                start = end = len(text[:start].rstrip())
+                # ruamel puts an empty value at the next token, which may be lines away.
+                start = end = previous.end + text.startswith(":", previous.end) if previous else 0
             return _Event("scalar", start, end, event.value, event.style or ("tagged" if tag else ""), event.anchor)
         case "AliasEvent":
             return _Event("alias", start, end, event.anchor)
@@ -181,7 +182,7 @@ def _translate(event: Any, text: str, after_content: bool) -> _Event | None:
             return _Event("map" if name == "MappingStartEvent" else "list", start, end, anchor=event.anchor)
         case "MappingEndEvent" | "SequenceEndEvent":
             return _Event("close", start, end)
-        case "DocumentStartEvent" if after_content:
+        case "DocumentStartEvent" if previous:
             return _error(text, start, "found a second YAML document; expected one")
     return None
 

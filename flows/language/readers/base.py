@@ -82,7 +82,7 @@ class Reader:
     def __init__(self, source: Source, context: Context | None = None, files: Files | None = None) -> None:
         self.source = source
         self.context = context or Context()
-        self.files = files or Files({}.get)
+        self.files = files or Files(lambda name: None)
         self.uses: list[Use] = []
         self._path: tuple[str, ...] = ()
 
@@ -158,7 +158,7 @@ def either(names: list[str] | tuple[str, ...], word: str = "or") -> str:
 
 def unexpected(node: Node, expected: str, hint: str = "") -> Invalid:
     if node.kind == "scalar":
-        found = f"`{excerpt(node.text, 40)}`" if node.text.strip() else "nothing"
+        found = f"`{excerpt(node.text)}`" if node.text.strip() else "nothing"
     else:
         found = f"a {node.kind}"
     return Invalid(f"found {found}; expected {expected}{hint}", node)

@@ -68,7 +68,8 @@ class BlockSite:
         if not lines:
             raise Invalid(f"the block is empty; expected lines of {expected}", self.fence.tag)
         line_type = Type("line", lambda line, _: read(line))
-        return [value for line in lines if (value := self.reader.read(line, line_type)) is not None]
+        values = [self.reader.read(line, line_type) for line in lines]
+        return [required(value) for value in values]
 
     def whole_expression(self) -> Node:
         if not self.fence.body.text.strip():
@@ -118,7 +119,7 @@ def read_route(site: BlockSite) -> program.Route:
     expected = "`expression -> step`"
     otherwise: list[str] = []
 
-    def read_arm(line: Node) -> program.Arm | None:
+    def read_arm(line: Node) -> program.Arm | str:
         parts = split_outside_quotes(line, "->")
         if len(parts) != 2 or not all(part.text for part in parts):
             raise unexpected(line, expected)
@@ -128,13 +129,13 @@ def read_route(site: BlockSite) -> program.Route:
             raise Invalid("this line is never tried, because `else` comes before it")
         if guard.text == "else":
             otherwise.append(target.text)
-            return None
+            return target.text
         return program.Arm(site.reader.expression(guard, "boolean").evaluate, target.text, guard.text)
 
     arms = site.each_line(read_arm, expected)
     if not otherwise:
         raise Invalid("a route needs a last line `else -> step`, or `else -> end`", site.fence.tag)
-    return program.Route(tuple(arms), otherwise[0])
+    return program.Route(tuple(arms[:-1]), otherwise[0])
 
 
 def read_compose(site: BlockSite) -> program.Compose:
