@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from benchmarks.messages import reading
+from benchmarks.processes import InvalidRun
 from benchmarks.rig import Rig
 from benchmarks.table import Row, Sample
 
@@ -31,6 +32,8 @@ class Backlog:
         with self.farend.running():
             receiver.wait_for(before + START_UP)
             first, started = receiver.count(), time.perf_counter()
+            if first - before > SHORT * 0.75:
+                raise InvalidRun("Too much of the queue had drained before the timing began.")
             receiver.wait_for(before + SHORT)
             return Sample((receiver.count() - first) / (time.perf_counter() - started))
 

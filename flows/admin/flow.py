@@ -62,7 +62,7 @@ class FlowAdmin(ReadOnlyAdmin):
             except Refused as error:
                 refusal = error
         files = annotated(refusal.candidates) if refusal else []
-        return self.page(request, "publish", title="Publish", form=form, refusal=refusal, files=files)
+        return self.page(request, "publish", opts=None, title="Publish flows", form=form, refusal=refusal, files=files)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None

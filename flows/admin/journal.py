@@ -9,6 +9,7 @@ from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget, 
 from flows.admin.base import ReadOnlyAdmin, download
 from flows.journal.description import describe, record_of, summarize
 from flows.journal.search import Search, read_since
+from flows.language.document import parse_document
 from flows.models.flow import Flow, FlowVersion
 from flows.models.journal import Delivery, Outcome
 from tenants.models import Tenant
@@ -63,16 +64,25 @@ class DeliveryAdmin(ReadOnlyAdmin):
         row = self.viewable(request, object_id)
         if "download" in request.GET:
             return _download(row, request.GET["download"])
-        version = FlowVersion.objects.filter(flow__tenant__slug=row.tenant, flow__name=row.flow, number=row.version)
+        versions = FlowVersion.objects.filter(flow__tenant__slug=row.tenant, flow__name=row.flow)
+        version, described = versions.filter(number=row.version).first(), describe(row)
+        for error in filter(None, [described["error"], described["fault_error"], *described["swallowed_errors"]]):
+            error["in_this_flow"] = version and _has_step(version, error["step"], error["line"])
         return self.page(
             request,
             "delivery",
             title=f"Delivery {row.id}",
             original=row,
-            row=describe(row),
-            version_id=version.values_list("pk", flat=True).first(),
+            row=described,
+            version_id=version.pk if version else None,
             started_by_it=Delivery.objects.filter(parent=row.id).values("id", "flow", "outcome")[:PAGE_SIZE],
         )
+
+
+def _has_step(version: FlowVersion, name: str | None, line: int | None) -> bool:
+    """A step of a library or of a called flow has its line in that other file."""
+    document = parse_document(version.source)
+    return any((step.name.text, document.source.line_of(step.start)) == (name, line) for step in document.steps())
 
 
 def _download(row: Delivery, name: str) -> HttpResponse:

@@ -66,7 +66,7 @@ def _error(title: str, error: Description | None) -> Iterator[str]:
         line = f", line {error['line']}" if error["line"] else ""
         yield f"\n== {title} ({error['kind']}){step}{line}"
         yield error["message"]
-        yield from (f"- {failure}" for failure in error["failures"])
+        yield from (f"- {failure}" for failure in error["failures"] if failure not in error["message"])
 
 
 def _part(title: str, part: Description | None) -> Iterator[str]:

@@ -77,7 +77,7 @@ def test_a_running_server_follows_publications_rollbacks_and_withdrawals(install
 
 def test_each_kind_of_mistake_is_refused_by_name_and_the_live_version_stays(installation, tenant, receiver):
     mistakes = {
-        "JavaScript": "## Step: s\n```js\nreturn 1\n```",
+        "`js` block is refused": "## Step: s\n```js\nreturn 1\n```",
         "date_format": "## Step: s\n```ntd text\nat {{ now() }}\n```",
         "http_egress": "## Step: s\nendpoint: https://far.example/",
         f"farend config set {tenant.slug} ABSENT": "config: [ABSENT]\n## Step: s\n```compose\nctx.ABSENT\n```",

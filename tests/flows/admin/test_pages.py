@@ -4,6 +4,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from lxml import html
 
+from flows.delivery.record import ErrorRecord, Notes
 from flows.models import Flow
 from tenants.models import Tenant
 from tests.flows.journal.rows import add_row
@@ -92,6 +93,15 @@ def test_markup_in_a_body_or_a_key_stays_text(admin_client):
         assert not page.xpath("//marquee")
     saved = admin_client.get(f"{JOURNAL}{row.id}/change/?download=received")
     assert (saved.content, saved["Content-Type"]) == (markup.encode(), "application/octet-stream")
+
+
+@pytest.mark.parametrize(("step", "linked"), [("work", True), ("of-a-library", False)])
+def test_an_error_links_to_its_line_only_if_that_is_in_this_flow(admin_client, step, linked):
+    admin_client.post(PUBLISH, {"text": flow("a")})
+    row = add_row(notes=Notes(ErrorRecord("expression", "it broke", step, 3, [])))
+    text = admin_client.get(f"{JOURNAL}{row.id}/change/").text
+    assert "it broke" in text
+    assert ("#L3" in text) == linked
 
 
 def test_the_journal_pages_through_a_filter_without_counting(admin_client):
