@@ -26,6 +26,7 @@ class Origin:
     defaults: dict[str, str]
 
 
+@lru_cache(maxsize=1024)
 def split_url(url: str) -> tuple[Origin, str]:
     """The origin, and the request target. Escapes that are already there stay as they are."""
     found = _URL.match(url)
@@ -61,6 +62,12 @@ def _origin(text: str) -> Origin:
 
 
 def request_head(method: str, origin: Origin, target: str, headers: HeaderPairs, body: bytes | None) -> bytes:
+    length = f"Content-Length: {len(body or b'')}\r\n" if body is not None or method in _METHODS_WITH_BODY else ""
+    return f"{method} {target} HTTP/1.1\r\n{_header_lines(origin, tuple(headers))}{length}\r\n".encode()
+
+
+@lru_cache(maxsize=256)
+def _header_lines(origin: Origin, headers: tuple[tuple[str, str], ...]) -> str:
     lines = origin.defaults.copy()
     own = ""
     for name, value in headers:
@@ -69,7 +76,4 @@ def request_head(method: str, origin: Origin, target: str, headers: HeaderPairs,
             raise NotAllowed(f"the header {name!r} is reserved or holds a control character")
         lines.pop(lowered, None)
         own += line + "\r\n"
-    if body is not None or method in _METHODS_WITH_BODY:
-        own += f"Content-Length: {len(body or b'')}\r\n"
-    defaults = "\r\n".join(lines.values())
-    return f"{method} {target} HTTP/1.1\r\n{defaults}\r\n{own}\r\n".encode()
+    return "".join(f"{line}\r\n" for line in lines.values()) + own

@@ -87,7 +87,7 @@ class Attempt:
         limit = self.program.time_limit(self.claim is not None and self.claim.mode != "sync")
         self.port.deadline = monotonic() + limit
         self.deadline = self.port.deadline + _CANCEL_MARGIN
-        self._task, self._expired = asyncio.current_task(), False
+        self._task, self._expired = asyncio.current_task(self.node.loop), False
         self.node.watchdog.watch(self)
         try:
             return await work

@@ -65,11 +65,16 @@ class Draft(Struct):
     async def row(self, answer: Answer) -> Row:
         duration = time.time() - self.started
         incoming, flow = self.incoming, self.flow
+        size = len(incoming.body) + len(answer.body)
+        calls = []
+        for exchange in self.exchanges:
+            calls.append(_call_record(exchange))
+            size += len(exchange.call.body or b"") + len(exchange.reply.body if exchange.reply else b"")
         record = Record(
             incoming.method,
             f"{incoming.path}?{incoming.query}" if incoming.query else incoming.path,
             Part(incoming.headers, incoming.content_type, incoming.body),
-            [_call_record(exchange) for exchange in self.exchanges],
+            calls,
             Part(answer.headers, answer.content_type, answer.body),
             self.steps,
             self.attempt,
@@ -79,30 +84,44 @@ class Draft(Struct):
             self.original,
         )
         keys = [self.dedup_key, self.correlation_key]
-        parts = list(_parts(record))
-        size = sum([len(part.body) for part in parts])
         if size > BODY_LIMIT:
-            detail = await asyncio.to_thread(self._prepared, record, parts, keys)
-        elif self.extras is None and flow.program.log_level != "minimal" and self._is_quiet(record, parts, keys):
-            detail = encode_record(record)
+            detail = await asyncio.to_thread(self._prepared, record, keys)
         else:
-            detail = self._prepared(record, parts, keys)
+            detail = self._as_it_is(record) or self._prepared(record, keys)
         dedup_key, correlation_key = keys
         return (
-            *(self.id, flow.tenant.slug, flow.name, flow.version, incoming.door, answer.outcome, answer.status),
-            *(self.started, duration, bool(self.extras and self.extras.swallowed), self.message),
-            *(self.parent or incoming.parent, dedup_key and column(dedup_key)),
-            *(correlation_key and column(correlation_key), detail),
+            self.id,
+            flow.tenant.slug,
+            flow.name,
+            flow.version,
+            incoming.door,
+            answer.outcome,
+            answer.status,
+            self.started,
+            duration,
+            bool(self.extras and self.extras.swallowed),
+            self.message,
+            self.parent or incoming.parent,
+            dedup_key and column(dedup_key),
+            correlation_key and column(correlation_key),
+            detail,
         )
 
-    def _is_quiet(self, record: Record, parts: list[Part], keys: list[str | None]) -> bool:
-        around = (record.target, keys, [call.url for call in record.calls], [part.headers for part in parts])
-        text = b"\n".join([json.encode(around), *[part.body for part in parts]])
-        return self.rules.quiet(text) and not any(each.encode() in text for each in self.credentials)
+    def _as_it_is(self, record: Record) -> bytes | None:
+        """The stored detail of a row that has nothing to mask, add or leave out. Most rows are such."""
+        if self.extras is not None or self.flow.program.log_level == "minimal":
+            return None
+        text = detail = encode_record(record)
+        if self.dedup_key or self.correlation_key:
+            text += f"\n{self.dedup_key}\n{self.correlation_key}".encode()
+        for credential in self.credentials:
+            if credential.encode() in text:
+                return None
+        return detail if self.rules.quiet(text) else None
 
-    def _prepared(self, record: Record, parts: list[Part], keys: list[str | None]) -> bytes:
+    def _prepared(self, record: Record, keys: list[str | None]) -> bytes:
         """The stored detail. `keys` are masked in place."""
-        extras = self.extras
+        extras, parts = self.extras, list(_parts(record))
         minimal = self.flow.program.log_level == "minimal"
         cut = any(len(part.body) > BODY_LIMIT for part in parts) or sum(len(part.body) for part in parts) > ROW_LIMIT
         whole = None if minimal or cut else encode_record(record)

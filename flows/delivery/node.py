@@ -28,6 +28,7 @@ class Node:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
+        self.loop = asyncio.get_running_loop()
         self.store = Store()
         self.gate = Gate(settings.FAREND_MEMORY_BUDGET)
         self.client = Client()

@@ -81,9 +81,19 @@ encode_record = msgpack.Encoder().encode
 decode_record = msgpack.Decoder(Record).decode
 
 
+# Drawn in bulk, because each call to the system's generator hands the interpreter to another thread.
+_random_tails: list[str] = []
+os.register_at_fork(after_in_child=_random_tails.clear)
+
+
 def new_id() -> str:
     """32 hex digits: the microsecond, then 72 random bits."""
-    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+    try:
+        tail = _random_tails.pop()
+    except IndexError:
+        tail, *more = os.urandom(9 * 256).hex(" ", 9).split()
+        _random_tails.extend(more)
+    return f"{time.time_ns() // 1000:014x}{tail}"
 
 
 def first_id_at(seconds: float) -> str:

@@ -80,7 +80,11 @@ def database() -> dict[str, Any]:
             "transaction_mode": "IMMEDIATE",
             "timeout": 20,
             "cached_statements": 512,
-            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864",
+            "init_command": (
+                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864; "
+                # Otherwise every batch of rows opens a temporary file to be able to undo itself.
+                "PRAGMA temp_store=MEMORY; PRAGMA wal_autocheckpoint=4000"
+            ),
         }
     elif find_spec("psycopg"):
         config["OPTIONS"] = POSTGRES_OPTIONS | config.get("OPTIONS", {})

@@ -9,6 +9,7 @@ from typing import Any
 import uvicorn
 from a2wsgi import WSGIMiddleware
 
+from farend.protocol import Protocol
 from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
 from flows.doors import http, outcomes
@@ -49,7 +50,7 @@ async def serve(node: Node, listener: socket.socket) -> None:
     """uvicorn runs each request in a task that a disconnect does not cancel, and waits for those when it stops."""
     config = uvicorn.Config(
         Application(node),
-        http="httptools",
+        http=Protocol,
         ws="none",
         lifespan="off",
         log_config=None,
