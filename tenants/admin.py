@@ -11,7 +11,7 @@ from django.utils.text import Truncator
 from unfold.admin import ModelAdmin, TabularInline
 from unfold.decorators import display
 
-from tenants.forms import ConfigValueForm, KeyForm
+from tenants.forms import ConfigValueForm, EgressRuleForm, KeyForm
 from tenants.models import ConfigValue, EgressRule, Key, Tenant
 
 
@@ -31,6 +31,7 @@ class SuperuserAdmin(ModelAdmin):
 
 class EgressRuleInline(TabularInline):
     model = EgressRule
+    form = EgressRuleForm
     extra = 0
     hide_title = True
     verbose_name = "host or network"

@@ -7,7 +7,20 @@ from unfold.widgets import (
     UnfoldAdminTextInputWidget,
 )
 
-from tenants.models import ConfigValue, Key, split_names
+from tenants.egress import normalize_target
+from tenants.models import ConfigValue, EgressRule, Key, split_names
+
+
+class EgressRuleForm(forms.ModelForm):
+    class Meta:
+        model = EgressRule
+        fields = ["target"]
+
+    def clean_target(self) -> str:
+        try:
+            return normalize_target(self.cleaned_data["target"])
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from error
 
 
 class KeyForm(forms.ModelForm):

@@ -7,7 +7,6 @@ from django.db import models
 from django.utils import timezone
 
 from tenants.crypto import UnsealError, seal, unseal
-from tenants.egress import normalize_target
 from tenants.gate import key_digest
 from tenants.revision import Watched
 
@@ -159,9 +158,3 @@ class EgressRule(Watched):
 
     def __str__(self) -> str:
         return self.target
-
-    def clean(self) -> None:
-        try:
-            self.target = normalize_target(self.target)
-        except ValueError as error:
-            raise ValidationError({"target": str(error)}) from error

@@ -1,6 +1,8 @@
 """The `farend` command: Django's management commands, with every error as one line and status 1."""
 
+import gc
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
@@ -44,6 +46,10 @@ def report(work: Callable[[], None], show_traceback: bool = False) -> int:
 
 
 def _dispatch(arguments: list[str]) -> None:
+    for place, argument in enumerate(arguments, 1):
+        # Python keeps bytes that it cannot decode as lone surrogates. Only a file's name may have them.
+        if re.search("[\\udc80-\\udcff]", argument) and not os.path.exists(argument):
+            raise CommandError(f"argument {place} is not {sys.getfilesystemencoding()} text")
     match arguments:
         case ["--version" | "version"]:
             print(version())
@@ -59,8 +65,14 @@ def _run(name: str, arguments: list[str]) -> None:
     # The settings read the keys, so those come first.
     if name in CREATE_HOME and not {"--help", "-h"}.intersection(arguments):
         home.create()
-    django.setup()
-    command = _find(name)
+    # Importing makes many objects and no garbage: looking for some takes a fifth of a short command's time.
+    gc.disable()
+    try:
+        django.setup()
+        command = _find(name)
+    finally:
+        gc.freeze()
+        gc.enable()
     try:
         options = vars(command.create_parser("farend", name).parse_args(arguments))
     except CommandError as error:

@@ -53,6 +53,7 @@ def test_migrations_that_start_together_make_one_private_home(new_installation):
         (["tenants"], "did you mean `farend tenant`"),
         (["tenant"], "add,allow"),
         (["tenant", "add"], "SLUG"),
+        (["tenant", "add", "caf\udce9"], "argument 3 is not utf-8"),
         (["up", "--port", "eighty"], "--port"),
         (["up", "--port", "70000"], "between 0 and 65535"),
         (["up", "--workers", "0"], "at least 1"),
