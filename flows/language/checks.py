@@ -10,6 +10,7 @@ from flows.language.drafts import Draft, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.nodes import Entry
+from flows.language.program import QUEUED_TIMEOUT, SYNC_TIMEOUT
 from flows.language.readers.base import Reader, Use
 from flows.language.source import Located, Source
 
@@ -84,6 +85,13 @@ def warn_of_idle_keys(sequences: Sequences, frontmatter: Frontmatter, source: So
     for draft in sequences.main if values["mode"] == "queue" else ():
         if entry := draft.section.entries.get("response_headers"):
             source.warning(entry.key, "with `mode: queue` the caller has its 202 before this step runs")
+    limit = values.get("timeout") or (
+        SYNC_TIMEOUT if values["mode"] == "sync" and "schedule" not in entries else QUEUED_TIMEOUT
+    )
+    for draft in () if values["library"] else sequences.main:
+        entry, endpoint = draft.section.entries.get("timeout"), draft.step.endpoint
+        if entry and endpoint and endpoint.timeout > limit:
+            source.warning(entry.value, f"the whole delivery ends after {limit:g}s; raise `timeout` in the frontmatter")
 
 
 def check_paths_fit(sequences: Sequences, frontmatter: Frontmatter, source: Source) -> None:

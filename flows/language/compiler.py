@@ -112,6 +112,8 @@ class _Flow:
     def compile(self, known_as: str = "") -> Outline:
         if self.source.failed and not self.source.text:
             return Outline()
+        if self._refuse_size(len(self.document.steps())):
+            return Outline()
         frontmatter = read_frontmatter(self.document, self.reader)
         name = known_as or frontmatter.values.get("flow", "")
         loop_names = self._loop_names()
@@ -158,7 +160,7 @@ class _Flow:
         linker = Linker(source, name, subflows, lambda other: self.others.outline(other, self.workspace))
 
         def read(sections: list[Section]) -> list[Draft]:
-            drafts = [read_step(section, self.reader, linker.resolve) for section in sections[:MAX_STEPS]]
+            drafts = [read_step(section, self.reader, linker.resolve) for section in sections]
             link_steps(drafts, source)
             return drafts
 
@@ -198,9 +200,13 @@ class _Flow:
                 outline.size += link.outline.size
             else:
                 outline.calls |= {link.callee.name}
-        if outline.size > MAX_STEPS:
-            self.source.error(Extent(0, 0), f"the flow has more than {MAX_STEPS:,} steps, with those that it includes")
+        self._refuse_size(outline.size)
         return outline
+
+    def _refuse_size(self, steps: int) -> bool:
+        if steps > MAX_STEPS:
+            self.source.error(Extent(0, 0), f"the flow has more than {MAX_STEPS:,} steps, with those that it includes")
+        return steps > MAX_STEPS
 
     def _check(
         self, sequences: Sequences, frontmatter: Frontmatter, outline: Outline, loop_names: tuple[str, ...]

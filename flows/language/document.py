@@ -15,9 +15,9 @@ SectionKind = Literal["frontmatter", "step", "fault", "subflow", "test"]
 HEADINGS = ("Step", "Fault", "Subflow", "Test")
 YAML_BLOCKS = ("foreach", "split")
 
-_SECTION = re.compile(r" {0,3}(#{1,6})\s*(step|fault|subflow|test)\s*:", re.IGNORECASE)
-_OTHER_HEADING = re.compile(r"#{2,6}\s*(\w+)")
-_FENCE = re.compile(r"([ \t]*)(`{3,}|~{3,})([^`]*)")
+_SECTION = re.compile(r"\s*+(#{1,6})\s*(step|fault|subflow|test)\s*:", re.IGNORECASE)
+_OTHER_HEADING = re.compile(r" {0,3}#{2,6}(?!#)\s*(\S+)")
+_FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)([^`]*+)")
 _BLOCK_SCALAR = re.compile(r"(?:^|\s)[|>][-+0-9]{0,2}(?:\s+#.*)?$")
 
 
@@ -186,5 +186,5 @@ class _Parser:
 
 def _heading(text: str) -> re.Match[str] | None:
     found = _SECTION.match(text)
-    # With one # it is a title or a comment, unless it is spelled exactly like a step.
-    return None if found is None or (found[1] == "#" and found[2] != "Step") else found
+    # With one # it is a title or a comment, unless it is spelled exactly like a section.
+    return None if found is None or (found[1] == "#" and found[2] not in HEADINGS) else found

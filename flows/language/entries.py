@@ -12,6 +12,8 @@ from flows.language.yaml import YamlReader
 RAW_KEYS = frozenset({"when", "over"})
 
 _KEY = re.compile(r"""(?:([\w.-]+)|"([^"]*)"|'([^']*)')[ \t]*:(?:[ \t]|$)""")
+# YAML would take its first star for an alias.
+_STARRED_CRON = re.compile(r"\s*\*[/ ](?:[^#]|(?<! )#)*+")
 _INVISIBLE = re.compile("[\u00a0\u2000-\u200f\u202f\u3000\ufeff]")
 
 
@@ -51,6 +53,8 @@ def read_entries(lines: list[Line], yaml: YamlReader) -> dict[str, Entry]:
         key = Node.raw(name, first.start + found.start(found.lastindex or 1))
         if name in RAW_KEYS:
             value = _raw_value(group, found.end(), yaml)
+        elif name == "schedule" and len(group) == 1 and (cron := _STARRED_CRON.match(first.text, found.end())):
+            value = Node.raw(first.text, first.start).part(*cron.span())
         else:
             node = yaml.read(_piece(group, found.end()), first.start)
             pairs = list(node.entries.values())

@@ -1,6 +1,7 @@
 """Pieces of a file that know where they are: YAML values, and the text of blocks."""
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -22,6 +23,9 @@ _SPELLINGS = {
     "'": re.compile(r"(''|[^ \t\n])"),
     '"': re.compile(r"\\(?:[nt \t\n]|(?:x|u00|U000000)(?:20|09|0[aA]))|(\\(?:x..|u....|U.{8}|.)|[^ \t\n])"),
 }
+
+# Where each such character is in the value, and where it is spelled in the file.
+_Alignment = tuple[list[int], list[tuple[int, int]]]
 
 
 class Entry(NamedTuple):
@@ -45,6 +49,7 @@ class Node:
     entries: dict[str, Entry] = field(default_factory=dict)
     size: int = 1
     depth: int = 1
+    _alignment: _Alignment | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
     def raw(cls, text: str, start: int) -> "Node":
@@ -80,15 +85,20 @@ class Node:
         end = min(max(end or 0, start + 1), len(self.text))
         if self.style == "raw":
             return Extent(self.start + start, self.start + end)
+        visible, written = self._alignment = self._alignment or self._align(file_text)
+        before, through = bisect_left(visible, start), bisect_left(visible, end)
+        if before >= len(written):
+            last = written[-1][1] if written else self.start
+            return Extent(last, last)
+        return Extent(written[before][0], written[min(max(through - 1, before), len(written) - 1)][1])
+
+    def _align(self, file_text: str) -> _Alignment:
         first = self.start
         if self.style in ("|", ">"):
             first = file_text.find("\n", first, self.end) + 1 or self.end
         elif self.style in _SPELLINGS:
             first = file_text.find(self.style, first, self.end) + 1 or self.end
-        pattern = _SPELLINGS.get(self.style, _VISIBLE)
-        written = [found.span() for found in pattern.finditer(file_text, first, self.end) if found[1]]
-        before, through = (len(_VISIBLE.findall(self.text, 0, stop)) for stop in (start, end))
-        if before >= len(written):
-            last = written[-1][1] if written else self.start
-            return Extent(last, last)
-        return Extent(written[before][0], written[min(max(through - 1, before), len(written) - 1)][1])
+        spelled = _SPELLINGS.get(self.style, _VISIBLE).finditer(file_text, first, self.end)
+        return [found.start() for found in _VISIBLE.finditer(self.text)], [
+            found.span() for found in spelled if found[1]
+        ]

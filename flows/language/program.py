@@ -30,6 +30,8 @@ Guard = Callable[["Token"], bool]
 Idempotency = Literal["inherent", "keyed", "none"]
 
 END = "end"
+SYNC_TIMEOUT = 60.0
+QUEUED_TIMEOUT = 3600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -391,4 +393,4 @@ class Program:
 
     def time_limit(self, queued: bool) -> float:
         """How long one delivery may take."""
-        return self.timeout or (3600.0 if queued else 60.0)
+        return self.timeout or (QUEUED_TIMEOUT if queued else SYNC_TIMEOUT)

@@ -116,6 +116,8 @@ class Provisions:
             self.needs.add(name)
             return
         hint = suggestion(name.text, [each.text for each in known if each.kind == name.kind])
+        if name.kind == "assign" and not known:
+            hint = "; a flow that gets its assigns from another says `library: true`"
         shown = excerpt(name.text)
         messages = {
             "assign": f"no earlier step writes the assign `{shown}`",

@@ -62,9 +62,9 @@ class Source:
         return bisect_right(self.line_starts, offset)
 
     def span(self, where: Located) -> Span:
-        line, end_line = self.line_of(where.start), self.line_of(where.end)
-        starts = self.line_starts
-        return Span(line, where.start - starts[line - 1] + 1, end_line, where.end - starts[end_line - 1] + 1)
+        start, end = min(where.start, len(self.text)), min(where.end, len(self.text))
+        line, end_line = self.line_of(start), self.line_of(end)
+        return Span(line, start - self.line_starts[line - 1] + 1, end_line, end - self.line_starts[end_line - 1] + 1)
 
     def error(self, where: Located, message: str) -> None:
         self.failed = True

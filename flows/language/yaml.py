@@ -200,6 +200,8 @@ def _explain(error: Any, text: str) -> _Event:
         return _error(text, at, "found a tab; YAML is indented and spaced with spaces")
     if template := re.match(r"""[^"']*?(?:[:,-] +|\[ *)(\{[{%])""", line):
         return _error(text, line_start + template.start(1), _UNQUOTED_TEMPLATE)
+    if star := re.match(r"""[^"']*?(?:[:,-] +|\[ *)(\*[/ ])""", line):
+        return _error(text, line_start + star.start(1), "text that begins with *, such as a cron line, needs quotes")
     if "quoted scalar" in context and "end of stream" in problem:
         return _error(text, opened, "this quote is never closed")
     if "flow" in context and "stream end" in problem:

@@ -44,7 +44,7 @@ PAGING = choice("link", "cursor", "offset", "number")
 PAGES_KEYS = table(
     Key("by", PAGING, "What leads to the next page.", required=True),
     Key("items", expression(), "The list within a page, which is `$` here. Without it, the page is the list."),
-    Key("next", expression(), "The next cursor; or, for `link`, the next address if no `Link` header has it."),
+    Key("next", expression(), "The next cursor; or, for `link`, the next address, in place of the `Link` header's."),
     Key("param", LABEL, "The query parameter to set: `cursor`, `offset` or `page` unless you name another."),
     Key("start", integer(0, 10**9), "The first offset (0) or page number (1)."),
     Key("limit", integer(1, 100_000), "The most pages. Needing more is an error.", default="100"),

@@ -114,6 +114,11 @@ def test_the_door_is_read():
     )
 
 
+@pytest.mark.parametrize("line", ["*/15 * * * *", "* * * * * *", "* 6 * * 5#2"])
+def test_a_cron_line_that_begins_with_a_star_needs_no_quotes(line):
+    assert program_of(f"{HEAD}schedule: {line}  # when{STEP}").schedules == (Schedule(line, line),)
+
+
 @pytest.mark.parametrize(
     ("suffix", "params"),
     [("/orders/A%2F7", {"id": "A/7"}), ("/orders/7/", {"id": "7"}), ("/orders/", None), ("/orders/7/8", None)],

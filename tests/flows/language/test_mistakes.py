@@ -50,6 +50,7 @@ def test_a_file_that_cannot_be_read_is_blamed_where_it_is_named():
         ("## Step: a\nlog: x\n## Subflow: sub\n### Step: a\nlog: x", "no step runs"),
         ("## Step: a\nlog: x\n## Test: t\nsend: 1", "checks nothing"),
         ('queue_order_key: "{{ $.id }}"\n## Step: a\nlog: x', "only with `mode: queue`"),
+        ("## Step: a\nendpoint: https://far.example\ntimeout: 5m", "ends after 60s"),
         ("mode: queue\n## Step: a\nresponse_headers: { A: b }", "202"),
         ('## Step: a\n```validate\ntrue | "no {{ $.id }}" | semantic\n```', "fixed text"),
     ],
