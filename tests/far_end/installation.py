@@ -147,7 +147,8 @@ class Installation:
         """Run a statement on the installation's database, and give its rows."""
         if self.database:
             return _postgres(self.env["DATABASE_URL"], statement)
-        with contextlib.closing(sqlite3.connect(self.home / "farend.sqlite3", 20, isolation_level=None)) as database:
+        database = sqlite3.connect(self.home / "farend.sqlite3", timeout=20, isolation_level=None)
+        with contextlib.closing(database):
             return database.execute(statement).fetchall()
 
     def tenant(self, receiver=None):
@@ -280,6 +281,19 @@ class Tenant:
         if isinstance(delivery, httpx.Response):
             delivery = delivery.headers["Farend-Delivery-Id"]
         return json.loads(self.installation.run("journal", "show", delivery, "--json").stdout)
+
+    def outcome(self, accepted):
+        """What the Location of a 202 says now."""
+        address = self.installation.url + accepted.headers["Location"]
+        return self.installation.client.get(address, headers={"Authorization": f"Bearer {self.key}"}).json()
+
+    def ended(self, accepted):
+        """The same, once the message has left the queue."""
+        eventually(lambda: self.outcome(accepted)["outcome"] != "queued", what="the message to end")
+        return self.outcome(accepted)
+
+    def dead_letters(self, flow):
+        return self.installation.run("dead_letters", "list", "--flow", f"{self.slug}/{flow}", "--json").rows()
 
 
 def _texts(env):
