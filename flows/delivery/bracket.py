@@ -20,10 +20,17 @@ from flows.engine.errors import FlowError
 from flows.language.token import Token
 
 
-async def deliver(node: Node, flow: ReadyFlow, incoming: Incoming, credentials: Sequence[str] = ()) -> Answer:
-    """Run or queue a caller's message. The task must not be cancelled when the caller goes away."""
+async def deliver(
+    node: Node, flow: ReadyFlow, incoming: Incoming, credentials: Sequence[str] = (), rejection: FlowError | None = None
+) -> Answer:
+    """Run or queue a caller's message. The task must not be cancelled when the caller goes away.
+
+    With a `rejection`, the door could not read the message: only the fault sequence runs.
+    """
     draft = Draft(new_id(), flow, incoming, credentials, time.time(), flow.mask_rules)
     token = new_token(flow, incoming, draft.id, draft.id)
+    if rejection is not None:
+        return await Attempt(node, draft, token).deliver(rejection)
     try:
         keys = read_keys(flow, incoming, token)
     except FlowError as error:

@@ -19,6 +19,7 @@ _PLAIN_KEYS = (
     *("description", "library", "mode", "methods", "path", "auth", "timezone", "max_size", "timeout", "rate_limit"),
     *("schema", "response_schema", "coerce", "dedup_key", "dedup_window", "correlation_key", "queue_order_key"),
     "log_level",
+    "soap",
 )
 
 
@@ -57,6 +58,12 @@ def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
             source.error(entries[name].key, f"a library has no door, so it takes no `{name}`")
     if "methods" in entries and entries["methods"].value.value == []:
         source.error(entries["methods"].value, "`methods` is empty, so no request could reach the flow")
+    if values.get("soap") is not None:
+        from flows.language.soap import read_contract  # few flows need it
+
+        values |= read_contract(values, entries, reader)
+    elif values["auth"].scheme == "wsse" and ("soap" in values or "soap" not in entries):
+        source.error(entries["auth"].value, "`auth: wsse` needs `soap`")
     return Frontmatter(entries, values, reader.uses, config)
 
 
@@ -81,6 +88,8 @@ def _read_options(values: Values) -> ReadOptions:
     csv = values.get("csv")
     if "schema" in values and (columns := values["schema"].columns):
         csv = replace(csv or CsvOptions(), optional_columns=columns)
-    options = ReadOptions(values.get("format"), values.get("charset"), csv)
+    is_typed = values.get("soap") and "schema" in values and values["schema"].json is not None
+    fields = tuple(values["schema"].shape.properties) if is_typed else ()
+    options = ReadOptions(values.get("format"), values.get("charset"), csv, fields)
     # A body reads faster with the very default than with its equal.
     return DEFAULT_OPTIONS if options == DEFAULT_OPTIONS else options

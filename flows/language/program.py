@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from flows.message.body import ReadOptions
     from flows.message.schemas import Schema
     from flows.message.values import Value
+    from flows.message.wsdl.contract import Contract
     from flows.message.xslt import Stylesheet
 
 # These raise ExpressionError, or MessageError when `$` cannot be read.
@@ -275,7 +276,10 @@ class PathPattern:
 
 @dataclass(frozen=True, slots=True)
 class Auth:
-    """For a signature, `secret` is a config name, and `scheme` and `options` are what the verifier takes."""
+    """For a signature, `secret` is a config name, and `scheme` and `options` are what the verifier takes.
+
+    A key has the scheme `wsse` if it may also come in a SOAP envelope.
+    """
 
     kind: Literal["key", "public", "signature"] = "key"
     scheme: str = ""
@@ -370,6 +374,7 @@ class Program:
     methods: tuple[str, ...] = ("POST",)
     path: PathPattern | None = None
     auth: Auth = field(default_factory=Auth)
+    soap: Contract | None = None
     schedules: tuple[Schedule, ...] = ()
     timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
 

@@ -20,6 +20,7 @@ class ReadOptions:
     format: str | None = None
     charset: str | None = None
     csv: CsvOptions | None = None
+    soap_fields: tuple[str, ...] = ()  # the top of a JSON Schema, which paths reach without naming the operation
 
     def format_of(self, content_type: str) -> str:
         named = media_of(content_type).format
@@ -93,7 +94,10 @@ class Body:
             case "json":
                 return json.decode(raw if charset in (None, "utf-8", "UTF-8") else self.text)
             case "xml":
-                return xml.parse(raw, charset)
+                document = xml.parse(raw, charset)
+                if self.options.soap_fields:
+                    document.lift(self.options.soap_fields)
+                return document
             case "csv":
                 return csv.read(self.text, self.options.csv)
             case "form":

@@ -17,6 +17,8 @@ from flows.message.values import Value
 MAX_DEPTH = 256  # libxml2's own
 _LONGEST_ORDINARY_TEXT = 10_000_000
 NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+SOAP_NAMESPACES = ("http://schemas.xmlsoap.org/soap/envelope/", "http://www.w3.org/2003/05/soap-envelope")
+_SOAP_BODIES = {f"{{{namespace}}}Envelope": f"{{{namespace}}}Body" for namespace in SOAP_NAMESPACES}
 NAME = re.compile(r"[^\W\d][\w.\-·]*")
 _DECLARED = re.compile(rb"""\s*<\?xml\s[^>]{0,80}?encoding\s*=\s*["']([\w.:-]+)""")
 Element = etree._Element
@@ -77,7 +79,16 @@ class Nodes:
                     found += node.iterchildren(tag)
                 elif isinstance(node, Document) and _local(node.getroot()) == name:
                     found.append(node.getroot())
+                elif isinstance(node, Document) and (body := soap_body(node.getroot())) is not None:
+                    found += body.iterchildren(tag)  # paths into an envelope start inside its Body
         return found
+
+    def lift(self, names: Sequence[str]) -> None:
+        """Let paths into a SOAP envelope reach these children of its payload without naming the payload."""
+        body = soap_body(self.element)
+        if body is not None and (payload := first_child(body)) is not None:
+            inner = Nodes((payload,))
+            self._children = {name: inner.child(name) or self.child(name) for name in names}
 
     @property
     def element(self) -> Element:
@@ -93,7 +104,7 @@ class Nodes:
         if len(self.nodes) != 1:
             return False
         node = self.nodes[0]
-        return isinstance(node, Document) or (isinstance(node, Element) and _first_child(node) is not None)
+        return isinstance(node, Document) or (isinstance(node, Element) and first_child(node) is not None)
 
     def scalar(self) -> str | None:
         """The text of one node. No node, or one marked `xsi:nil`, is None."""
@@ -104,7 +115,7 @@ class Nodes:
             return node.text
         if isinstance(node, Element) and not len(node):
             return node.text or (None if node.get(NIL) in ("true", "1") else "")
-        inner = node.getroot() if isinstance(node, Document) else _first_child(node)
+        inner = node.getroot() if isinstance(node, Document) else first_child(node)
         if inner is not None:
             raise MessageError(
                 f"{_name(node)} holds elements, not text; go on to one of them, such as .{_local(inner)}, "
@@ -165,7 +176,13 @@ def _as_value(result: Any, query: str) -> Value:
     return int(result) if result.is_integer() else Decimal(f"{result:.15g}")
 
 
-def _first_child(element: Element) -> Element | None:
+def soap_body(root: Element) -> Element | None:
+    """The Body, if this is a SOAP envelope."""
+    tag = _SOAP_BODIES.get(root.tag)
+    return next(root.iterchildren(tag), None) if tag else None
+
+
+def first_child(element: Element) -> Element | None:
     return next(element.iterchildren("*"), None)
 
 

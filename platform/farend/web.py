@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import uvicorn
@@ -14,6 +15,7 @@ from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
 from flows.doors import http, outcomes
 from flows.doors.asgi import Receive, Scope, Send, respond
+from flows.doors.soap import PREFIX as SOAP_PREFIX
 
 KEEP_ALIVE_SECONDS = 75
 
@@ -24,10 +26,18 @@ class Application:
         # Django has threads of its own, so a slow page never holds up a message.
         self.django: Any = WSGIMiddleware(_django, workers=8)  # type: ignore[arg-type]
 
+    @cached_property
+    def soap(self) -> Callable[[Node, Scope, Receive], Awaitable[Answer]]:
+        from flows.doors.soap.door import handle  # loaded by the first SOAP request
+
+        return handle
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
         if path.startswith(http.PREFIX):
             await respond(send, await http.handle(self.node, scope, receive))
+        elif path.startswith(SOAP_PREFIX):
+            await respond(send, await self.soap(self.node, scope, receive))
         elif path.startswith(outcomes.PREFIX):
             await respond(send, await outcomes.handle(self.node, scope))
         elif path == "/healthz":

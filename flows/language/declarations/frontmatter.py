@@ -18,12 +18,13 @@ from flows.language.readers.plain import (
     list_of,
     with_node,
 )
+from flows.language.readers.soap import SOAP
 from flows.language.readers.templated import ARRIVAL_KEY, ORDER_KEY
 
 EFFECTS = list_of(choice("http_egress", "connector", "file_write", "kv_read", "kv_write", "clock", "random"))
 
 # A library has no door, so these would do nothing in one.
-DOOR_KEYS = ("methods", "path", "auth", "schedule", "rate_limit", "dedup_key", "correlation_key")
+DOOR_KEYS = ("methods", "path", "auth", "soap", "schedule", "rate_limit", "dedup_key", "correlation_key")
 
 FRONTMATTER_KEYS = table(
     Key("flow", SLUG, "The flow's name, which is also part of its address.", Example("flow: orders"), required=True),
@@ -65,9 +66,16 @@ FRONTMATTER_KEYS = table(
     Key(
         "auth",
         AUTH,
-        "What a caller must show: a key of the tenant, nothing, or a signature of the body.",
+        "What a caller must show: a key of the tenant, nothing, or a signature of the body. "
+        "`wsse` also takes the key from a SOAP UsernameToken.",
         Example("config: [HOOK_SECRET]\nauth: { signature: github, secret: HOOK_SECRET }"),
         default="key",
+    ),
+    Key(
+        "soap",
+        SOAP,
+        "Also answer SOAP 1.1 and 1.2 at `/soap/TENANT/FLOW`, and serve a WSDL there.",
+        Example("soap: { operation: PlaceOrder, namespace: \"urn:example:orders\" }"),
     ),
     Key(
         "schedule",

@@ -15,7 +15,7 @@ from flows.language.readers.base import Invalid, Key, Reader, Type, table, unexp
 from flows.language.readers.http import HEADER_NAME
 from flows.language.readers.plain import CONFIG_NAME, DATA_MAP, SECONDS, TEXT, choice, list_of, seconds_in, text_of
 
-_PLAIN_AUTH = choice("key", "public")
+_PLAIN_AUTH = choice("key", "public", "wsse")
 _HMAC_ONLY = ("header", "algorithm", "encoding", "prefix")
 
 SIGNATURE_KEYS = table(
@@ -37,7 +37,8 @@ def _auth(node: Node, reader: Reader) -> Auth:
     if node.kind == "scalar":
         if node.text in SIGNATURE_KEYS["signature"].type.choices:
             raise Invalid(f"a signature needs its secret: write {{signature: {node.text}, secret: CONFIG_NAME}}")
-        return Auth(_PLAIN_AUTH.read(node, reader))
+        kind = _PLAIN_AUTH.read(node, reader)
+        return Auth("key", "wsse") if kind == "wsse" else Auth(kind)
     values = reader.read_map(node, SIGNATURE_KEYS)
     options = {name: values[name] for name in _HMAC_ONLY if name in values}
     if options and values["signature"] != "hmac":

@@ -97,19 +97,24 @@ class JsonSchema(Schema):
         if format == "csv":
             body = self._with_declared_headers(body, csv)
             csv = csv or body.options.csv
-        value = body.value
+        value, converts = body.value, coerce
         if value is None and format in _TEXT_FORMATS:
             raise SchemaError(["the message is empty"])
         if isinstance(value, Nodes):
-            is_tree = value.is_tree
-            value = XmlReading(coerce).document(value.element, self.shape) if is_tree else value.scalar()
+            if value.is_tree:
+                subject = self.subject(value.element)
+                # A WSDL promises the schema's types, so the text in an envelope is judged as those.
+                converts = coerce or subject is not value.element
+                value = XmlReading(coerce).document(subject, self.shape)
+            else:
+                value = value.scalar()
             csv = None
         elif isinstance(value, bytes):
             raise SchemaError([f"a JSON Schema cannot describe a body of type {body.content_type or 'unknown'}"])
         # A schema of one row, given a table, describes each of its rows.
         is_rows = format == "csv" and isinstance(value, list) and self._describes_a_row
         refusals: dict[Path, str] = {}
-        if coerce:
+        if converts:
             coercion = Coercion(csv, has_blanks=format in _TEXT_FORMATS or csv is not None)
             value = coercion.convert(value, Shape(items=self.shape) if is_rows else self.shape)
             refusals = coercion.refusals

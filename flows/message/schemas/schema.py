@@ -2,9 +2,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from flows.message import xml
 from flows.message.body import Body
 from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
+from flows.message.schemas.failures import SchemaError
 from flows.message.schemas.shapes import Shape, why_missing
 
 HEAVY_BYTES = 64 << 10
@@ -20,6 +22,17 @@ class Schema(ABC):
     @abstractmethod
     def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
         """The body itself or, with `coerce`, a JSON one of the declared types. Raises SchemaError."""
+
+    def subject(self, root: xml.Element) -> xml.Element:
+        """The element that is checked: of a SOAP envelope its payload, unless the schema is about envelopes."""
+        body = xml.soap_body(root)
+        if body is None or "Envelope" in self.shape.properties:
+            return root
+        if (payload := xml.first_child(body)) is None:
+            raise SchemaError(["the SOAP Body is empty"])
+        if next(payload.itersiblings("*"), None) is not None:
+            raise SchemaError(["the SOAP Body holds more than one element"])
+        return payload
 
     def heavy(self, body: Body) -> bool:
         """Whether checking this body is too long a job for the event loop."""

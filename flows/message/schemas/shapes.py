@@ -21,6 +21,8 @@ class Shape:
     has_alternatives: bool = False
     leading_items: list["Shape"] = field(default_factory=list)
     items: "Shape | None" = None
+    tags: dict[str, str] = field(default_factory=dict)  # from an XSD: each name with its namespace
+    nillable: set[str] = field(default_factory=set)
 
     @property
     def is_list(self) -> bool:

@@ -83,7 +83,7 @@ class XsdSchema(Schema):
         return shape_of(self._roots)
 
     def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
-        element = _element_of(body)
+        element = self.subject(_element_of(body))
         with self._validator() as validator:
             checked = _start_with_few_errors(element, validator) if len(body.raw) > HEAVY_BYTES else element
             if not validator(checked):

@@ -33,14 +33,21 @@ _KINDS = {"complexType": "type", "simpleType": "type"}
 
 
 def shape_of(schemas: list[Any]) -> Shape:
-    return _Builder(schemas).build()
+    return XsdShapes(schemas).of_document()
 
 
 def _kind(node: Any) -> str:
     return node.tag.removeprefix(XS)
 
 
-class _Builder:
+def _namespace(declaration: Any) -> str:
+    """The namespace that an element or an attribute has in a message."""
+    schema = next(declaration.iterancestors(XS + "schema"))
+    form = declaration.get("form") or schema.get(f"{_kind(declaration)}FormDefault")
+    return schema.get("targetNamespace", "") if form == "qualified" or declaration.getparent() is schema else ""
+
+
+class XsdShapes:
     def __init__(self, schemas: list[Any]) -> None:
         self._globals: dict[tuple[str, str], list[Any]] = {}
         for schema in schemas:
@@ -60,14 +67,25 @@ class _Builder:
         self._shapes: dict[Any, Shape] = {}
         self._unfilled: list[Any] = []
 
-    def build(self) -> Shape:
+    def of_document(self) -> Shape:
         root = Shape({"object"}, is_closed=True)
         for element in self._elements:
             root.properties.setdefault(element.get("name"), self._declared(element))
+        return self._filled(root)
+
+    def of_elements(self) -> dict[tuple[str, str], Shape]:
+        """The global elements, by namespace and name."""
+        return {(_namespace(element), element.get("name")): self.of_declaration(element) for element in self._elements}
+
+    def of_declaration(self, declaration: Any) -> Shape:
+        """Of an element, or of anything else that names its `type`."""
+        return self._filled(self._declared(declaration))
+
+    def _filled(self, shape: Shape) -> Shape:
         while self._unfilled:
             definition = self._unfilled.pop()
             self._fill(self._shapes[definition], definition, repeats=False, within=())
-        return root
+        return shape
 
     def _find(self, kind: str, referrer: Any, name: str) -> Any:
         """The global definition that a name means, or None for one that is built in."""
@@ -142,6 +160,10 @@ class _Builder:
 
     def _add(self, shape: Shape, declaration: Any, many: bool, particle: Any) -> None:
         name, child = declaration.get("name"), self._declared(declaration)
+        if namespace := _namespace(declaration):
+            shape.tags["@" + name if _kind(declaration) == "attribute" else name] = f"{{{namespace}}}{name}"
+        if declaration.get("nillable") in ("true", "1"):
+            shape.nillable.add(name)
         if _kind(declaration) == "attribute":
             shape.properties["@" + name] = child
             return

@@ -1,0 +1,3 @@
+"""The SOAP door: /soap/TENANT/FLOW."""
+
+PREFIX = "/soap/"

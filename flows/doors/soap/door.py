@@ -1,0 +1,102 @@
+"""Turns a SOAP request into a message for the gate and the bracket."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from flows.delivery.answers import Answer
+from flows.delivery.bracket import deliver
+from flows.delivery.incoming import Incoming
+from flows.delivery.node import Node
+from flows.delivery.snapshot import ReadyFlow
+from flows.doors.admission import let_in
+from flows.doors.asgi import Head, Receive, Scope, Upload
+from flows.doors.http import WRONG_METHOD, read_body, turn_away
+from flows.doors.soap import PREFIX, wsdl, wsse
+from flows.doors.soap.replies import as_soap
+from flows.engine.errors import FlowError
+from flows.message import soap
+from flows.message.errors import MessageError
+from flows.message.media import media_of
+from flows.message.schemas.schema import HEAVY_BYTES
+from flows.message.wsdl.contract import Contract
+from flows.message.wsdl.forms import Form
+from tenants.gate import NOT_FOUND, Refusal, credential
+
+Result = TypeVar("Result")
+
+
+class Request(NamedTuple):
+    """`form` is that of its answer, if the operation has one."""
+
+    version: soap.Version
+    body: bytes
+    content_type: str
+    form: Form | None = None
+    rejection: FlowError | None = None
+
+
+async def handle(node: Node, scope: Scope, receive: Receive) -> Answer:
+    path = scope["raw_path"].decode()
+    tenant, _, name = path[len(PREFIX) :].removesuffix("/").partition("/")
+    head = Head(scope)
+    if scope["method"] in ("GET", "HEAD") and (file := wsdl.asked_for(scope)) is not None:
+        return await wsdl.serve(node, scope, head, tenant, name, file)
+
+    key = credential(head.authorization)
+    if key is None:
+        key, receive = await wsse.key_in_body(node, tenant, name, head, receive)
+    flow = _let_in(node, key, tenant, name, head.size)
+    if isinstance(flow, Refusal):
+        return turn_away(node, tenant, name, "soap", flow)
+    if scope["method"] != "POST":
+        answer = turn_away(node, tenant, name, "soap", WRONG_METHOD)
+        answer.headers.append(("Allow", "POST"))
+        return answer
+
+    upload, program = Upload(node.gate), flow.program
+    try:
+        body = await read_body(node, flow, head, upload, receive)
+        if isinstance(body, Refusal):
+            return turn_away(node, tenant, name, "soap", body)
+        has_token = program.auth.scheme == "wsse"
+        request = await _by_size(body, _read, program.soap, body, head.content_type, has_token)
+        query = scope["query_string"].decode(errors="replace")
+        incoming = Incoming("soap", request.content_type, request.body, head.headers, "POST", path, query)
+        answer = await deliver(node, flow, incoming, (key,) if key else (), request.rejection)
+        return await _by_size(answer.body, as_soap, answer, request.version, request.form, request.rejection)
+    finally:
+        upload.release()
+
+
+def _let_in(node: Node, key: str | None, tenant: str, name: str, size: int | None) -> ReadyFlow | Refusal:
+    """To this door, a flow without `soap` is no flow at all."""
+    flow = node.snapshot.flows.get(f"{tenant}/{name}")
+    if flow is None or flow.program.soap is not None:
+        return let_in(node, key, tenant, name, size)
+    return node.unavailable() or node.gate.admit(node.snapshot.directory, key, tenant, name, None, size) or NOT_FOUND
+
+
+def _read(contract: Contract, body: bytes, content_type: str, has_token: bool) -> Request:
+    version, media = soap.version_for(content_type), media_of(content_type)
+    try:
+        if media.name == "multipart/related":
+            raise MessageError("attachments (MTOM, SwA) are not supported; send the envelope alone")
+        envelope = soap.read_envelope(body, content_type)
+        version, payload = envelope.version, envelope.payload
+        form = contract.answer_to("" if payload is None else payload.tag)
+    except MessageError as cause:
+        kind = "version" if isinstance(cause, soap.VersionMismatch) else "unreadable"
+        rejection = FlowError(kind, f"the message cannot be read: {cause}", status=400, outcome="rejected")
+        # A key that cannot be taken out must not reach a fault sequence, which might send it on.
+        return Request(version, b"" if has_token else body, content_type, None, rejection)
+    if media.format != "xml":
+        content_type = version.media_type + (f"; charset={media.charset}" if media.charset else "")
+    if has_token and (stripped := wsse.without_token(envelope)):
+        body, content_type = stripped, soap.with_utf_8(content_type)
+    return Request(version, body, content_type, form)
+
+
+async def _by_size(content: bytes, work: Callable[..., Result], *arguments: object) -> Result:
+    """Work on a large body leaves the event loop."""
+    return await asyncio.to_thread(work, *arguments) if len(content) > HEAVY_BYTES else work(*arguments)

@@ -1,0 +1,60 @@
+"""`auth: wsse`: the key is the password of a UsernameToken."""
+
+import zlib
+from collections.abc import MutableMapping
+from typing import Any
+
+from lxml import etree
+
+from connectors.compression import GZIP_NAMES
+from flows.delivery.node import Node
+from flows.doors.asgi import Head, Receive
+from flows.message.soap import Envelope
+
+# All that is read of a request whose sender is still unknown.
+TOKEN_WITHIN = 64 << 10
+_PASSWORD = "{*}Header/{*}Security/{*}UsernameToken/{*}Password"
+
+
+async def key_in_body(node: Node, tenant: str, name: str, head: Head, receive: Receive) -> tuple[str | None, Receive]:
+    """The key, and a `receive` that starts over.
+
+    Every address is treated alike until a valid key is found, so that a stranger cannot tell which flows exist.
+    """
+    events: list[MutableMapping[str, Any]] = []
+    start = bytearray()
+    while len(start) < TOKEN_WITHIN and (not events or events[-1].get("more_body")):
+        events[:] = [await receive()]
+        start += events[0].get("body", b"")
+    events[0]["body"] = bytes(start)
+
+    async def again() -> MutableMapping[str, Any]:
+        return events.pop() if events else await receive()
+
+    key = _password(bytes(start[:TOKEN_WITHIN]), head.encoding)
+    holder = node.gate.identify(node.snapshot.directory, key)
+    flow = node.snapshot.flows.get(f"{tenant}/{name}")
+    if holder is None or (holder.covers(tenant, name) and flow is not None and flow.program.auth.scheme != "wsse"):
+        return None, again
+    return key, again
+
+
+def without_token(envelope: Envelope) -> bytes | None:
+    """The envelope in UTF-8, less each Security header with a UsernameToken. None if it has no such header."""
+    headers = envelope.root.xpath(
+        "*[local-name()='Header']/*[local-name()='Security'][*[local-name()='UsernameToken']]"
+    )
+    for security in headers:
+        security.getparent().remove(security)
+    return etree.tostring(envelope.root, encoding="utf-8") if headers else None
+
+
+def _password(start: bytes, encoding: str) -> str | None:
+    try:
+        if encoding in GZIP_NAMES:
+            start = zlib.decompressobj(wbits=31).decompress(start, TOKEN_WITHIN)
+        # This is only the beginning of a document. The whole is read strictly once its sender is known.
+        root = etree.fromstring(start.lstrip(), etree.XMLParser(recover=True, resolve_entities=False))
+    except (zlib.error, etree.XMLSyntaxError):
+        return None
+    return None if root is None else (root.findtext(_PASSWORD) or "").strip() or None
