@@ -5,9 +5,11 @@ from email.utils import mktime_tz, parsedate_tz
 
 from connectors.calls import CallFailed, Contract, FailureClass, Reply
 from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, WireError
+from flows.message.soap import Fault, read_fault
 
 RETRYABLE_STATUSES = frozenset({408, 425, 429, 503})
 MAX_RETRY_AFTER = 86400.0
+_LONGEST_QUOTE = 500
 
 
 def failure_of_reply(contract: Contract, reply: Reply) -> CallFailed | None:
@@ -18,7 +20,17 @@ def failure_of_reply(contract: Contract, reply: Reply) -> CallFailed | None:
     message = f"the far end answered {status}"
     if 300 <= status < 400:
         message += ", and redirects are not followed"
+    elif fault := read_fault(reply.body, reply.header("content-type") or ""):
+        # SOAP 1.1 sends every Fault as a 500, but a Fault is a definite no.
+        failure = "fatal" if failure == "unknown" else failure
+        message += _about(fault)
     return CallFailed(failure, message, reply=reply, retry_after=retry_after(reply.header("retry-after")))
+
+
+def _about(fault: Fault) -> str:
+    """Long text is left out whole: a part of a secret would escape masking."""
+    quote = f"{fault.full_code}: {fault.reason}"
+    return f" with the SOAP Fault {quote}" if len(quote) <= _LONGEST_QUOTE else " with a SOAP Fault"
 
 
 def failure_of_wire(contract: Contract, error: WireError) -> CallFailed:

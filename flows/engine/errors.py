@@ -5,6 +5,7 @@ from typing import Literal
 from connectors.calls import CallFailed
 from flows.message.body import Body
 from flows.message.errors import MessageError
+from flows.message.soap import read_fault
 from flows.message.values import Value
 
 Outcome = Literal["rejected", "failed", "unknown"]
@@ -69,6 +70,7 @@ class FlowError(Exception):
 
     def as_value(self) -> dict[str, Value]:
         """What a flow reads as `error`."""
+        fault = self.far_body and read_fault(self.far_body.raw, self.far_body.content_type)
         return {
             "kind": self.kind,
             "message": self.message,
@@ -76,6 +78,7 @@ class FlowError(Exception):
             "status": self.far_status or self.status,
             "body": self._far_value(),
             "failures": list(self.failures),
+            "fault": {"code": fault.full_code, "reason": fault.reason} if fault else None,
         }
 
     def _far_value(self) -> Value:

@@ -55,6 +55,7 @@ FIELDS: dict[str, dict[str, Kinds]] = {
     },
     "error": {
         **dict.fromkeys(["kind", "message", "step"], TEXT | NULL),
+        "fault": OBJECT | NULL,
         "status": NUMBER | NULL,
         "body": UNKNOWN,
         "failures": LIST | NULL,
