@@ -1,12 +1,21 @@
 """An outbound call, its reply, and the three ways in which it can fail."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from connectors.bindings.base import Binding, Input
+    from connectors.connection import ConnectionView
+    from flows.language.catalog.model import ActionSpec
 
 HeaderPairs = list[tuple[str, str]]
 Idempotency = Literal["inherent", "keyed", "none"]
 FailureClass = Literal["retryable", "fatal", "unknown"]
+
+# A `file` step's call has this method, and its path after this scheme.
+WRITE_FILE, FILE_SCHEME = "WRITE", "file:"
+OVERWRITE = ("overwrite", "true")
 
 
 class Retry(Struct, frozen=True):
@@ -34,6 +43,14 @@ class Contract(Struct, frozen=True):
         return not self.writes or self.idempotency != "none"
 
 
+class Invocation(Struct, gc=False):
+    """The action that a call performs, with its checked input."""
+
+    spec: "ActionSpec"
+    binding: "Binding"
+    input: "Input"
+
+
 class Call(Struct, gc=False):
     """One request. `place` is the same on every attempt of a message, and differs between its calls."""
 
@@ -45,6 +62,8 @@ class Call(Struct, gc=False):
     body: bytes | None
     idempotency_key: str | None = None
     refresh: bool = False
+    connection: "ConnectionView | None" = None
+    action: Invocation | None = None
 
     @property
     def content_type(self) -> str:
@@ -66,6 +85,10 @@ class Reply(Struct, gc=False):
             if key == name:
                 return value
         return None
+
+
+# The answer to a write that a dry run suppressed, or that a person said had arrived. It promises nothing.
+STAND_IN = Reply(200, [], b"")
 
 
 class CallFailed(Exception):

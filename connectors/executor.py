@@ -3,13 +3,16 @@
 import asyncio
 import random
 import re
+import ssl
+from collections.abc import Awaitable
 from hashlib import sha256
 from time import monotonic
 from typing import Protocol
 
 from msgspec import Struct, msgpack
 
-from connectors.calls import Call, CallFailed, HeaderPairs, Reply, Retry
+from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, HeaderPairs, Reply, Retry
+from connectors.files import writing
 from connectors.outcomes import failure_of_reply, failure_of_wire
 from connectors.wire import NeverSent, NotAllowed, WireError
 from tenants.directory import TenantView
@@ -21,6 +24,8 @@ _INCIDENTAL_HEADER = re.compile(r"authorization|cookie|token|api-?key|trace|requ
 
 
 class Transport(Protocol):
+    resources: Resources
+
     async def send(
         self,
         tenant: TenantView,
@@ -30,6 +35,7 @@ class Transport(Protocol):
         body: bytes | None,
         deadline: float,
         ceiling: int,
+        tls: ssl.SSLContext | None = None,
     ) -> Reply: ...
 
 
@@ -55,13 +61,18 @@ class Exchange(Struct, gc=False):
     failure: str | None = None
     error: str | None = None
     recalled: bool = False
+    suppressed: bool = False
 
 
 class Executor:
-    """`deadline`, on the monotonic clock, is the delivery's. `seed` is the same for every attempt of the message."""
+    """`deadline`, on the monotonic clock, is the delivery's. `seed` is the same for every attempt of the message.
+
+    In a `dry_run` a write goes out only if its action promises to simulate. Any other is answered by `suppressed`.
+    """
 
     __slots__ = (
         "deadline",
+        "dry_run",
         "exchanges",
         "in_doubt",
         "ledger",
@@ -86,6 +97,7 @@ class Executor:
         self.left_out = 0
         self.sent = False
         self.in_doubt = False
+        self.dry_run = False
 
     async def call(self, call: Call) -> Reply:
         contract, ledger = call.contract, self.ledger
@@ -94,7 +106,13 @@ class Executor:
         if keyed:
             # The digest is part of the key, so a changed request can never pass for the earlier one.
             key = call.idempotency_key or sha256(f"{self.seed} {call.place} ".encode() + digest).hexdigest()[:32]
-            call.headers = [*call.headers, ("Idempotency-Key", key)]
+            call.idempotency_key, action = key, call.action
+            if header := action.binding.key_header(action.spec.name) if action else "Idempotency-Key":
+                call.headers = [*call.headers, (header, key)]
+        if self.dry_run and contract.writes and not (call.action and call.action.spec.dry_run == "simulate"):
+            reply = self.suppressed(call)
+            self._note(Exchange(call, 0.0, reply, suppressed=True))
+            return reply
         tries = 0
         while True:
             if ledger is not None and (recalled := await ledger.begin(call, digest)) is not None:
@@ -112,6 +130,25 @@ class Executor:
                     ledger.succeeded(call, digest, reply)
                 return reply
 
+    def suppressed(self, call: Call) -> Reply:
+        return STAND_IN
+
+    def dispatch(self, call: Call, deadline: float, ceiling: int) -> Awaitable[Reply]:
+        """The one way out of the process. Raises a WireError."""
+        if call.connection is None:
+            return self.transport.send(self.tenant, call.method, call.url, call.headers, call.body, deadline, ceiling)
+        return self._through(call.connection, call, deadline, ceiling)
+
+    async def _through(self, connection: ConnectionView, call: Call, deadline: float, ceiling: int) -> Reply:
+        simulate = self.dry_run and call.contract.writes
+        context = Context(
+            self.transport, self.tenant, connection, deadline, ceiling, call.idempotency_key, call.refresh, simulate
+        )
+        await connection.credentials.take_turn(deadline)
+        if call.action is None:
+            return await context.http(Request(call.method, call.url, call.headers, call.body))
+        return await call.action.binding.send(call, context)
+
     async def _send(self, call: Call) -> Reply:
         contract, body = call.contract, call.body
         ceiling = contract.max_size or self.max_size
@@ -122,10 +159,11 @@ class Executor:
             if began >= self.deadline:
                 raise NeverSent("the delivery ran out of time before this call (timeout)")
             deadline = min(began + contract.timeout, self.deadline)
-            reply = await self.transport.send(self.tenant, call.method, call.url, call.headers, body, deadline, ceiling)
+            send = writing.send if call.method == WRITE_FILE else self.transport.send
+            reply = await send(self.tenant, call.method, call.url, call.headers, body, deadline, ceiling)
         except WireError as error:
             self.sent |= not isinstance(error, NeverSent | NotAllowed)
-            lost = failure_of_wire(contract, error)
+            lost = failure_of_wire(call, error)
             text = f"{error} ({error.detail})" if error.detail else str(error)
             self._note(Exchange(call, monotonic() - began, None, lost.failure, text))
             raise lost from error
@@ -134,7 +172,7 @@ class Executor:
             self.in_doubt |= contract.writes
             raise
         self.sent = True
-        failed = failure_of_reply(contract, reply)
+        failed = failure_of_reply(call, reply)
         if failed is None:
             self._note(Exchange(call, monotonic() - began, reply))
             return reply
@@ -146,7 +184,8 @@ class Executor:
         self.in_doubt |= failed.in_doubt and contract.writes
         if failed.failure == "unknown":
             if not contract.safe_to_repeat:
-                advice = "it may have taken effect, and is not repeated because the step's `idempotency` is none"
+                whose = "action" if call.action else "step"
+                advice = f"it may have taken effect, and is not repeated because the {whose}'s `idempotency` is none"
                 raise CallFailed("unknown", f"{failed}: {advice}", reply=failed.reply) from failed
             failed.failure = "retryable"
         if failed.failure != "retryable" or tries >= contract.retry.attempts:
@@ -169,6 +208,8 @@ def request_digest(call: Call) -> bytes:
     headers = [pair for pair in call.headers if not _INCIDENTAL_HEADER.search(pair[0])]
     digest = sha256(msgpack.encode((call.method, call.url, headers, call.idempotency_key)))
     digest.update(call.body or b"")
+    if call.connection is not None:
+        digest.update(f"\0{call.connection.name}".encode())
     return digest.digest()
 
 

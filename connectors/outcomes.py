@@ -3,7 +3,7 @@
 import time
 from email.utils import mktime_tz, parsedate_tz
 
-from connectors.calls import CallFailed, Contract, FailureClass, Reply
+from connectors.calls import Call, CallFailed, FailureClass, Invocation, Reply
 from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, WireError
 from flows.message.soap import Fault, read_fault
 
@@ -12,9 +12,11 @@ MAX_RETRY_AFTER = 86400.0
 _LONGEST_QUOTE = 500
 
 
-def failure_of_reply(contract: Contract, reply: Reply) -> CallFailed | None:
+def failure_of_reply(call: Call, reply: Reply) -> CallFailed | None:
+    if call.action is not None:
+        return _failure_of_action(call.action, reply)
     status = reply.status
-    if 200 <= status < 300 or status in contract.accept:
+    if 200 <= status < 300 or status in call.contract.accept:
         return None
     failure: FailureClass = "retryable" if status in RETRYABLE_STATUSES else "fatal" if status < 500 else "unknown"
     message = f"the far end answered {status}"
@@ -27,15 +29,26 @@ def failure_of_reply(contract: Contract, reply: Reply) -> CallFailed | None:
     return CallFailed(failure, message, reply=reply, retry_after=retry_after(reply.header("retry-after")))
 
 
+def _failure_of_action(action: Invocation, reply: Reply) -> CallFailed | None:
+    refusal = action.binding.refusal(action.spec.name, reply)
+    if refusal is None:
+        return None
+    failure = action.spec.errors.classify(*filter(None, (refusal.code, refusal.wider)))
+    message = f"the far end answered {refusal if len(str(refusal)) <= _LONGEST_QUOTE else refusal.code[:80]}"
+    if failure == "unknown":
+        message += f", for which the `errors` of `{action.binding.manifest.name}.{action.spec.name}` promise nothing"
+    return CallFailed(failure, message, reply=reply, retry_after=retry_after(reply.header("retry-after")))
+
+
 def _about(fault: Fault) -> str:
     """Long text is left out whole: a part of a secret would escape masking."""
     quote = f"{fault.full_code}: {fault.reason}"
     return f" with the SOAP Fault {quote}" if len(quote) <= _LONGEST_QUOTE else " with a SOAP Fault"
 
 
-def failure_of_wire(contract: Contract, error: WireError) -> CallFailed:
+def failure_of_wire(call: Call, error: WireError) -> CallFailed:
     if isinstance(error, AnswerUnusable):
-        by_status = failure_of_reply(contract, Reply(error.status, [], b""))
+        by_status = failure_of_reply(call, Reply(error.status, [], b""))
         return by_status or CallFailed("fatal", str(error), in_doubt=True)
     if isinstance(error, AnswerLost):
         return CallFailed("unknown", str(error), timed_out=error.timed_out)

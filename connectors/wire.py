@@ -28,3 +28,14 @@ class AnswerUnusable(WireError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class ActionFailed(Exception):
+    """The far end said no. The manifest's `errors` say what the code means; `wider` is tried if they lack it."""
+
+    def __init__(self, code: str, reason: str = "", *, wider: str = "", retry_after: float | None = None) -> None:
+        super().__init__(f"{code}: {reason}" if reason else code)
+        self.code = code
+        self.reason = reason
+        self.wider = wider
+        self.retry_after = retry_after

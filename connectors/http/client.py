@@ -15,6 +15,7 @@ from connectors.deadlines import Watchdog
 from connectors.dialing import allowed_addresses
 from connectors.http.connection import Connection, too_large
 from connectors.http.request import Origin, request_head, split_url
+from connectors.resources import Resources
 from connectors.wire import AnswerUnusable, NeverSent
 from tenants.directory import TenantView
 
@@ -27,6 +28,7 @@ class Client:
     def __init__(self) -> None:
         self._idle: dict[tuple[str, Origin, ssl.SSLContext | None], list[Connection]] = defaultdict(list)
         self._watchdog = Watchdog()
+        self.resources = Resources()
 
     async def send(
         self,

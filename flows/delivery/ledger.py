@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, msgpack
 
-from connectors.calls import Call, CallFailed, Reply
+from connectors.calls import STAND_IN, Call, CallFailed, Reply
 from flows.delivery import sql
 from flows.delivery.claims import Claim
 from flows.delivery.store import LeaseLost, Store, StoreError
@@ -161,7 +161,7 @@ class Ledger:
         same = entry.digest == digest
         if entry.kind == "kept" or (entry.kind == "done" and (same or call.place.startswith(FAULT))):
             # A handler's write happens once for a message, although each failure would word it differently.
-            return entry.reply or Reply(200, [], b"")
+            return entry.reply or STAND_IN
         if entry.kind == "forked":
             return None
         if entry.kind == "intent" and entry.idempotency != "none":

@@ -85,6 +85,7 @@ class Node:
 
     async def tidy(self) -> None:
         self.client.close_idle()
+        await self.client.resources.close_idle()
         if counts := self._refusals.copy():
             hour = time.time() // 3600 * 3600
             rows = [(hour, *key, count) for key, count in sorted(counts.items())]

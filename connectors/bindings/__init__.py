@@ -1,0 +1,1 @@
+"""Implementations of manifests. `base` is the interface that every kind has."""

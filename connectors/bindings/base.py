@@ -1,0 +1,132 @@
+"""The interface of a binding.
+
+One in Python writes `perform`, and `poll` or `subscribe` for its triggers. A kind that speaks HTTP writes `request`,
+`send`, `refusal` and `result` in its place, so that the journal, dry runs and flow tests show the very bytes.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from connectors.bindings.context import Context
+from connectors.calls import Call, Reply
+from connectors.connection import ConnectionView, Request
+from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NotAllowed, WireError
+from flows.language.catalog.model import Manifest
+from flows.language.program import Pages
+from flows.message import json
+from flows.message.body import JSON, Body
+from flows.message.values import Value
+
+Input = dict[str, Value]
+CODE_HEADER = "farend-error-code"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """`payload` is checked against the trigger's `output`. `receipt` is the binding's own, for `taken`."""
+
+    payload: Value
+    receipt: object = None
+
+
+@dataclass(frozen=True, slots=True)
+class Polled:
+    """`watermark` is stored once the events are, and is handed to the next poll. With `more` that follows at once."""
+
+    events: Sequence[Event]
+    watermark: Value = None
+    more: bool = False
+
+
+class Binding:
+    """One instance serves every tenant of a process, so it keeps nothing of theirs: `Context.pooled` does.
+
+    What goes wrong is told by raising ActionFailed, with a code for the manifest's table, or NotAllowed, NeverSent or
+    AnswerLost. Any other exception counts as a lost answer.
+
+    `auth` says where credentials go: `in`, `name` and `prefix` for an API key; `token_url` and `authorize_url`.
+    """
+
+    kind = "python"
+    auth: Mapping[str, str] = {}
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest = manifest
+
+    def unsupported(self, name: str) -> str | None:
+        """Why this action or trigger cannot run here, such as a missing extra. Publication asks."""
+        return None
+
+    def base_url(self, connection: ConnectionView) -> str:
+        """Where an HTTP kind sends its requests, which is the only origin that gets the credentials."""
+        return connection.base_url
+
+    async def perform(self, action: str, input: Input, context: Context) -> Value | Body:
+        """The whole result. `input` is checked, and has its defaults. A Body keeps its bytes and content type."""
+        raise NotAllowed(f"the binding of `{self.manifest.name}` has no action `{action}`")
+
+    async def poll(self, trigger: str, input: Input, watermark: Value, context: Context) -> Polled:
+        """What is new since `watermark`, which is None the first time."""
+        raise NotAllowed(f"the binding of `{self.manifest.name}` cannot poll for `{trigger}`")
+
+    async def taken(self, trigger: str, input: Input, events: Sequence[Event], context: Context) -> None:
+        """These polled events are on disk, so their source may let go of them."""
+
+    async def subscribe(
+        self, trigger: str, input: Input, accept: Callable[[Event], Awaitable[None]], context: Context
+    ) -> None:
+        """Run until cancelled. `accept` returns once the event is on disk: acknowledge it only then."""
+        raise NotAllowed(f"the binding of `{self.manifest.name}` cannot subscribe to `{trigger}`")
+
+    def pages(self, action: str) -> Pages | None:
+        return None
+
+    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+        """What would be sent, without credentials. Equal input must give an equal request, since the ledger compares."""
+        return Request("ACTION", f"{self.manifest.name}.{action}", [("content-type", JSON)], json.encode(input))
+
+    def key_header(self, action: str) -> str | None:
+        """The header that carries the key of a `keyed` action, if one does."""
+        return None
+
+    async def send(self, call: Call, context: Context) -> Reply:
+        """Raises a WireError. The ledger keeps the reply, so `result` must need nothing else."""
+        assert call.action
+        try:
+            async with asyncio.timeout(context.seconds_left):
+                result = await self.perform(call.action.spec.name, call.action.input, context)
+            body = result if isinstance(result, Body) else Body.of_value(result)
+            reply = Reply(200, [("content-type", body.content_type)], body.raw)
+        except ActionFailed as failed:
+            return failure_reply(failed)
+        except WireError:
+            raise
+        except TimeoutError as error:
+            raise AnswerLost("the far end did not answer in time (timeout)", timed_out=True) from error
+        except Exception as error:
+            problem = f"the connector `{self.manifest.name}` failed with an unexpected {type(error).__name__}"
+            raise AnswerLost(problem, str(error)) from error
+        if len(reply.body) > context.ceiling:
+            raise AnswerUnusable(f"the result is larger than the ceiling of {context.ceiling} bytes (max_size)", 200)
+        return reply
+
+    def refusal(self, action: str, reply: Reply) -> ActionFailed | None:
+        """What the reply says went wrong, or None for a success."""
+        if 200 <= reply.status < 300:
+            return None
+        if code := reply.header(CODE_HEADER):
+            return ActionFailed(code, json.decode(reply.body)["message"])
+        return ActionFailed(str(reply.status))
+
+    def result(self, action: str, body: Body) -> Body:
+        """The action's result, from the body of a reply that succeeded, or from the list that its pages gave."""
+        return body
+
+
+def failure_reply(failed: ActionFailed) -> Reply:
+    """A refusal that did not come over HTTP, in the form that the journal and a flow's `error` have for all."""
+    headers = [("content-type", JSON), (CODE_HEADER, failed.code)]
+    if failed.retry_after is not None:
+        headers.append(("retry-after", str(round(failed.retry_after + 0.5))))
+    return Reply(502, headers, json.encode({"code": failed.code, "message": failed.reason}))

@@ -1,0 +1,54 @@
+"""One tenant's account with a connector, as a delivery has it."""
+
+import ssl
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from connectors.calls import HeaderPairs, Reply
+from flows.message.values import Value
+
+if TYPE_CHECKING:
+    from connectors.bindings.context import Context
+
+
+class Request(Struct, gc=False):
+    method: str
+    url: str
+    headers: HeaderPairs
+    body: bytes | None
+
+
+Send = Callable[[Request, ssl.SSLContext | None], Awaitable[Reply]]
+
+
+class Credentials:
+    """Stands between a request and the wire, after the ledger and the journal have seen it. This one adds nothing."""
+
+    async def take_turn(self, deadline: float) -> None:
+        """Wait until the connection's rate limit allows one more call. Raises NeverSent if that is too late."""
+
+    def send(self, request: Request, context: "Context", send: Send) -> Awaitable[Reply]:
+        """Call `send` with a changed copy of the request, and with a client certificate's context if there is one."""
+        return send(request, None)
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionView:
+    """`fields` are the settings, typed. `secrets` are the credentials and the sensitive fields.
+
+    `revision` differs after every edit. `base_url` replaces the binding's, and `binding` chooses among its kinds.
+    A connector that needs no connection runs on one whose name is empty.
+    """
+
+    connector: str
+    name: str = ""
+    revision: str = ""
+    fields: Mapping[str, Value] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    scopes: frozenset[str] = frozenset()
+    base_url: str = ""
+    binding: str = ""
+    credentials: Credentials = field(default_factory=Credentials, repr=False)

@@ -1,0 +1,3 @@
+from connectors.models.catalog import Artifact
+
+__all__ = ["Artifact"]

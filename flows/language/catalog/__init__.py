@@ -1,0 +1,1 @@
+"""What a catalog holds, and how a flow is checked against it: manifests and filter packages."""

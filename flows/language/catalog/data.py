@@ -1,0 +1,144 @@
+"""The input or output of an action or a trigger: a JSON Schema that may refer to the manifest's `schemas`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from flows.message.errors import MessageError
+from flows.message.schemas import Schema
+from flows.message.values import Value
+
+SHARED = "#/schemas/"
+Document = dict[str, Any]
+_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+_SEVERAL = ("allOf", "anyOf", "oneOf", "prefixItems")
+_BY_NAME = ("properties", "patternProperties", "$defs")
+
+
+@dataclass(frozen=True, eq=False)
+class DataSpec:
+    """`place` is such as `book.input`. A map of fields is `listed`: it names all that a flow may read or give."""
+
+    place: str
+    schema: Document = field(default_factory=dict)
+    shared: Mapping[str, Any] = field(default_factory=dict)
+    listed: bool = False
+
+    @cached_property
+    def checker(self) -> Schema:
+        """Raises MessageError if this is no JSON Schema."""
+        return _compile({**self.schema, "schemas": self.reachable})
+
+    @cached_property
+    def reachable(self) -> dict[str, Any]:
+        """The shared schemas that this one leads to. A large manifest has many others."""
+        found: dict[str, Any] = {}
+        waiting = [self.schema]
+        while waiting:
+            for _, schema in walk(waiting.pop(), ""):
+                if (name := shared_name(schema)) in self.shared and name not in found:
+                    found[name] = self.shared[name]
+                    waiting.append(found[name])
+        return found
+
+    @cached_property
+    def top(self) -> Document:
+        return self.resolved(self.schema)
+
+    def resolved(self, schema: Any) -> Document:
+        """A schema with what its `$ref` names put in its place."""
+        seen = set()
+        while (name := shared_name(schema)) in self.shared and name not in seen:
+            seen.add(name)
+            if schema["$ref"] != SHARED + name:
+                break
+            schema = {**self.shared[name], **{key: value for key, value in schema.items() if key != "$ref"}}
+        return schema if isinstance(schema, dict) else {}
+
+    @cached_property
+    def fields(self) -> dict[str, Document]:
+        return {name: self.resolved(schema) for name, schema in self.top.get("properties", {}).items()}
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        return frozenset(self.top.get("required", ()))
+
+    @cached_property
+    def defaults(self) -> dict[str, Value]:
+        return {name: schema["default"] for name, schema in self.fields.items() if "default" in schema}
+
+    @cached_property
+    def sensitive(self) -> frozenset[str]:
+        """The names of the sensitive fields, at any depth."""
+        return frozenset(
+            name
+            for _, schema in self._everywhere()
+            for name, child in schema.get("properties", {}).items()
+            if self.resolved(child).get("sensitive")
+        )
+
+    @cached_property
+    def regions(self) -> list[str]:
+        return [place for place, schema in self._everywhere() if schema.get("connection_defined")]
+
+    def for_paths(self, overlay: Mapping[str, Document]) -> Schema:
+        """What publication checks a flow against: closed where it is `listed`, and refined by a connection."""
+
+        def refine(place: str, schema: Document) -> Document:
+            given = region_in(overlay, place) if schema.get("connection_defined") else None
+            return schema if given is None else {"additionalProperties": False, **schema, **given}
+
+        own = rewrite(self.schema, self.place, refine) | ({"additionalProperties": False} if self.listed else {})
+        return _compile(own | {"schemas": {name: rewrite(each, name, refine) for name, each in self.reachable.items()}})
+
+    def _everywhere(self) -> Iterator[tuple[str, Document]]:
+        for place, schema in ((self.place, self.schema), *self.reachable.items()):
+            yield from walk(schema, place)
+
+
+def region_in(overlay: Mapping[str, Document], place: str) -> Document | None:
+    """An overlay names a region in full, `parcel.custom`, or by its last part."""
+    return overlay.get(place, overlay.get(place.rpartition(".")[2]))
+
+
+def shared_name(schema: Any) -> str:
+    reference = schema.get("$ref") if isinstance(schema, dict) else None
+    is_shared = isinstance(reference, str) and reference.startswith(SHARED)
+    return str(reference).removeprefix(SHARED).partition("/")[0] if is_shared else ""
+
+
+def walk(schema: Any, place: str) -> Iterator[tuple[str, Document]]:
+    """A schema and all those inside it, each with the names that lead to it."""
+    if isinstance(schema, dict):
+        yield place, schema
+        for key, value in schema.items():
+            if key in _BY_NAME and isinstance(value, dict):
+                for name, child in value.items():
+                    yield from walk(child, f"{place}.{name}")
+            elif key in _ONE or key in _SEVERAL:
+                for child in value if isinstance(value, list) else [value]:
+                    yield from walk(child, place)
+
+
+def rewrite(schema: Any, place: str, change: Callable[[str, Document], Document]) -> Any:
+    if isinstance(schema, list):
+        return [rewrite(child, place, change) for child in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for key, value in schema.items():
+        if key in _BY_NAME and isinstance(value, dict):
+            copy[key] = {name: rewrite(child, f"{place}.{name}", change) for name, child in value.items()}
+        elif key in _ONE or key in _SEVERAL:
+            copy[key] = rewrite(value, place, change)
+    return change(place, copy)
+
+
+def _compile(document: Document) -> Schema:
+    from flows.message.schemas.json_schema import JsonSchema
+
+    def refuse(name: str) -> None:
+        raise MessageError(f"a manifest refers only to its own schemas, as in {SHARED}NAME")
+
+    return JsonSchema(document, "manifest", refuse)

@@ -1,0 +1,164 @@
+"""Manifests and filter packages, as parsed. A promise that a manifest leaves out has its weakest value here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from flows.language.catalog.data import DataSpec
+from flows.language.expressions.compiler import Filter
+from flows.language.program import Idempotency, RetryPolicy
+from flows.message.values import Value
+
+AuthType = Literal["none", "api_key", "basic", "bearer", "oauth2", "mtls"]
+ErrorClass = Literal["retryable", "fatal", "unknown"]
+
+
+class Version(NamedTuple):
+    major: int
+    minor: int
+    patch: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}.{self.patch}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Version":
+        """`1` and `1.2` are filled up with zeros."""
+        return cls(*[*map(int, text.split(".")), 0, 0][:3])
+
+    def satisfies(self, wanted: "Version") -> bool:
+        return self.major == wanted.major and self >= wanted
+
+
+@dataclass(frozen=True, slots=True)
+class AuthSpec:
+    """`scopes` are those that every use needs. Where a credential goes is the binding's business."""
+
+    type: AuthType = "none"
+    scopes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionField:
+    """One setting of a connection. A `sensitive` one is stored with the credentials, and templates never see it."""
+
+    type: Literal["string", "integer", "number", "boolean"] = "string"
+    required: bool = False
+    source: Literal["user", "operator"] = "user"
+    prompt: str = ""
+    description: str = ""
+    in_host: bool = False
+    pattern: str = ""
+    enum: tuple[Value, ...] = ()
+    default: Value = None
+    sensitive: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorTable:
+    """Classes by code. A code that ends in `x`s is a range: `5xx`, or SQL's `23xxx`."""
+
+    classes: Mapping[str, ErrorClass] = field(default_factory=dict)
+
+    def classify(self, *codes: str) -> ErrorClass:
+        """By the first of `codes` that is covered. An exact code beats a range, and a narrow range a wide one."""
+        for code in codes:
+            for wild in range(len(code) + 1):
+                if found := self.classes.get(code[: len(code) - wild] + "x" * wild):
+                    return found
+        return "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class ActionSpec:
+    name: str
+    input: DataSpec
+    output: DataSpec
+    title: str = ""
+    description: str = ""
+    scopes: tuple[str, ...] = ()
+    errors: ErrorTable = field(default_factory=ErrorTable)
+    retry: RetryPolicy = field(default_factory=RetryPolicy)
+    idempotency: Idempotency = "none"
+    idempotency_input: str = ""
+    effects: Literal["read", "write"] = "write"
+    dry_run: Literal["suppress", "simulate"] = "suppress"
+    deterministic: bool = False
+    validated_output: bool = False
+
+    @property
+    def writes(self) -> bool:
+        return self.effects == "write"
+
+
+@dataclass(frozen=True, slots=True)
+class TriggerSpec:
+    """`input` is what a flow says to a poll or a subscription. `every` is the usual pause between polls, in seconds."""
+
+    name: str
+    kind: Literal["external", "poll", "subscription"]
+    input: DataSpec
+    output: DataSpec
+    title: str = ""
+    description: str = ""
+    scopes: tuple[str, ...] = ()
+    binds: str = ""
+    delivery_id: str = ""
+    correlate_on: tuple[str, ...] = ()
+    every: float = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    name: str
+    version: Version
+    title: str = ""
+    description: str = ""
+    auth: AuthSpec = AuthSpec()
+    connection: Mapping[str, ConnectionField] = field(default_factory=dict)
+    schemas: Mapping[str, Any] = field(default_factory=dict)
+    actions: Mapping[str, ActionSpec] = field(default_factory=dict)
+    triggers: Mapping[str, TriggerSpec] = field(default_factory=dict)
+
+    @property
+    def needs_connection(self) -> bool:
+        return self.auth.type != "none" or any(each.required for each in self.connection.values())
+
+    @property
+    def regions(self) -> list[str]:
+        """The places that are `connection_defined`, by the names that an overlay gives them."""
+        data = [each for spec in self.actions.values() for each in (spec.input, spec.output)]
+        data += [each for spec in self.triggers.values() for each in (spec.input, spec.output)]
+        return sorted({region for each in data for region in each.regions})
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    """Filters, which flows call as `NAME.FILTER(…)`."""
+
+    name: str
+    version: Version
+    filters: Mapping[str, Filter]
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
+    """What a catalog gives for a namespace.
+
+    `bindings` holds each `connectors.bindings.base.Binding` by its kind; the language never looks inside one.
+    `bundle` is all the content in one piece, which a published version keeps.
+    """
+
+    content: Manifest | Package
+    digest: str
+    bindings: Mapping[str, Any]
+    bundle: bytes
+
+    def __str__(self) -> str:
+        return f"{self.content.name} {self.content.version}"
+
+    @property
+    def manifest(self) -> Manifest:
+        assert isinstance(self.content, Manifest)
+        return self.content
