@@ -92,6 +92,12 @@ def _payload(seq: int) -> bytes:
 
 
 def _give_up(session: Session, taken: Taken, reason: str) -> None:
+    # With the old epoch, a renewal that is on its way would make the dead letter due again.
     Message.objects.filter(seq=taken.seq, epoch=taken.epoch).update(
-        state=State.DEAD, due=None, given_up=session.now, outcome="failed", reason=column(reason, 1000)
+        epoch=taken.epoch + 1,
+        state=State.DEAD,
+        due=None,
+        given_up=session.now,
+        outcome="failed",
+        reason=column(reason, 1000),
     )

@@ -11,6 +11,7 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.db import connection, transaction
 
 Row = tuple[Any, ...]
@@ -113,8 +114,7 @@ class Session:
         self._execute = _server_cursor().execute if self._postgres else connection.connection.execute
         self.now: float = time.time()
         if self._postgres:
-            lock = f", pg_advisory_xact_lock({_SERIAL_LOCK})" if serial else ""
-            self.now = self._execute(f"SELECT date_part('epoch', clock_timestamp()){lock}").fetchone()[0]
+            self.now = self._execute(_opening(serial)).fetchone()[0]
 
     def change(self, statement: Statement, rows: Sequence[Row]) -> int:
         """How many rows of the table it changed."""
@@ -147,6 +147,17 @@ def writing(serial: bool = False) -> Iterator[Session]:
     """
     with transaction.atomic(), connection.wrap_database_errors:
         yield Session(serial)
+
+
+@cache
+def _opening(serial: bool) -> str:
+    """A node that freezes within a transaction is cut off, before its locks cost the other nodes their leases."""
+    patience = round(max(settings.FAREND_LEASE / 2, 1) * 1000)
+    return (
+        "SELECT date_part('epoch', clock_timestamp()), "
+        f"set_config('idle_in_transaction_session_timeout', '{patience}', true)"
+        + (f" FROM pg_advisory_xact_lock({_SERIAL_LOCK})" if serial else "")
+    )
 
 
 def _server_cursor() -> Any:

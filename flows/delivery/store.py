@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 # Does the same work for many items in one transaction, and gives a result for each, or None if there are none.
 Handler = Callable[[Session, list[Item]], Sequence[Result] | None]
 _Batch = dict[Handler[Any, Any], tuple[list[Any], list[asyncio.Future[Any]]]]
+# PostgreSQL's codes. A server is read-only after a failover; it cuts off a transaction that has stood still.
+_DEADLOCK, _READ_ONLY, _CUT_OFF = "40P01", "25006", "25P03"
 
 
 class StoreError(Exception):
@@ -152,9 +154,11 @@ def _transact(groups: list[tuple[Handler[Any, Any], list[Any]]], serial: bool) -
             with writing(serial) as session:
                 began = True
                 return [handler(session, items) for handler, items in groups]
-        except (OperationalError, InterfaceError) as error:
-            if _is_deadlock(error) and tries < 5:
+        except (DatabaseError, InterfaceError) as error:
+            if _sqlstate(error) == _DEADLOCK and tries < 5:
                 continue
+            if not _is_outage(error):
+                raise
             connection.close()
             # A connection that a restarted server has dropped fails before anything is written.
             if began or tries > 1 or connection.vendor != "postgresql":
@@ -181,9 +185,12 @@ def _read(work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
     return _read(work, arguments)
 
 
-def _is_deadlock(error: Exception) -> bool:
-    return getattr(error.__cause__, "sqlstate", None) == "40P01"
+def _sqlstate(error: Exception) -> str | None:
+    return getattr(error.__cause__, "sqlstate", None)
 
 
 def _is_outage(error: Exception) -> bool:
-    return isinstance(error, OperationalError | InterfaceError) and not _is_deadlock(error)
+    state = _sqlstate(error)
+    if isinstance(error, OperationalError | InterfaceError):
+        return state != _DEADLOCK
+    return state in (_READ_ONLY, _CUT_OFF)
