@@ -4,7 +4,7 @@ import asyncio
 import socket
 
 from connectors.wire import NeverSent, NotAllowed
-from tenants.directory import TenantView
+from tenants.gate import TenantView
 
 
 async def allowed_addresses(tenant: TenantView, host: str, port: int) -> list[str]:

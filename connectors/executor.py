@@ -11,9 +11,12 @@ from typing import Protocol
 
 from msgspec import Struct, msgpack
 
+from connectors.bindings.context import Context
 from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, HeaderPairs, Reply, Retry
+from connectors.connection import ConnectionView, Request
 from connectors.files import writing
 from connectors.outcomes import failure_of_reply, failure_of_wire
+from connectors.resources import Resources
 from connectors.wire import NeverSent, NotAllowed, WireError
 from tenants.directory import TenantView
 

@@ -83,7 +83,7 @@ class Binding:
         return None
 
     def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
-        """What would be sent, without credentials. Equal input must give an equal request, since the ledger compares."""
+        """What would be sent, without credentials. Equal input must give an equal request: the ledger compares."""
         return Request("ACTION", f"{self.manifest.name}.{action}", [("content-type", JSON)], json.encode(input))
 
     def key_header(self, action: str) -> str | None:
