@@ -40,7 +40,7 @@ def problem(
 ) -> Answer:
     """An RFC 9457 document."""
     document = {"type": "about:blank", "title": _PHRASES.get(status, "Error"), "status": status, "detail": detail}
-    document |= {"kind": kind, **{name: value for name, value in members.items() if value}}  # type: ignore[dict-item]
+    document |= {"kind": kind, **{name: value for name, value in members.items() if value}}
     headers = [] if retry_after is None else [("Retry-After", str(max(1, round(retry_after))))]
     return Answer(outcome, status, headers, PROBLEM, json.encode(document))
 

@@ -47,7 +47,7 @@ class Attempt:
         self.draft = draft
         self.claim = claim
         self.program = draft.flow.program
-        self.ledger = claim and Ledger(node.store, claim, earlier or {})
+        self.ledger = Ledger(node.store, claim, earlier or {}) if claim else None
         self.port = DeliveryPort(node, draft.flow, draft.id, claim.message if claim else draft.id, self.ledger)
         self.run = Run(draft.flow.plan, token, self.port)
         self.hold: correlations.Hold | None = None

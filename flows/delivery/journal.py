@@ -164,8 +164,8 @@ def _call_record(exchange: Exchange) -> CallRecord:
         call.url,
         Part(call.headers, call.content_type, call.body or b""),
         exchange.seconds,
-        reply and reply.status,
-        reply and Part(reply.headers, reply.header("content-type") or "", reply.body),
+        reply.status if reply else None,
+        Part(reply.headers, reply.header("content-type") or "", reply.body) if reply else None,
         exchange.failure,
         exchange.error,
         exchange.recalled,
@@ -225,8 +225,8 @@ def _notes(
 
     kept = {name: value for name, value in (extras.assigns or {}).items() if name in persist}
     return Notes(
-        extras.error and error_record(extras.error),
-        extras.fault_error and error_record(extras.fault_error),
+        error_record(extras.error) if extras.error else None,
+        error_record(extras.fault_error) if extras.fault_error else None,
         [error_record(error) for error in extras.swallowed],
         [(step, masker.text(line)) for step, line in extras.logs],
         as_json(kept) if kept else None,

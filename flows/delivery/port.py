@@ -62,7 +62,7 @@ class DeliveryPort(Executor):
         if self._deferred and key in self._deferred.puts:
             return unpack(self._deferred.puts[key][0])
         digest = self.value_digest(key)
-        reply = self.ledger and self.ledger.recall_read(place, digest)
+        reply = self.ledger.recall_read(place, digest) if self.ledger else None
         if reply is None:
             try:
                 reply = Reply(200, [], await self._node.store.read(_stored_value, digest))
@@ -103,16 +103,16 @@ class DeliveryPort(Executor):
             self._defer().fault_forks.append(queued)
 
     async def open_correlation(self, place: str, opening: Opening) -> None:
-        target = opening.on_timeout
+        target, digest = opening.on_timeout, correlations.correlation_digest(self.tenant.slug, opening.key)
         row = Correlation(
-            key=correlations.correlation_digest(self.tenant.slug, opening.key),
+            key=digest,
             tenant=self.tenant.slug,
             flow=self._flow.name,
             version_id=(self._ready(target.flow) if target and target.subflow else self._flow).version_id,
             message=self._message,
             opener=self._delivery,
-            timeout_flow=target and target.flow,
-            timeout_subflow=target and target.subflow,
+            timeout_flow=target.flow if target else None,
+            timeout_subflow=target.subflow if target else None,
             payload=seal(self._packed({"key": opening.key, "state": opening.state}, "the correlation's state")),
         )
         try:
@@ -124,8 +124,8 @@ class DeliveryPort(Executor):
             raise FlowError("correlation", "another message has this correlation open", status=409, outcome="rejected")
         deferred = self._defer()
         deferred.opened = deferred.opened or opening.key
-        if row.key in deferred.cancels:
-            deferred.cancels.remove(row.key)
+        if digest in deferred.cancels:
+            deferred.cancels.remove(digest)
 
     def cancel_correlation(self, key: str) -> None:
         # An earlier sending whose answer was lost may still bring its reply.

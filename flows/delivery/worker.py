@@ -83,7 +83,7 @@ class Worker:
 
     def _claim(self, lane: str, count: int) -> asyncio.Future[list[Taken]]:
         flow, cap = self.node.snapshot.flows.get(lane), self._cap(lane)
-        work = partial(_claim_due, lane=lane, count=count, cap=cap, version_id=flow and flow.version_id)
+        work = partial(_claim_due, lane=lane, count=count, cap=cap, version_id=flow.version_id if flow else None)
         return self.node.store.write(work, serial=cap is not None)
 
     def _start(self, lane: str, taken: Taken) -> None:

@@ -13,7 +13,7 @@ def let_in(node: Node, key: str | None, tenant: str, name: str, size: int | None
     flow = snapshot.flows.get(lane)
     if flow is not None and flow.program.library:
         flow = None
-    refusal = node.gate.admit(snapshot.directory, key, tenant, name, flow and flow.policy, size)
+    refusal = node.gate.admit(snapshot.directory, key, tenant, name, flow.policy if flow else None, size)
     if refusal is NOT_FOUND and lane in snapshot.broken:
         return Refusal(503, "broken", f"This flow cannot run: {snapshot.broken[lane]}", 30)
     return refusal or flow or NOT_FOUND

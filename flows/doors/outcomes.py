@@ -16,7 +16,8 @@ _UNFINISHED = ("waiting", "blocked", "running")
 
 
 async def handle(node: Node, scope: Scope) -> Answer:
-    tenant, name, message_id, *_ = (*scope["raw_path"].decode()[len(PREFIX) :].split("/"), "", "")
+    tenant, _, rest = scope["raw_path"].decode()[len(PREFIX) :].partition("/")
+    name, _, message_id = rest.partition("/")
     snapshot = node.snapshot
     flow = snapshot.flows.get(f"{tenant}/{name}")
     # Where senders have no key, knowing the message's id is the proof of having sent it.

@@ -24,7 +24,7 @@ class Application:
     def __init__(self, node: Node) -> None:
         self.node = node
         # Django has threads of its own, so a slow page never holds up a message.
-        self.django: Any = WSGIMiddleware(_django, workers=8)  # type: ignore[arg-type]
+        self.django: Any = WSGIMiddleware(_django, workers=8)
 
     @cached_property
     def soap(self) -> Callable[[Node, Scope, Receive], Awaitable[Answer]]:
