@@ -37,9 +37,14 @@ async def deliver(
         return await Attempt(node, draft, token).deliver(error)
     draft.dedup_key, draft.correlation_key = keys.dedup, keys.correlation
     queued = flow.program.mode == "queue"
-    if keys.dedup is None and not queued:
-        return await Attempt(node, draft, token).deliver()
-    return await _admitted(node, draft, token, keys, queued)
+    try:
+        if keys.dedup is None and not queued:
+            return await Attempt(node, draft, token).deliver()
+        return await _admitted(node, draft, token, keys, queued)
+    except asyncio.CancelledError:
+        if not node.stopping.is_set():
+            raise
+        return problem("unknown", 504, "unavailable", "The server stopped before this delivery had finished.")
 
 
 async def enqueue(node: Node, flow: ReadyFlow, incoming: Incoming, identity: str | None = None) -> Answer:
