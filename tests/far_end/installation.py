@@ -292,8 +292,8 @@ class Tenant:
         eventually(lambda: self.outcome(accepted)["outcome"] != "queued", what="the message to end")
         return self.outcome(accepted)
 
-    def dead_letters(self, flow):
-        return self.installation.run("dead_letters", "list", "--flow", f"{self.slug}/{flow}", "--json").rows()
+    def dead_letters(self, flow=""):
+        return self.installation.run("dead_letters", "list", "--tenant", self.slug, "--flow", flow, "--json").rows()
 
 
 def _texts(env):

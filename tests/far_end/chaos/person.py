@@ -1,0 +1,32 @@
+"""Decides about parked messages as a person would: by asking the far end whether the write arrived."""
+
+import json
+import re
+from collections import Counter
+
+
+class Person:
+    def __init__(self, tenant, far_end):
+        self.tenant = tenant
+        self.far_end = far_end
+        self.decisions = Counter()
+
+    def decide(self):
+        choices = {"resolve": [], "retry": []}
+        for letter in self.tenant.dead_letters():
+            if letter["state"] == "parked":
+                step = (re.search(r"step `(\w+)`", letter["reason"]) or re.match(r"(\w+):", letter["reason"]))[1]
+                arrived = (self._number(letter), step) in self.far_end.applied
+                choices["resolve" if arrived else "retry"].append(letter["id"])
+        for action, ids in choices.items():
+            if ids:
+                self.tenant.installation.run("dead_letters", action, *ids)
+                self.decisions[action] += len(ids)
+
+    def dead_letters(self):
+        return {self._number(letter) for letter in self.tenant.dead_letters()}
+
+    def _number(self, letter):
+        delivery = self.tenant.show(letter["delivery"])
+        # A fork has no dedup key, and its message is always JSON.
+        return int(delivery["dedup_key"] or json.loads(delivery["received"]["body"])["number"])

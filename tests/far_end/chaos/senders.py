@@ -1,0 +1,73 @@
+"""One class for each door. To put another door through the harness, add a Sender to SENDERS."""
+
+import http.client
+import json
+
+
+class Sender:
+    """Each caller has an instance to itself. `kinds` are the flows of traffic.py that the door can carry."""
+
+    door: str
+    kinds = ("sync", "queued", "ordered")
+
+    def __init__(self, tenant):
+        self.tenant = tenant
+
+    @staticmethod
+    def frontmatter(kind):
+        """Lines that open this door in a flow."""
+        return ""
+
+    @staticmethod
+    def files():
+        """What to publish beside the flows, by name."""
+        return {}
+
+    @staticmethod
+    def arguments(installation):
+        """More arguments of `run_all` for a node that is about to start."""
+        return []
+
+    def send(self, message, node):
+        """Try once. Gives None if the caller must send it again, or PARKED, or an answer that a duplicate must get."""
+        raise NotImplementedError
+
+    def close(self):
+        """Let go of any connection."""
+
+
+PARKED = "parked"
+
+
+class HttpSender(Sender):
+    """http.client takes a fraction of the processor time that httpx would, and the nodes need it."""
+
+    door = "http"
+
+    def __init__(self, tenant):
+        super().__init__(tenant)
+        self._connections = {}
+        self._headers = {"Authorization": f"Bearer {tenant.key}", "Content-Type": "application/json"}
+
+    def send(self, message, node):
+        if node not in self._connections:
+            self._connections[node] = http.client.HTTPConnection("127.0.0.1", node.port, timeout=90)
+        connection, path = self._connections[node], f"/in/{self.tenant.slug}/{message.flow}"
+        try:
+            connection.request("POST", path, json.dumps(message.body).encode(), self._headers)
+            response = connection.getresponse()
+            body = response.read()
+        except (OSError, http.client.HTTPException):
+            connection.close()
+            return None
+        if response.status in (200, 202):
+            return response.status, body
+        assert response.status in (409, 502, 503, 504), f"{message} got {response.status}: {body}"
+        return PARKED if json.loads(body)["kind"] == "parked" else None
+
+    def close(self):
+        for connection in self._connections.values():
+            connection.close()
+
+
+SENDERS = [HttpSender]

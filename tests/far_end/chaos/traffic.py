@@ -1,0 +1,105 @@
+"""The messages of a run, and the flows that they go through."""
+
+from dataclasses import dataclass
+
+# Each write's name is its step, and its path at the far end.
+IDEMPOTENCY = {
+    "charge": "none",
+    "reserve": "keyed",
+    "record": "inherent",
+    "notify": "none",
+    "invoice": "keyed",
+    "index": "inherent",
+    "audit": "none",
+}
+WRITES = {"sync": list(IDEMPOTENCY), "queued": list(IDEMPOTENCY), "ordered": ["charge", "reserve", "record"]}
+FORKED = "audit"
+REFUSED = "reserve"
+
+_QUEUE = "mode: queue\nqueue_backoff: 20ms"
+_MODES = {"sync": "", "queued": _QUEUE, "ordered": _QUEUE + '\nqueue_order_key: "{{ $.account }}"'}
+_TOP = """---
+flow: {name}
+effects: [http_egress]
+config: [RECEIVER]
+dedup_key: "{{{{ $.number }}}}"
+{frontmatter}
+---
+
+## Step: quote
+> The far end gives another price each time, so only the ledger can keep the writes of two attempts the same.
+endpoint: "{{{{ ctx.RECEIVER }}}}/quote"
+method: GET
+into: quote
+"""
+_WRITE = """
+{heading} Step: {step}
+endpoint: "{{{{ ctx.RECEIVER }}}}/{step}"
+method: {method}
+idempotency: {idempotency}
+into: {step}
+```compose
+{{ number: $.number, price: assigns.quote.price, reference: uuid(), at: now() }}
+```
+"""
+_FORK = """
+## Step: hand-over
+```fork
+later
+```
+
+## Step: answer
+```compose
+{ number: $.number, receipt: assigns.charge.receipt }
+```
+
+## Subflow: later
+"""
+
+
+@dataclass
+class Message:
+    """`account` is its order key, if it has one. The far end never lets a `doomed` one past the step REFUSED."""
+
+    number: int
+    door: str
+    kind: str
+    account: str | None = None
+    doomed: bool = False
+
+    @property
+    def flow(self):
+        return flow_name(self.door, self.kind)
+
+    @property
+    def body(self):
+        return {"number": self.number, "account": self.account or ""}
+
+
+def flow_name(door, kind):
+    return f"{door}-{kind}"
+
+
+def flow_text(sender, kind):
+    frontmatter = "\n".join(filter(None, [_MODES[kind], sender.frontmatter(kind)]))
+    text = _TOP.format(name=flow_name(sender.door, kind), frontmatter=frontmatter)
+    text += "".join(_write(step, "##") for step in WRITES[kind] if step != FORKED)
+    return text + _FORK + _write(FORKED, "###") if FORKED in WRITES[kind] else text
+
+
+def plan(count, senders, callers, rng):
+    """A list of messages for each caller. An account belongs to one caller, so that its messages have an order."""
+    plans = [[] for _ in range(callers)]
+    for number in range(count):
+        caller, sender = number % callers, rng.choice(senders)
+        message = Message(number, sender.door, rng.choice(sender.kinds))
+        if message.kind == "ordered":
+            message.account = f"{sender.door}-{caller}"
+        message.doomed = message.kind == "queued" and rng.random() < 0.01
+        plans[caller].append(message)
+    return plans
+
+
+def _write(step, heading):
+    method = "PUT" if IDEMPOTENCY[step] == "inherent" else "POST"
+    return _WRITE.format(heading=heading, step=step, method=method, idempotency=IDEMPOTENCY[step])

@@ -1,0 +1,129 @@
+"""Who may work on a message when its holder is slow, paused or dead."""
+
+import signal
+import sqlite3
+from contextlib import closing
+
+import httpx
+import pytest
+
+from tests.far_end.calls import DEDUP, GET, KEYED, POST, PUT, QUEUE, SYNC, calling, in_background
+from tests.far_end.flow_text import step
+from tests.far_end.receiver import Answer
+from tests.support import eventually
+
+LEASE = 1.5
+HELD = Answer(hold=True)
+
+
+@pytest.fixture
+def tenant(new_installation, receiver):
+    """Of an installation with a short lease, and no node yet."""
+    return new_installation(FAREND_LEASE=LEASE).tenant(receiver)
+
+
+def pause(installation, node):
+    """Between two transactions: SQLite has one writer at a time, so a pause within one would stop every node."""
+
+    def paused():
+        node.signal(signal.SIGSTOP)
+        if installation.database:
+            return True
+        with closing(sqlite3.connect(installation.home / "farend.sqlite3", 0.1, isolation_level=None)) as database:
+            try:
+                return database.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError:
+                node.signal(signal.SIGCONT)
+
+    eventually(paused)
+
+
+def delivered(tenant, flow):
+    return tenant.journal("--flow", flow, "--outcome", "delivered")
+
+
+def test_a_live_holder_keeps_its_message_through_a_step_longer_than_the_lease(tenant, receiver):
+    tenant.publish(calling("sync", DEDUP, slow=PUT), calling("queued", QUEUE, slow=PUT))
+    first, second = tenant.installation.start(), tenant.installation.start()
+    receiver.answer(Answer(delay=2 * LEASE))
+
+    tenant.post("queued", {"id": 1}, server=first)
+    original = in_background(tenant.post, "sync", {"id": 1}, server=first)
+    receiver.wait_for(2)
+    duplicate = tenant.post("sync", {"id": 1}, server=second)
+
+    assert (original.result().status_code, duplicate.headers["Idempotent-Replayed"]) == (200, "true")
+    eventually(lambda: delivered(tenant, "queued"))
+    assert sorted(request.path for request in receiver.seen()) == ["/queued/slow", "/sync/slow"]
+
+
+def test_a_holder_that_was_paused_can_neither_start_a_write_nor_commit(tenant, receiver):
+    installation = tenant.installation
+    tenant.publish(
+        calling("reading", QUEUE, look=GET, charge=POST),
+        calling("writing", QUEUE, reserve=KEYED) + step("hand-over", "fork afterwards"),
+        calling("sync", DEDUP, look=GET, charge=POST),
+        calling("afterwards", SYNC, tell=POST),
+    )
+    held = ["/reading/look", "/writing/reserve", "/sync/look"]
+    for path in held:
+        receiver.answer(HELD, 200, path=path)
+    stale = installation.start()
+    tenant.post("reading", {"id": 1})
+    tenant.post("writing", {"id": 2})
+    first_caller = in_background(tenant.post, "sync", {"id": 3}, server=stale)
+    receiver.wait_for(len(held))
+
+    pause(installation, stale)
+    successor = installation.start()
+    second_answer = tenant.post("sync", {"id": 3})
+    eventually(lambda: delivered(tenant, "reading") and delivered(tenant, "afterwards"))
+    receiver.release()
+    stale.signal(signal.SIGCONT)
+
+    assert (first_caller.result().status_code, second_answer.status_code) == (504, 200)
+    assert stale.stop() == 0
+    replay = tenant.post("sync", {"id": 3}, server=successor)
+    assert replay.headers["Farend-Delivery-Id"] == second_answer.headers["Farend-Delivery-Id"]
+    for path in ("/reading/charge", "/sync/charge", "/afterwards/tell"):
+        receiver.only(path)
+    assert len({(request.header("idempotency-key"), request.body) for request in receiver.seen(held[1])}) == 1
+    assert [len(delivered(tenant, flow)) for flow in ("reading", "writing", "sync", "afterwards")] == [1, 1, 1, 1]
+    assert tenant.dead_letters() == []
+
+
+def test_a_crash_during_a_callers_write_parks_it_although_nobody_sends_it_again(tenant, receiver):
+    tenant.publish(calling("order", DEDUP, reserve=POST, charge=POST, ship=POST))
+    receiver.answer(HELD, path="/order/charge")
+    node = tenant.installation.start()
+    caller = in_background(tenant.post, "order", {"id": 7})
+    receiver.wait_for(2)
+    node.kill()
+    assert isinstance(caller.exception(), httpx.TransportError)
+    tenant.installation.start()
+
+    [letter] = eventually(lambda: tenant.dead_letters())
+    assert (letter["state"], letter["outcome"]) == ("parked", "unknown")
+    assert "`charge`" in letter["reason"] and "idempotency" in letter["reason"]
+    assert tenant.show(letter["delivery"])["received"]["body"] == '{"id":7}'
+    assert tenant.post("order", {"id": 7}).status_code == 409
+
+    tenant.installation.run("dead_letters", "resolve", letter["id"])
+    eventually(lambda: delivered(tenant, "order"))
+    assert tenant.post("order", {"id": 7}).headers["Idempotent-Replayed"] == "true"
+    assert [request.path for request in receiver.seen()] == ["/order/reserve", "/order/charge", "/order/ship"]
+
+
+def test_attempts_that_crashed_count_towards_giving_a_message_up(tenant, receiver):
+    tenant.publish(calling("order", QUEUE | {"queue_max_attempts": 2}, store=PUT))
+    receiver.answer(HELD)
+    node = tenant.installation.start()
+    tenant.post("order", {"id": 7})
+    for attempt in (1, 2):
+        receiver.wait_for(attempt)
+        node.kill()
+        node = tenant.installation.start("run_worker")
+
+    [letter] = eventually(lambda: tenant.dead_letters())
+    assert letter["state"] == "dead" and "stopped before it had finished" in letter["reason"]
+    assert [request.body for request in receiver.seen()] == [b'{"id":7}'] * 2
