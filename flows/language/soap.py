@@ -11,7 +11,7 @@ from flows.message.schemas.shapes import ANYTHING, Shape
 from flows.message.wsdl import documents
 from flows.message.wsdl.contract import ANY_REQUEST, Contract, contract_of_wsdl, forms_in
 from flows.message.wsdl.forms import Form, WrittenFirst
-from flows.message.wsdl.outline import Message, Outline, Records
+from flows.message.wsdl.outline import Message, Outline, Records, is_record
 
 
 def read_contract(values: Values, entries: Mapping[str, Entry], reader: Reader) -> Values:
@@ -55,19 +55,24 @@ class _Generator:
                 raise MessageError(f"the schema has no global element `{chosen}`{suggestion(chosen, declared)}")
             operation = chosen or next(iter(declared))
             request = self._imported("schema", declared[operation])
+            accepted = declared[operation].tag
         else:
             flow = self.values["flow"].replace("-", "_")
             operation = chosen or (f"_{flow}" if flow[0].isdigit() else flow)
-            request = self.records.message(self._form("schema", operation))
+            request, accepted = self.records.message(self._form("schema", operation)), ANY_REQUEST
+            if self.values["coerce"] and "schema" in self.values:
+                self.values["schema"].dropped_root = operation
         form, answer = (None, None) if self.values["mode"] == "queue" else self._answer(operation, request)
         outline = Outline(self.namespace, operation, request, answer, tuple(self.records.found))
-        return Contract({ANY_REQUEST: form}, self.files, outline=outline)
+        return Contract({accepted: form}, self.files, outline=outline)
 
     def _answer(self, operation: str, request: Message) -> tuple[Form, Message]:
         name = f"{operation}Response"
         declared = self._declared("response_schema")
         if not declared:
             form = self._form("response_schema", name)
+            if not (is_record(form.shape) or form.shape.is_list):
+                form = form._replace(holder="result")  # zeep cannot read an untyped element right inside the Body
             return form, self.records.message(form)
         others = [form for form in declared.values() if (form.namespace, form.name) != request[:2]]
         form = declared.get(name) or (others or list(declared.values()))[0]

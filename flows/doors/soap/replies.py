@@ -40,7 +40,8 @@ def _reply(answer: Answer, version: Version, form: Form | None, rejection: FlowE
             return _passed_on(answer, envelope, version)
         content = value.serialized() if envelope is None else soap.inner_xml(envelope.body)
     if form is not None and not failed:
-        return 200, version.content_type, soap.write_envelope(version, content or form.write(value))
+        payload = form.write(value) if content is None else form.around(value)
+        return 200, version.content_type, soap.write_envelope(version, payload)
 
     # A client's fault is one that sending the same again cannot mend.
     is_final = answer.status < 500 and not any(name.lower() == "retry-after" for name, _ in answer.headers)

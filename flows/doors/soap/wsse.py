@@ -19,8 +19,11 @@ _PASSWORD = "{*}Header/{*}Security/{*}UsernameToken/{*}Password"
 async def key_in_body(node: Node, tenant: str, name: str, head: Head, receive: Receive) -> tuple[str | None, Receive]:
     """The key, and a `receive` that starts over.
 
-    Every address is treated alike until a valid key is found, so that a stranger cannot tell which flows exist.
+    All addresses but open ones are treated alike until a key is found, so a stranger cannot tell which flows exist.
     """
+    flow = node.snapshot.flows.get(f"{tenant}/{name}")
+    if flow is not None and flow.program.soap and flow.policy.auth != "key" and flow.tenant.enabled:
+        return None, receive
     events: list[MutableMapping[str, Any]] = []
     start = bytearray()
     while len(start) < TOKEN_WITHIN and (not events or events[-1].get("more_body")):
@@ -33,7 +36,6 @@ async def key_in_body(node: Node, tenant: str, name: str, head: Head, receive: R
 
     key = _password(bytes(start[:TOKEN_WITHIN]), head.encoding)
     holder = node.gate.identify(node.snapshot.directory, key)
-    flow = node.snapshot.flows.get(f"{tenant}/{name}")
     if holder is None or (holder.covers(tenant, name) and flow is not None and flow.program.auth.scheme != "wsse"):
         return None, again
     return key, again
@@ -41,9 +43,7 @@ async def key_in_body(node: Node, tenant: str, name: str, head: Head, receive: R
 
 def without_token(envelope: Envelope) -> bytes | None:
     """The envelope in UTF-8, less each Security header with a UsernameToken. None if it has no such header."""
-    headers = envelope.root.xpath(
-        "*[local-name()='Header']/*[local-name()='Security'][*[local-name()='UsernameToken']]"
-    )
+    headers: list[Any] = envelope.root.findall("{*}Header/{*}Security[{*}UsernameToken]")
     for security in headers:
         security.getparent().remove(security)
     return etree.tostring(envelope.root, encoding="utf-8") if headers else None

@@ -14,6 +14,7 @@ HEAVY_BYTES = 64 << 10
 
 class Schema(ABC):
     json: dict[str, Any] | None = None  # the document, if this is a JSON Schema
+    dropped_root: str | None = None  # the element that messages come in, where `coerce` keeps only its content
 
     @property
     @abstractmethod
@@ -43,6 +44,8 @@ class Schema(ABC):
 
     def lacks(self, path: Sequence[object]) -> str | None:
         """Why no valid message has this path, if none has. A step is a name, an index, or "*"."""
+        if path and path[0] == self.dropped_root and path[0] not in self.shape.properties:
+            return f"with `coerce`, $ is what <{path[0]}> holds; leave `{path[0]}` out of the path"
         return why_missing(self.shape, path)
 
     @property

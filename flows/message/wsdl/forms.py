@@ -14,18 +14,23 @@ from flows.message.schemas.schema import Schema
 from flows.message.schemas.shapes import ANYTHING, TEXT_KEY, Shape
 from flows.message.text import text_of
 from flows.message.values import Value
+from flows.message.xml import Nodes
 
 ITEM = "item"
 _NOT_IN_A_NAME = re.compile(r"^[^A-Za-z_]|[^A-Za-z0-9_.-]")
 
 
 class Form(NamedTuple):
-    """An element. Children whose namespace the shape does not give are in `inner_namespace`."""
+    """An element. Children whose namespace the shape does not give are in `inner_namespace`.
+
+    With a `holder`, the content goes into one child of that name.
+    """
 
     namespace: str
     name: str
     shape: Shape = ANYTHING
     inner_namespace: str = ""
+    holder: str = ""
 
     @property
     def tag(self) -> str:
@@ -43,12 +48,21 @@ class Form(NamedTuple):
         # With a default namespace, lxml would put unqualified children into it.
         root = etree.Element(self.tag, nsmap={"tns": self.namespace} if self.namespace else None)
         try:
-            self._fill(root, value, self.shape)
+            target = etree.SubElement(root, _qualified(self.inner_namespace, self.holder)) if self.holder else root
+            self._fill(target, value, self.shape)
         except ValueError as error:
             raise MessageError("it holds a character that XML cannot") from error
         except RecursionError:
             raise MessageError("it is nested too deeply") from None
         return etree.tostring(root, encoding="unicode")
+
+    def around(self, content: Nodes) -> str:
+        """XML that a flow made goes into the holder, unless it is this very element."""
+        text = content.serialized()
+        if not self.holder or etree.QName(content.element).localname == self.name:
+            return text
+        start = f'<tns:{self.name} xmlns:tns="{xml.escape(self.namespace)}"><tns:{self.holder}>'
+        return f"{start}{text}</tns:{self.holder}></tns:{self.name}>"
 
     def _fill(self, element: Any, value: Value, shape: Shape) -> None:
         if isinstance(value, list):

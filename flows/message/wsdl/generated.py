@@ -1,6 +1,7 @@
 """Builds a flow's WSDL with spyne."""
 
 import copy
+import logging
 import sys
 import threading
 from functools import cache
@@ -13,10 +14,10 @@ from lxml import etree
 
 from flows.message.schemas.xsd_shapes import XS
 from flows.message.wsdl.documents import BINDING_11, BINDING_12, WSDL
-from flows.message.wsdl.outline import Field, Message, Outline
+from flows.message.wsdl.outline import ANY_TYPE, Field, Message, Outline
 
 _MODELS = {
-    "anyType": "AnyXml",
+    ANY_TYPE: "AnyXml",
     "boolean": "Boolean",
     "date": "Date",
     "dateTime": "DateTime",
@@ -58,7 +59,9 @@ def _from_spyne(outline: Outline) -> bytes:
 
     def member(field: Field) -> tuple[str, Any]:
         if field.name.startswith("@"):
-            return field.name[1:], spyne.XmlAttribute(model(field.type), use="required" if field.required else None)
+            is_simple = isinstance(field.type, str) and field.type != ANY_TYPE
+            kind = model(field.type if is_simple else "string")
+            return field.name[1:], spyne.XmlAttribute(kind, use="required" if field.required else None)
         most = "unbounded" if field.repeats else 1
         return field.name, model(field.type).customize(
             min_occurs=int(field.required), max_occurs=most, nillable=field.nillable
@@ -72,7 +75,7 @@ def _from_spyne(outline: Outline) -> bytes:
     def call(request: object) -> None:
         """spyne describes the operation by this signature. The door answers it."""
 
-    answer_type = model(outline.answer.type if outline.answer else "anyType")
+    answer_type = model(outline.answer.type if outline.answer else ANY_TYPE)
     describe = spyne.srpc(
         model(outline.request.type), _returns=answer_type, _body_style="bare", _operation_name=outline.operation
     )
@@ -121,6 +124,8 @@ def _add_soap_12(root: Any) -> None:
 @cache
 def _spyne() -> Any:
     sys.meta_path.insert(0, _SixMoves())
+    # It warns when an application's name is used again, as it is by each new contract of a flow.
+    logging.getLogger("spyne.util.appreg").setLevel(logging.ERROR)
     import spyne
 
     return spyne

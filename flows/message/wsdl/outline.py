@@ -47,6 +47,10 @@ class Outline(NamedTuple):
     records: tuple[Record, ...]
 
 
+def is_record(shape: Shape) -> bool:
+    return bool(shape.properties) and shape.types <= {"object", "null"} and TEXT_KEY not in shape.properties
+
+
 class Records:
     """Gathers the complex types that the shapes of JSON Schemas need."""
 
@@ -58,7 +62,9 @@ class Records:
 
     def message(self, form: Form) -> Message:
         shape = form.shape
-        if shape.is_list:
+        if form.holder:
+            shape = Shape({"object"}, properties={form.holder: shape})
+        elif shape.is_list:
             shape = Shape({"object"}, properties={ITEM: shape})
         return Message(form.namespace, form.name, self._type(form.name, shape))
 
@@ -68,8 +74,7 @@ class Records:
             return "decimal"
         if len(types) == 1 and (simple := _SIMPLE_TYPES.get(*types)):
             return _TEXT_FORMATS.get(shape.format or "", simple) if simple == "string" else simple
-        is_record = shape.properties and types <= {"object"} and TEXT_KEY not in shape.properties
-        if not is_record or shape in self._open or len(self._open) >= _MAX_DEPTH:
+        if not is_record(shape) or shape in self._open or len(self._open) >= _MAX_DEPTH:
             return ANY_TYPE
         if shape not in self._places:
             self._open.append(shape)
