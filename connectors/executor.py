@@ -180,7 +180,11 @@ class Executor:
             self._note(Exchange(call, monotonic() - began, reply))
             return reply
         self._note(Exchange(call, monotonic() - began, reply, failed.failure, str(failed)))
+        self.scrub(failed)
         raise failed
+
+    def scrub(self, failed: CallFailed) -> None:
+        """A place to take secrets out of what the far end said, before a flow can quote it."""
 
     async def _wait_or_give_up(self, call: Call, failed: CallFailed, tries: int) -> None:
         contract = call.contract

@@ -200,6 +200,8 @@ class Attempt:
             reason = f"{reason}; {blocker.message}"
         elif error.step:
             reason = f"{error.step}: {reason}"
+        if self.draft.incoming.identity:
+            reason = f"{masker.text(self.draft.incoming.path)}: {reason}"
         reason = column(reason, _REASON_LENGTH)
         settlement.fate = fates.after_failure(self.program, self.claim, error, reason, self._parked(), self.run.acked)
         settlement.fate.entries = sealed(self.ledger.pending) if self.ledger.pending else None

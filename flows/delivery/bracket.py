@@ -71,7 +71,7 @@ async def _admitted(node: Node, draft: Draft, token: Token, keys: Keys, queued: 
     try:
         while isinstance(found := await node.store.submit(admit, new, new.order_key is not None), Duplicate):
             if found.verdict != "busy" or time.time() + pause > draft.started + flow.program.time_limit(False):
-                return await _answer_duplicate(node, draft, found)
+                return await answer_duplicate(node, draft, found)
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.2)
     except StoreError:
@@ -98,7 +98,7 @@ async def _claimed(node: Node, draft: Draft, token: Token, claim: Claim) -> Answ
         node.let_go(claim.message, claim.epoch)
 
 
-async def _answer_duplicate(node: Node, draft: Draft, duplicate: Duplicate) -> Answer:
+async def answer_duplicate(node: Node, draft: Draft, duplicate: Duplicate) -> Answer:
     lane = draft.flow.lane
     draft.message, draft.attempt = duplicate.message or None, 0
     if duplicate.verdict == "revived":

@@ -6,6 +6,7 @@ from django.conf import settings
 from msgspec import Struct
 
 from flows.delivery import sql
+from flows.delivery.incoming import key_digest, unsealed
 from flows.delivery.sql import Row, Session
 from flows.models import Effect, Message
 from flows.models.message import Mode, State
@@ -25,6 +26,7 @@ class Admission(Struct, gc=False):
     order_key: bytes | None = None
     closes: bytes | None = None
     row: Row | None = None
+    identity: str | None = None
 
 
 class Claim(Struct, gc=False):
@@ -41,7 +43,7 @@ class Claim(Struct, gc=False):
 
 
 class Duplicate(NamedTuple):
-    """The message that has the key already. `verdict` is one of replay, queued, revived, parked and busy."""
+    """The message that has the key already. `verdict` is one of replay, queued, revived, parked, busy, same."""
 
     verdict: str
     message: str = ""
@@ -111,6 +113,8 @@ def _duplicate(session: Session, new: Admission, old: _Known | None) -> Claim | 
         if unmoved.delete()[0]:
             Effect.objects.filter(message=old.id).delete()
         return admit(session, [new])[0]
+    if new.identity is not None and _is_same(new, new.identity, old):
+        return Duplicate("same", old.id)
     if old.state == State.PARKED:
         return Duplicate("parked", old.id, reason=old.reason)
     if old.state == State.DONE and old.answer is not None:
@@ -134,6 +138,16 @@ def _duplicate(session: Session, new: Admission, old: _Known | None) -> Claim | 
     if new.order_key and not unmoved.filter(order_key=new.order_key).exists():
         changes |= _join_order(unmoved, new.order_key, session)
     return Duplicate("revived", old.id) if unmoved.update(**changes) else BUSY
+
+
+def _is_same(new: Admission, identity: str, old: _Known) -> bool:
+    """Whether the source has only offered a message again. That is no correction, and revives no dead letter."""
+    if new.dedup == key_digest(new.lane, identity):
+        return True
+    if old.state not in (State.DEAD, State.PARKED):
+        return False
+    payload = Message.objects.filter(id=old.id).values_list("payload", flat=True).first()
+    return payload is not None and unsealed(payload).identity == identity
 
 
 def _join_order(unmoved: Any, order_key: bytes, session: Session) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class Incoming(Struct, array_like=True, gc=False):
     item and the error that a fork began with) are packed values.
     `internal` marks a body that a flow made, to which the flow's `format` and `charset` do not apply.
     `unkeyed` marks one that was queued although its keys could not be read.
+    `identity` is what its source knows it by, such as a file's id and a row's number.
     """
 
     door: str
@@ -31,7 +32,7 @@ class Incoming(Struct, array_like=True, gc=False):
     path: str = ""
     query: str = ""
     params: dict[str, str] = {}
-    facts: dict[str, str] | None = None
+    facts: dict[str, str | int] | None = None
     assigns: bytes | None = None
     correlation: bytes | None = None
     subflow: str | None = None
@@ -39,6 +40,7 @@ class Incoming(Struct, array_like=True, gc=False):
     internal: bool = False
     unkeyed: bool = False
     scope: bytes | None = None
+    identity: str | None = None
 
     def sealed(self) -> bytes:
         return seal(_encode(self))

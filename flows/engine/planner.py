@@ -7,6 +7,7 @@ from typing import assert_never
 from connectors.calls import Reply
 from flows.engine import blocks, branches, keys
 from flows.engine.endpoint import preparer, send, send_cached
+from flows.engine.files import write_file
 from flows.engine.frame import Frame, Part, PlannedStep, Steps, pipeline
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
@@ -108,6 +109,8 @@ def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part
         work.append(keys.content_type(step.content_type))
     if step.endpoint:
         work.append(_call(program, step.endpoint))
+    if step.file:
+        work.append(write_file(step.file))
     return work
 
 

@@ -80,14 +80,13 @@ def check_ceilings(drafts: list[Draft], frontmatter: Frontmatter, hard_limit: in
 def warn_of_idle_keys(sequences: Sequences, frontmatter: Frontmatter, source: Source) -> None:
     values, entries = frontmatter.values, frontmatter.entries
     forks = any(link.detached for draft in sequences.drafts() for link in draft.links)
-    if "queue_order_key" in entries and values["mode"] == "sync" and not (forks or "schedule" in entries):
+    queued = values["mode"] == "queue" or "schedule" in entries or "files" in entries
+    if "queue_order_key" in entries and not (forks or queued):
         source.warning(entries["queue_order_key"].key, "requests are put in order only with `mode: queue`")
     for draft in sequences.main if values["mode"] == "queue" else ():
         if entry := draft.section.entries.get("response_headers"):
             source.warning(entry.key, "with `mode: queue` the caller has its 202 before this step runs")
-    limit = values.get("timeout") or (
-        SYNC_TIMEOUT if values["mode"] == "sync" and "schedule" not in entries else QUEUED_TIMEOUT
-    )
+    limit = values.get("timeout") or (QUEUED_TIMEOUT if queued else SYNC_TIMEOUT)
     for draft in () if values["library"] else sequences.main:
         entry, endpoint = draft.section.entries.get("timeout"), draft.step.endpoint
         if entry and endpoint and endpoint.timeout > limit:

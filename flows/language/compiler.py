@@ -185,7 +185,9 @@ class _Flow:
     def _outline(self, sequences: Sequences, frontmatter: Frontmatter) -> Outline:
         drafts = sequences.drafts()
         outline = Outline(library=frontmatter.values["library"], size=len(self.document.steps()))
-        outline.calling_steps = frozenset(draft.step.name for draft in drafts if "endpoint" in draft.section.entries)
+        outline.calling_steps = frozenset(
+            draft.step.name for draft in drafts if draft.section.entries.keys() & {"endpoint", "file"}
+        )
         outline.mask = frozenset(frontmatter.values.get("mask", ()))
         for link in links_of(drafts):
             if link.outline is None:

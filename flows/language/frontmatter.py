@@ -19,6 +19,7 @@ _PLAIN_KEYS = (
     *("description", "library", "mode", "methods", "path", "auth", "timezone", "max_size", "timeout", "rate_limit"),
     *("schema", "response_schema", "coerce", "dedup_key", "dedup_window", "correlation_key", "queue_order_key"),
     "log_level",
+    "files",
     "soap",
 )
 
@@ -64,7 +65,16 @@ def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
         values |= read_contract(values, entries, reader)
     elif values["auth"].scheme == "wsse" and ("soap" in values or "soap" not in entries):
         source.error(entries["auth"].value, "`auth: wsse` needs `soap`")
+    if "files" in values and values["files"].by_row:
+        _check_rows(values, entries, source)
     return Frontmatter(entries, values, reader.uses, config)
+
+
+def _check_rows(values: Values, entries: dict[str, Entry], source: Source) -> None:
+    if values.get("format") not in (None, "csv", "xlsx", "json"):
+        source.error(entries["format"].value, "`each: row` reads `csv`, `xlsx`, or lines of `json`")
+    if "schema" in values and values["schema"].shape.is_list:
+        source.error(entries["schema"].key, "with `each: row` a message is one row, but this schema describes a list")
 
 
 def make_program(frontmatter: Frontmatter, document: Document, **parts: Any) -> Program:
@@ -90,6 +100,8 @@ def _read_options(values: Values) -> ReadOptions:
         csv = replace(csv or CsvOptions(), optional_columns=columns)
     is_typed = values.get("soap") and "schema" in values and values["schema"].json is not None
     fields = tuple(values["schema"].shape.properties) if is_typed else ()
+    if "files" in values and not (csv and csv.totals):
+        csv = replace(csv or CsvOptions(), totals="refuse")
     options = ReadOptions(values.get("format"), values.get("charset"), csv, fields)
     # A body reads faster with the very default than with its equal.
     return DEFAULT_OPTIONS if options == DEFAULT_OPTIONS else options

@@ -209,6 +209,12 @@ class Endpoint:
 
 
 @dataclass(frozen=True, slots=True)
+class FileWrite:
+    path: TextEvaluator
+    overwrite: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class KvPut:
     """Without `value`, the message is stored."""
 
@@ -244,6 +250,7 @@ class Step:
     block: Block | None = None
     content_type: str | None = None
     endpoint: Endpoint | None = None
+    file: FileWrite | None = None
     kv_get: TextEvaluator | None = None
     schema: Schema | None = None
     coerce: bool = False
@@ -301,6 +308,17 @@ class Schedule:
     cron: str | None = None
     every: float | None = None
     assigns: Mapping[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Files:
+    """The files that a flow takes. `dir` is relative, and has no `..`."""
+
+    dir: str
+    patterns: tuple[str, ...] = ("*",)
+    settle: float = 2.0
+    marker: str | None = None
+    by_row: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -375,6 +393,7 @@ class Program:
     path: PathPattern | None = None
     auth: Auth = field(default_factory=Auth)
     soap: Contract | None = None
+    files: Files | None = None
     schedules: tuple[Schedule, ...] = ()
     timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
 

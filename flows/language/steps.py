@@ -9,7 +9,7 @@ from flows.language.document import Fence, Section
 from flows.language.drafts import Draft, Link, LinkKind
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.nodes import Node
-from flows.language.program import END, Block, Compose, CorrelationOpen, Endpoint, KvPut, Step
+from flows.language.program import END, Block, Compose, CorrelationOpen, Endpoint, FileWrite, KvPut, Step
 from flows.language.readers.base import Reader, Type, Values, either
 from flows.language.readers.blocks import BlockSite, BlockType
 from flows.language.readers.templated import is_moment
@@ -79,6 +79,7 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         line,
         block=block,
         endpoint=_endpoint(section, values, source) if "endpoint" in values else None,
+        file=FileWrite(values["file"], values["overwrite"]) if "file" in values else None,
         correlation=_correlation(values, draft, resolve),
         kv_put=KvPut(values["kv_put"], values.get("kv_value"), values.get("kv_ttl")) if "kv_put" in values else None,
         **{key: values[key].text for key in ("restore", "next") if key in values},
@@ -112,6 +113,8 @@ def _check_keys_fit_block(section: Section, block: BlockType | None, source: Sou
             continue
         if name == "endpoint" and not block.makes:
             source.error(key, f"a `{block.name}` block makes no body to send; give the call a step of its own")
+        elif name == "file" and not block.makes:
+            source.error(key, f"a `{block.name}` block makes no body to write; give the file a step of its own")
         elif name == "kv_get":
             source.error(key, "`kv_get` gives the step's result, so it needs a step without a block")
         elif name in ("into", "content_type") and not block.result:

@@ -1,5 +1,7 @@
 """A message: its bytes and its value, each made from the other only when it is asked for."""
 
+import io
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,6 +90,14 @@ class Body:
     def text(self) -> str:
         return charsets.decode(self.raw, self.options.charset_of(self.raw, self.content_type))
 
+    def numbered_rows(self) -> Iterator[tuple[int, dict[str, Value]]]:
+        """The rows of a table, each with the number that a spreadsheet shows."""
+        if self.format == "csv":
+            return csv.stream(io.StringIO(self.text, newline=""), self.options.csv)
+        from flows.message import workbooks  # only an installation that meets one loads its library
+
+        return workbooks.stream(self.raw, self.options.csv or CsvOptions())
+
     def _read(self, raw: bytes) -> Value:
         charset = self.options.charset_of(raw, self.content_type)
         match self.format:
@@ -98,8 +108,8 @@ class Body:
                 if self.options.soap_fields:
                     document.lift(self.options.soap_fields)
                 return document
-            case "csv":
-                return csv.read(self.text, self.options.csv)
+            case "csv" | "xlsx":
+                return [row for _, row in self.numbered_rows()]
             case "form":
                 return forms.read(raw, charset)
             case "multipart":

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from multipart import parse_options_header
 
-FORMATS = ("json", "xml", "csv", "form", "multipart", "text", "bytes")
+FORMATS = ("json", "xml", "csv", "xlsx", "form", "multipart", "text", "bytes")
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 _EXACT = {
     "application/json": "json",
@@ -16,6 +17,7 @@ _EXACT = {
     "application/csv": "csv",
     "text/comma-separated-values": "csv",
     "text/tab-separated-values": "csv",
+    XLSX: "xlsx",
     "application/x-www-form-urlencoded": "form",
     "multipart/form-data": "multipart",
 }

@@ -1,5 +1,6 @@
 """Rows of cells become objects keyed by their header, whether they come from CSV or from a workbook."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,19 +11,29 @@ from flows.message.values import Value
 
 HEAD_ROWS = 50  # how far down the header is looked for
 TITLE_HINT = "if a title stands above the header, name the columns in `csv: {columns: [...]}`"
+_TOTALS_LABEL = re.compile(
+    r"\s*(?:(?:grand|sub)[ -]?)?(?:totale?s?|totaal|sum|summe|suma|somme|gesamt(?:summe)?)(?: g[eé]n[eé]ral)?[\s:]*",
+    re.IGNORECASE,
+).fullmatch
+_WORD = re.compile(r"[^\W\d_]{4}").search  # longer than a currency or a unit
 
 Row = tuple[int, Sequence[Value]]  # its number as the user sees it, and its cells
 
 
 @dataclass(frozen=True, slots=True)
 class CsvOptions:
-    """The header must have all of `columns`. It may have any of `optional_columns`, as a schema's properties."""
+    """The header must have all of `columns`. It may have any of `optional_columns`, as a schema's properties.
+
+    `totals` is `keep` (as is None), `skip` or `refuse`.
+    """
 
     columns: Sequence[str] | None = None
     separator: str | None = None
     decimal: str | None = None
     date: str | None = None
     optional_columns: Sequence[str] = ()
+    sheet: str | None = None
+    totals: str | None = None
 
     def spellings(self) -> dict[str, str]:
         return {fold(name): name for name in (*self.optional_columns, *(self.columns or ()))}
@@ -67,7 +78,12 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dic
     named = [(index, name) for index, name in enumerate(names) if index not in unnamed] if unnamed else []
     width = len(names)
     hint = "" if spellings else f"; {TITLE_HINT}"
-    for number, cells in chain(head[place + 1 :], rows):
+    below: Iterable[Row] = chain(head[place + 1 :], rows)
+    if options.totals == "skip":
+        below = (row for row in below if not _totals_label(row[1]))
+    elif options.totals == "refuse":
+        below = _without_closing_totals(below)
+    for number, cells in below:
         if len(cells) != width and (len(cells) < width or not all(map(_blank, cells[width:]))):
             count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
             raise MessageError(
@@ -83,6 +99,28 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dic
             number,
             {name: cells[index] for index, name in named} if unnamed else dict(zip(names, cells, strict=False)),
         )
+
+
+def _totals_label(cells: Sequence[Value]) -> str | None:
+    """The word that marks a row of totals, if it comes first and only amounts follow it."""
+    texts = (cell for cell in cells if not _blank(cell))
+    label: str = next(texts)
+    return label.strip() if _TOTALS_LABEL(label) and not any(map(_WORD, texts)) else None
+
+
+def _without_closing_totals(rows: Iterable[Row]) -> Iterator[Row]:
+    last = None
+    for row in rows:
+        if last:
+            yield last
+        last = row
+    if last and (label := _totals_label(last[1])):
+        raise MessageError(
+            f"row {last[0]} begins with {label!r}, so it may be a row of totals; "
+            "set `csv: {totals: skip}` to leave such rows out, or `csv: {totals: keep}` if they are data"
+        )
+    if last:
+        yield last
 
 
 def _names(number: int, header: Sequence[Value], options: CsvOptions) -> list[str]:

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from flows.language.findings import Finding
 from flows.publishing.batch import Candidate, FlowKey, compile_batch, count_errors
+from flows.publishing.folders import check_folders
 from flows.publishing.notices import add_notices
 from flows.publishing.published import Overtaken, Published
 from flows.publishing.sources import FlowFile
@@ -52,6 +53,7 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
         _check_installation(candidate)
     if not count_errors(candidates):
         _check_cycles(candidates, published)
+        check_folders(candidates)
     if count_errors(candidates):
         raise Refused(candidates)
     return candidates

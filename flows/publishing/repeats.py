@@ -48,6 +48,8 @@ def exposed_writes(name: str, load: Callable[[str], Program | None]) -> Iterator
 def _why_it_comes_again(program: Program) -> str:
     if program.mode == "queue":
         return f"`{program.name}` is queued"
+    if program.files:
+        return f"`{program.name}` queues its files"
     if program.schedules:
         return f"`{program.name}` runs on a schedule"
     return f"`{program.name}` has a dedup key" if program.dedup_key else ""

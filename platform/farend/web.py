@@ -13,7 +13,7 @@ from a2wsgi import WSGIMiddleware
 from farend.protocol import Protocol
 from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
-from flows.doors import http, outcomes
+from flows.doors import files, http, outcomes
 from flows.doors.asgi import Receive, Scope, Send, respond
 from flows.doors.soap import PREFIX as SOAP_PREFIX
 
@@ -40,6 +40,8 @@ class Application:
             await respond(send, await self.soap(self.node, scope, receive))
         elif path.startswith(outcomes.PREFIX):
             await respond(send, await outcomes.handle(self.node, scope))
+        elif path.startswith(files.PREFIX):
+            await respond(send, await files.handle(self.node, scope, receive))
         elif path == "/healthz":
             await respond(send, _json('{"alive":true}'))
         elif path == "/readyz":

@@ -3,6 +3,7 @@
 from flows.language.readers.base import Example, Key, table
 from flows.language.readers.bodies import CHARSET, CSV, NAMESPACES, SCHEMA
 from flows.language.readers.doors import AUTH, PATH, RATE, SCHEDULES, TIMEZONE
+from flows.language.readers.files import FILES
 from flows.language.readers.http import METHOD
 from flows.language.readers.plain import (
     BOOLEAN,
@@ -24,7 +25,7 @@ from flows.language.readers.templated import ARRIVAL_KEY, ORDER_KEY
 EFFECTS = list_of(choice("http_egress", "connector", "file_write", "kv_read", "kv_write", "clock", "random"))
 
 # A library has no door, so these would do nothing in one.
-DOOR_KEYS = ("methods", "path", "auth", "soap", "schedule", "rate_limit", "dedup_key", "correlation_key")
+DOOR_KEYS = ("methods", "path", "auth", "soap", "files", "schedule", "rate_limit", "dedup_key", "correlation_key")
 
 FRONTMATTER_KEYS = table(
     Key("flow", SLUG, "The flow's name, which is also part of its address.", Example("flow: orders"), required=True),
@@ -78,6 +79,12 @@ FRONTMATTER_KEYS = table(
         Example("soap: { operation: PlaceOrder, namespace: \"urn:example:orders\" }"),
     ),
     Key(
+        "files",
+        FILES,
+        "A directory to take files from. Each file, or each of its rows, becomes a queued message.",
+        Example('files: { dir: inbox, pattern: "*.csv", each: row }'),
+    ),
+    Key(
         "schedule",
         SCHEDULES,
         "When the flow starts on its own: a cron line (a sixth field puts seconds first), `every 30s`, or a list.",
@@ -100,7 +107,7 @@ FRONTMATTER_KEYS = table(
     Key("rate_limit", RATE, "How many requests each process admits; the rest get 429.", Example("rate_limit: 100/s")),
     Key(
         "format",
-        choice("json", "xml", "csv", "form", "text", "bytes"),
+        choice("json", "xml", "csv", "xlsx", "form", "text", "bytes"),
         "How to read a body whose content type does not say. `text` and `bytes` hold whatever it says.",
         Example("format: csv"),
     ),

@@ -180,6 +180,23 @@ STEP_KEYS = table(
         Example('params: { currency: "{{ query.currency }}" }\n```xslt\ninvoice.xsl\n```'),
     ),
     Key(
+        "file",
+        template("file"),
+        "Write the message, or what the step's block makes, to this path in the tenant's folder. "
+        "The file appears whole or not at all. A value is one part of the path.",
+        Example('file: "outbox/{{ $.id }}.json"', given='{"id": 7}', sends='WRITE file:outbox/7.json {"id": 7}'),
+        excludes=("endpoint", "kv_get"),
+        effect="file_write",
+    ),
+    Key(
+        "overwrite",
+        BOOLEAN,
+        "Replace a file that has other content. Without it, the step fails.",
+        Example("file: stock.json\noverwrite: true"),
+        default="false",
+        needs=("file",),
+    ),
+    Key(
         "kv_get",
         TEXT_TEMPLATE,
         "The result is what the tenant's store holds under this key, or null.",

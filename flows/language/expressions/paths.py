@@ -51,7 +51,7 @@ FIELDS: dict[str, dict[str, Kinds]] = {
     "delivery": {
         **dict.fromkeys(["id", "door", "tenant", "flow"], TEXT),
         "attempt": NUMBER,
-        **dict.fromkeys(["version", "file", "due"], UNKNOWN),
+        **dict.fromkeys(["version", "file", "row", "due"], UNKNOWN),
     },
     "error": {
         **dict.fromkeys(["kind", "message", "step"], TEXT | NULL),

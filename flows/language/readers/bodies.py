@@ -46,6 +46,8 @@ CSV_KEYS = table(
     Key("separator", Type("character", _separator), "The separator, where it cannot be told from the file."),
     Key("decimal", choice(".", ","), "The decimal sign, for `coerce`."),
     Key("date", Type("pattern", _date_pattern), "How dates are spelled, for `coerce`, such as `DD/MM/YYYY`."),
+    Key("sheet", LABEL, "The sheet to read, where a workbook has several tables."),
+    Key("totals", choice("skip", "keep"), "Whether a row of numbers that is labelled Total is left out, or is data."),
 )
 
 

@@ -4,16 +4,18 @@ import binascii
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from flows.message import charsets
+from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.masking import named
 from flows.message.masking.columns import masked_cells
 from flows.message.masking.escapes import Span, to_bytes, views
 from flows.message.masking.known import Needles, spellings
 from flows.message.masking.named import Found, Masks
-from flows.message.masking.rules import MaskRules
+from flows.message.masking.rules import WORKBOOK_SIGN, MaskRules
 from flows.message.masking.spans import MASK, blank, merged, replace, replace_in_json
 from flows.message.media import media_of
 from flows.message.tables import CsvOptions
@@ -96,6 +98,11 @@ class Masker:
         masked = replace_in_json(data, spans) if is_json else replace(data, spans)
         return masked.decode(errors="replace").encode(wide, "replace") if wide else masked
 
+    def without_secrets(self, raw: bytes) -> bytes:
+        """Masks the known values only, whatever names the body has."""
+        spans = merged(list(self._known_spans(raw)))
+        return (replace_in_json if _LOOKS_LIKE_JSON(raw) else replace)(raw, spans) if spans else raw
+
     def text(self, text: str) -> str:
         raw = to_bytes(text)
         masked = self.body(raw, "text/plain; charset=utf-8")
@@ -139,6 +146,13 @@ class Masker:
     def _scan(self, raw: bytes, content_type: str, depth: int = 0) -> _Scan:
         scan = self._scans.get((raw, content_type))
         if scan is not None:
+            return scan
+        if raw.startswith(b"PK") and WORKBOOK_SIGN in raw:
+            # No part of a compressed file can be blanked, so all of it is.
+            scan = self._scans[raw, content_type] = _Scan(raw, None, [(0, len(raw))])
+            if self.rules.options.format_of(content_type) == "xlsx":
+                with suppress(MessageError):
+                    self.learn_value(Body.of_bytes(raw, content_type, self.rules.options).value)
             return scan
         codec = _codec(raw, self.rules.options.charset_of(raw, content_type))
         wide = codec if codec.startswith(_WIDE) else None

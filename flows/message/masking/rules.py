@@ -34,6 +34,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH_MARKS = re.compile(r"[.:\[\]@]")
 _PLAIN_RUN = re.compile(rb"[A-Za-z0-9]+")
 
+WORKBOOK_SIGN = b"xl/workbook"
 _BETWEEN_LETTERS = rb"(?:[-_. +]|%20)*"
 _NOT_ASCII = rb"[\x80-\xff\x1b]|\\u|%[89a-f]"
 # After any of these a name or a secret could be spelled in a way that its plain letters would not show.
@@ -41,6 +42,7 @@ _DISGUISES = (
     rb"(?:%|\\u00)(?:2[35bde]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5[cf])|\\u0020",
     rb"#x?[0-9a-f]+(?:;|%3b|\\u003b)",
     rb"[ -~]\x00[ -~]\x00[ -~]",  # three plain characters in UTF-16
+    WORKBOOK_SIGN,
 )
 _USER_IN_URL = rb"(?::|%3a|\\u003a)(?:\\*/|%2f|\\u002f){2}(?:[^/\s\x22]*)(?:@|%40|\\u0040)"
 

@@ -1,6 +1,5 @@
 """JSON Schema, on jsonschema-rs."""
 
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import get_close_matches
@@ -10,7 +9,6 @@ from typing import Any
 
 import jsonschema_rs
 
-from flows.message import csv as csv_format
 from flows.message import json
 from flows.message.body import JSON, Body
 from flows.message.csv import CsvOptions
@@ -27,7 +25,8 @@ from flows.message.values import Value
 from flows.message.xml import Nodes
 
 _INLINE = "inline-schema"
-_TEXT_FORMATS = ("csv", "form", "multipart", "xml")
+_TABLES = ("csv", "xlsx")
+_TEXT_FORMATS = (*_TABLES, "form", "multipart", "xml")
 _CHECKING_KEYWORDS = {
     keyword.lower(): keyword
     for keyword in (
@@ -94,7 +93,7 @@ class JsonSchema(Schema):
 
     def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
         format = body.format
-        if format == "csv":
+        if format in _TABLES:
             body = self._with_declared_headers(body, csv)
             csv = csv or body.options.csv
         value, converts = body.value, coerce
@@ -112,7 +111,7 @@ class JsonSchema(Schema):
         elif isinstance(value, bytes):
             raise SchemaError([f"a JSON Schema cannot describe a body of type {body.content_type or 'unknown'}"])
         # A schema of one row, given a table, describes each of its rows.
-        is_rows = format == "csv" and isinstance(value, list) and self._describes_a_row
+        is_rows = format in _TABLES and isinstance(value, list) and self._describes_a_row
         refusals: dict[Path, str] = {}
         if converts:
             coercion = Coercion(csv, has_blanks=format in _TEXT_FORMATS or csv is not None)
@@ -123,7 +122,7 @@ class JsonSchema(Schema):
         except ValueError:  # dates, bytes or XML nodes, which are checked as the far end would see them
             failures = self._failures(json.decode(json.encode(value)), is_rows, refusals)
         if failures:
-            place = _cell_namer(body) if format == "csv" else path_text
+            place = _cell_namer(body) if format in _TABLES else path_text
             hint = "; `coerce: true` converts text" if format in _TEXT_FORMATS and not coerce else ""
             raise SchemaError(
                 reason if path is None else f"{place(path)}: {reason}{hint if reason.startswith('it is text') else ''}"
@@ -193,7 +192,7 @@ def _lists_bare_fields(schema: dict[str, Any]) -> bool:
 
 def _cell_namer(body: Body) -> Callable[[Path], str]:
     """Rows are numbered as a spreadsheet shows them: titles, the header and empty rows count."""
-    numbers = [number for number, _ in csv_format.stream(io.StringIO(body.text, newline=""), body.options.csv)]
+    numbers = [number for number, _ in body.numbered_rows()]
 
     def name(path: Path) -> str:
         if not path or not isinstance(path[0], int) or path[0] >= len(numbers):

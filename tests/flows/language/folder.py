@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from flows.language.compiler import compile_flow
 
-HEAD = "flow: main\ntenant: acme\neffects: [http_egress, kv_read, kv_write]\nconfig: [API]\n"
+HEAD = "flow: main\ntenant: acme\neffects: [http_egress, kv_read, kv_write, file_write]\nconfig: [API]\n"
 STYLESHEET = '<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">\n{}\n</xsl:stylesheet>'
 
 

@@ -1,0 +1,1 @@
+"""Taking files from a folder, and writing files to one."""

@@ -1,0 +1,36 @@
+"""The transport of a `file` step."""
+
+import asyncio
+import errno
+from contextlib import closing
+from time import monotonic
+
+from connectors.calls import FILE_SCHEME, OVERWRITE, HeaderPairs, Reply
+from connectors.files.local import tenant_folder
+from connectors.wire import AnswerLost, NeverSent, NotAllowed
+from tenants.gate import TenantView
+
+_LASTING = (errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
+
+
+async def send(
+    tenant: TenantView, method: str, url: str, headers: HeaderPairs, body: bytes | None, deadline: float, ceiling: int
+) -> Reply:
+    writing = asyncio.to_thread(_write, tenant.slug, url.removeprefix(FILE_SCHEME), body or b"", OVERWRITE in headers)
+    try:
+        await asyncio.wait_for(writing, deadline - monotonic())
+    except TimeoutError:
+        raise AnswerLost("the file was not written in time", timed_out=True) from None
+    except FileExistsError:
+        raise NotAllowed("a different file has this name; `overwrite: true` replaces it") from None
+    except OSError as error:
+        # A full disk, or a missing permission, may have been mended by the next attempt.
+        kind = NotAllowed if error.errno in _LASTING else NeverSent
+        raise kind(f"the file cannot be written: {error.strerror}") from error
+    return Reply(201, [], b"")
+
+
+def _write(slug: str, path: str, content: bytes, overwrite: bool) -> None:
+    inside, _, name = path.rpartition("/")
+    with closing(tenant_folder(slug)) as root, closing(root.folder(inside or ".", create=True)) as folder:
+        folder.write(name, content, overwrite)

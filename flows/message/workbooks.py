@@ -1,0 +1,176 @@
+"""An .xlsx workbook as a table. Every cell becomes text, so that a sheet gives what the same table gives as CSV."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, time, timedelta
+from decimal import Decimal
+from itertools import islice
+from xml.parsers import expat
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from flows.message import tables
+from flows.message.errors import MessageError
+from flows.message.tables import HEAD_ROWS, CsvOptions, Row
+from flows.message.values import Value
+
+MAX_UNPACKED = 256 * 2**20
+MAX_CELLS = 5_000_000
+_PLACE = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
+_NOT_A_WORKBOOK = "this is no .xlsx workbook: it is damaged, has a password, or was saved in another format"
+
+
+def stream(raw: bytes, options: CsvOptions) -> Iterator[tuple[int, dict[str, Value]]]:
+    """Each row with its number."""
+    with _explained():
+        _survey(raw)
+        sheet = _choose(CalamineWorkbook.from_filelike(io.BytesIO(raw)), options)
+        if sheet is not None:
+            yield from tables.records(_rows(sheet, options), options)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (CalamineError, zipfile.BadZipFile, zlib.error, expat.ExpatError, EOFError, RuntimeError) as error:
+        raise MessageError(_NOT_A_WORKBOOK) from error
+    except BaseException as error:
+        # A panic in the library's Rust code is no Exception, and its class cannot be imported.
+        if type(error).__name__ == "PanicException":
+            raise MessageError(_NOT_A_WORKBOOK) from error
+        raise
+
+
+def _survey(raw: bytes) -> None:
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        if not raw.startswith(b"PK") or "xl/workbook.xml" not in archive.namelist():
+            raise MessageError(_NOT_A_WORKBOOK)
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
+            raise MessageError(f"the workbook unpacks to more than {MAX_UNPACKED // 2**20} MiB; save it as CSV")
+        room = MAX_CELLS
+        for member in archive.infolist():
+            if b"sheetData" in (content := archive.read(member)):
+                room -= _Extent(room).measure(content)
+
+
+class _Extent:
+    """The library makes room for every cell up to the furthest one, and ends the process if there is too little."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.row = self.column = self.rows = self.columns = 0
+        self.has_formula = self.has_value = self.is_text = False
+        self.inside = ""
+
+    def measure(self, content: bytes) -> int:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = self._text, self._refuse
+        parser.Parse(content, True)
+        return self.rows * self.columns
+
+    def _start(self, name: str, attributes: dict[str, str]) -> None:
+        self.inside = name = name.rpartition(":")[2]
+        if name == "row":
+            self._go_to(f"A{attributes.get('r', self.row + 1)}")
+            self.column = 0
+        elif name == "c":
+            self.column += 1
+            self.has_formula = self.has_value = False
+            self.is_text = attributes.get("t") == "str"
+            if "r" in attributes:
+                self._go_to(attributes["r"])
+        elif name in ("v", "is", "f"):
+            self.has_formula |= name == "f"
+            self.has_value |= name == "is" or (name == "v" and self.is_text)
+            self.rows, self.columns = max(self.rows, self.row), max(self.columns, self.column)
+            if self.rows * self.columns > self.room:
+                raise MessageError(f"the workbook spans more than {MAX_CELLS:,} cells; save it as CSV")
+
+    def _text(self, _: str) -> None:
+        self.has_value |= self.inside == "v"
+
+    def _end(self, name: str) -> None:
+        if self.has_formula and not self.has_value and name.rpartition(":")[2] == "c":
+            raise MessageError(
+                f"the formula in row {self.row}, column {self.column} has no stored result; "
+                "open the workbook in a spreadsheet and save it, or write values"
+            )
+
+    def _go_to(self, place: str) -> None:
+        found = _PLACE.fullmatch(place)
+        if found is None:
+            raise MessageError(_NOT_A_WORKBOOK)
+        self.row, self.column = int(found[2]), 0
+        for letter in found[1]:
+            self.column = self.column * 26 + ord(letter) - ord("A") + 1
+
+    def _refuse(self, *_: object) -> None:
+        raise MessageError(_NOT_A_WORKBOOK)
+
+
+def _choose(workbook: CalamineWorkbook, options: CsvOptions) -> CalamineSheet | None:
+    """The sheet that is named, or the only visible one with cells, or the only one that has the known columns."""
+    known = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    if options.sheet:
+        names = [each.name for each in known if tables.fold(each.name) == tables.fold(options.sheet)]
+        if not names:
+            found = ", ".join(repr(each.name) for each in known)
+            raise MessageError(f"`csv: {{sheet}}` asks for {options.sheet!r}, but the workbook has {found}")
+    else:
+        names = [each.name for each in known if each.visible == SheetVisibleEnum.Visible]
+    sheets = [sheet for name in names if (sheet := workbook.get_sheet_by_name(name, load_merged_cells=True)).start]
+    if len(sheets) > 1 and options.spellings():
+        sheets = [sheet for sheet in sheets if _has_known_columns(sheet, options)] or sheets
+    if len(sheets) > 1:
+        found = ", ".join(repr(sheet.name) for sheet in sheets)
+        raise MessageError(f"the table could be on any of the sheets {found}; name one in `csv: {{sheet: ...}}`")
+    return sheets[0] if sheets else None
+
+
+def _has_known_columns(sheet: CalamineSheet, options: CsvOptions) -> bool:
+    spellings = options.spellings()
+    needed = len(options.columns or ()) or (len(spellings) + 1) // 2
+    head = islice(tables.filled(_rows(sheet, options)), HEAD_ROWS)
+    return any(tables.matches(cells, spellings) >= needed for _, cells in head)
+
+
+def _rows(sheet: CalamineSheet, options: CsvOptions) -> Iterator[Row]:
+    """A cell that is merged down over several rows belongs to each of them."""
+    first_column = sheet.start[1] if sheet.start else 0
+    merged_until = {start: end[0] for start, end in sheet.merged_cell_ranges if end[0] > start[0]}
+    carried: dict[int, tuple[int, str]] = {}
+    for index, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+        cells = [_text(value, options.decimal) for value in values]
+        if merged_until and any(cells):
+            for place, cell in enumerate(cells):
+                if last := merged_until.get((index, first_column + place)):
+                    carried[place] = last, cell
+                elif place in carried and index <= carried[place][0]:
+                    cells[place] = carried[place][1]
+        yield index + 1, cells
+
+
+def _text(value: object, decimal: str | None) -> str:
+    match value:
+        case str():
+            return value
+        case bool():
+            return "true" if value else "false"
+        case int() | float():
+            # A spreadsheet shows 15 digits. The rest is the noise of binary fractions, unless the number is whole.
+            digits = str(int(value)) if value % 1 == 0 and abs(value) <= 2**53 else f"{Decimal(f'{value:.15g}'):f}"
+            return digits.replace(".", decimal or ".")
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+            return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        case CellError():
+            return value.value
+    raise TypeError(f"a cell of the type {type(value).__name__}")

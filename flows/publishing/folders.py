@@ -1,0 +1,53 @@
+"""No two flows of a tenant may wait for the same file, since only one of them would get it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+
+from flows.delivery.versions import BrokenVersion, load_program
+from flows.language.findings import Finding
+from flows.language.program import Files, Program
+from flows.models import Flow
+from flows.publishing.batch import Candidate
+
+
+def check_folders(candidates: Sequence[Candidate]) -> None:
+    for tenant in {candidate.key[0] for candidate in candidates}:
+        batch = [(each, each.passed.program) for each in candidates if each.key[0] == tenant]
+        programs = [program for _, program in batch if program]
+        if not any(program.files for program in programs):
+            continue
+        programs += _live_programs(tenant, but={program.name for program in programs})
+        watching = {program.name: program.files for program in programs if program.files}
+        for candidate, program in batch:
+            for name, files in watching.items():
+                if program and program.files and name != program.name and _compete(program.files, files):
+                    message = f"the flow `{name}` takes such files from `{files.dir}` too; change `dir` or `pattern`"
+                    candidate.findings.append(Finding(1, 1, message))
+
+
+def _live_programs(tenant: str, but: set[str]) -> list[Program]:
+    programs = []
+    others = Flow.objects.filter(tenant__slug=tenant, live__source__contains="files").exclude(name__in=but)
+    for version_id in others.values_list("live", flat=True):
+        with suppress(BrokenVersion):
+            programs.append(load_program(version_id))
+    return programs
+
+
+def _compete(one: Files, other: Files) -> bool:
+    return one.dir == other.dir and any(overlap(a.lower(), b.lower()) for a in one.patterns for b in other.patterns)
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether some name fits both patterns."""
+
+    @cache
+    def fits(a: str, b: str) -> bool:
+        if not a or not b:
+            return not (a + b).strip("*")
+        if "*" in (a[0], b[0]):
+            return fits(a[1:], b) or fits(a, b[1:])
+        return (a[0] == b[0] or "?" in (a[0], b[0])) and fits(a[1:], b[1:])
+
+    return fits(one, other)
