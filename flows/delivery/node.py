@@ -37,6 +37,7 @@ class Node:
         self.lease: float = settings.FAREND_LEASE
         self.leases: dict[str, int] = {}
         self.holds: dict[str, int] = {}
+        self.queued_bytes: Counter[str] = Counter()
         self.due_lanes: set[str] = set()
         self.work_arrived = asyncio.Event()
         self._refusals: Counter[tuple[str, str, str, str]] = Counter()

@@ -29,7 +29,7 @@ class Taken(NamedTuple):
     attempts: int
     accepted: float
     version_id: int | None
-    deduplicated: bool
+    dedup: bytes | None
     order_key: bytes | None
     last_delivery: str | None
     size: int
@@ -37,7 +37,8 @@ class Taken(NamedTuple):
 
 
 async def run_queued(node: Node, lane: str, taken: Taken) -> None:
-    while node.gate.reserve(taken.size) is not None:
+    tenant = lane.partition("/")[0]
+    while not _reserve(node, tenant, taken.size):
         await asyncio.sleep(0.05)
     try:
         flow = node.snapshot.versions.get(taken.version_id or 0) or await _version(node, lane, taken)
@@ -47,6 +48,16 @@ async def run_queued(node: Node, lane: str, taken: Taken) -> None:
         await node.store.write(lambda session: _give_up(session, taken, reason))
     finally:
         node.gate.release(taken.size)
+        node.queued_bytes[tenant] -= taken.size
+
+
+def _reserve(node: Node, tenant: str, size: int) -> bool:
+    """One tenant's backlog gets a quarter of the memory budget, or it could shut the doors on everyone."""
+    held = node.queued_bytes[tenant]
+    if (held and held + size > node.gate.memory_budget // 4) or node.gate.reserve(size) is not None:
+        return False
+    node.queued_bytes[tenant] = held + size
+    return True
 
 
 async def _version(node: Node, lane: str, taken: Taken) -> ReadyFlow:
@@ -82,7 +93,7 @@ async def _attempt(node: Node, flow: ReadyFlow, taken: Taken) -> None:
         handle = any(map(needs_a_person, earlier.values())) if taken.mode == "sync" else over == 1
     claim = Claim(
         *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
-        *(bool(taken.deduplicated), taken.order_key, taken.last_delivery),
+        *(taken.dedup is not None, taken.order_key, taken.last_delivery),
     )
     await Attempt(node, draft, token, claim, earlier).deliver(error, handle)
 

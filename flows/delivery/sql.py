@@ -85,11 +85,12 @@ ADD_REFUSALS = Statement(
     "hour float8, tenant text, flow text, door text, reason text, count bigint",
 )
 # A lease that has run out is due like any other message. A large payload is read later, within the memory budget.
+# No IS NULL in the RETURNING clause: SQLite 3.40 answers it wrongly there.
 CLAIM_DUE = Statement(
     "UPDATE flows_message SET state = 'running', due = ?, epoch = epoch + 1, attempts = attempts + 1, "
     "version_id = coalesce(version_id, ?) WHERE seq {among}(SELECT seq FROM flows_message "
     "WHERE lane = ? AND due <= ? ORDER BY due, seq LIMIT ? {skip_locked}){end_among} "
-    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup IS NOT NULL, order_key, last_delivery, "
+    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, "
     "length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
 )
 COUNT_RUNNING = Statement(
