@@ -9,6 +9,8 @@ from hashlib import sha256
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
+from django.db.models import Exists, OuterRef, TextField
+from django.db.models.functions import Cast
 
 from flows.delivery.claims import Admission, admit
 from flows.delivery.incoming import Incoming
@@ -20,10 +22,12 @@ from flows.delivery.sql import Session
 from flows.language.program import Schedule
 from flows.message.storage import pack
 from flows.models import Flow, Message, ScheduleState
+from tenants import revision
 
 NEVER = float("inf")
 # How soon to look again at a line whose last run is still going.
 _OVERLAP_PAUSE = 0.5
+_GOING = Message.objects.filter(due__isnull=False)
 
 
 def instants_after(schedule: Schedule, zone: ZoneInfo, after: float) -> Iterator[float]:
@@ -33,10 +37,11 @@ def instants_after(schedule: Schedule, zone: ZoneInfo, after: float) -> Iterator
             count += 1
             if count * schedule.every > after:
                 yield count * schedule.every
-    # In the hour that the clocks repeat, cronsim may give the first pass of a time that has gone by.
-    for moment in CronSim(schedule.cron or "", datetime.fromtimestamp(after, zone)):
-        if moment.timestamp() > after:
-            yield moment.timestamp()
+    line, start = schedule.cron or "", datetime.fromtimestamp(after - 60, zone)
+    seconds = sorted(CronSim(line, start).seconds)
+    # cronsim allows for a change of the clocks only in a line of five fields, so the seconds are added here.
+    for minute in CronSim(" ".join(line.split()[-5:]), start):
+        yield from (due for second in seconds if (due := minute.timestamp() + second) > after)
 
 
 def latest_due(schedule: Schedule, zone: ZoneInfo, after: float, now: float) -> float | None:
@@ -78,7 +83,10 @@ class Scheduler:
         if node.unavailable() is not None:
             return
         if node.snapshot is not self._snapshot:
-            self._follow(node.snapshot)
+            snapshot = node.snapshot
+            if ended := await node.store.read(_ended_lines, snapshot):
+                await node.store.write(partial(_forget, ended, snapshot.revision))
+            self._follow(snapshot)
         now = time.time()
         due = [key for key in self._lines if self._wake_at.get(key, 0.0) <= now]
         waits = await asyncio.gather(*(node.store.write(partial(_fire, *self._lines[key], key[1])) for key in due))
@@ -101,6 +109,27 @@ def _line_digest(flow: ReadyFlow, schedule: Schedule) -> str:
     return sha256(pack([schedule.text, flow.program.timezone.key, dict(schedule.assigns)])).hexdigest()[:32]
 
 
+def _digests(flow: ReadyFlow) -> set[str]:
+    return {_line_digest(flow, schedule) for schedule in flow.program.schedules}
+
+
+def _ended_lines(snapshot: Snapshot) -> list[int]:
+    live = {lane: _digests(flow) for lane, flow in snapshot.flows.items()}
+    return [
+        pk
+        for pk, tenant, name, line in ScheduleState.objects.values_list("pk", "tenant", "flow", "line")
+        if line not in live.get(f"{tenant}/{name}", ()) and f"{tenant}/{name}" not in snapshot.broken
+    ]
+
+
+def _forget(ended: list[int], seen: int, _: Session) -> None:
+    """A line that is published again has missed nothing. Its state stays only to mark a run that is still going."""
+    if revision.current() == seen:
+        states = ScheduleState.objects.filter(pk__in=ended)
+        states.filter(~Exists(_GOING.filter(id=OuterRef("message")))).delete()
+        states.update(line=Cast("pk", TextField()))
+
+
 def _fire(flow: ReadyFlow, schedule: Schedule, line: str, session: Session) -> float:
     """Queue the line's latest due instant, unless that is done or must wait. Gives the seconds until the next look."""
     now, zone = session.now, flow.program.timezone
@@ -110,7 +139,9 @@ def _fire(flow: ReadyFlow, schedule: Schedule, line: str, session: Session) -> f
     ScheduleState.objects.bulk_create([ScheduleState(**names, last_due=now)], ignore_conflicts=True)
     state = ScheduleState.objects.select_for_update().get(**names)
     if (due := latest_due(schedule, zone, state.last_due, now)) is not None:
-        if Message.objects.filter(id=state.message or "", due__isnull=False).exists():
+        # The run to wait for is this line's own, or that of a line which a publication has replaced.
+        ours = ScheduleState.objects.filter(tenant=flow.tenant.slug, flow=flow.name)
+        if _GOING.filter(id__in=ours.exclude(line__in=_digests(flow) - {line}).values("message")).exists():
             return _OVERLAP_PAUSE
         message = tick(flow, schedule, due)
         admit(session, [message])
