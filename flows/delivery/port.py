@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from django.db.models import Q
 
-from connectors.calls import Reply
+from connectors.calls import CallFailed, Reply
 from connectors.executor import Executor
 from flows.delivery import correlations
 from flows.delivery.claims import Admission
@@ -21,6 +21,7 @@ from flows.engine.places import FAULT
 from flows.engine.planner import Plan
 from flows.engine.port import Opening, Target
 from flows.language.token import Token
+from flows.message.masking import Masker
 from flows.message.storage import pack, unpack
 from flows.message.values import Value
 from flows.models import Correlation, StoredValue
@@ -57,6 +58,15 @@ class DeliveryPort(Executor):
     @property
     def deferred(self) -> Deferred | None:
         return self._deferred
+
+    def scrub(self, failed: CallFailed) -> None:
+        """Error pages echo the request, and flows pass `error` on to callers and to alerts."""
+        if failed.reply is None or not self.tenant.secrets:
+            return
+        reply, clean = failed.reply, Masker(self._flow.mask_rules).without_secrets
+        headers = [(name, clean(value.encode()).decode()) for name, value in reply.headers]
+        failed.reply = Reply(reply.status, headers, clean(reply.body))
+        failed.args = (clean(str(failed).encode()).decode(),)
 
     async def kv_get(self, place: str, key: str) -> Value:
         if self._deferred and key in self._deferred.puts:
