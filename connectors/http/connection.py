@@ -56,8 +56,12 @@ class Connection(asyncio.Protocol):
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._fail(AnswerLost("the far end's answer is not HTTP", str(error)))
-        if self._wire_room < 0 and self._answer is not None:
+        if self._answer is None:
+            return
+        if self._wire_room < 0:
             self._fail(AnswerLost("the far end's answer has too many headers"))
+        elif self._status and int(dict(self._headers).get("content-length", 0)) > self._ceiling:
+            self._fail(too_large(self._status, self._ceiling))
 
     def eof_received(self) -> None:
         self.reusable = False

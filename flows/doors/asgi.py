@@ -1,5 +1,6 @@
 """Reading a request and writing an answer over ASGI, for the doors that speak HTTP."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
@@ -13,6 +14,8 @@ Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 
 CALLER_GONE = Refusal(400, "incomplete", "The body stopped before its end.")
+STALL_SECONDS = 60.0
+STALLED = Refusal(408, "stalled", f"Nothing more of the body came for {STALL_SECONDS:g} s.")
 UNKNOWN_ENCODING = Refusal(415, "encoding", "The only Content-Encoding that is accepted is gzip.")
 # An answer shares its origin with the admin, so a browser must never run one as a page.
 _INERT = [(b"content-security-policy", b"sandbox"), (b"x-content-type-options", b"nosniff")]
@@ -62,15 +65,20 @@ class Upload:
             return refusal
         self._gate.release(head.size or 0)
         chunks = []
-        while True:
-            event = await receive()
-            if event["type"] != "http.request":
-                return CALLER_GONE
+        event = await receive()
+        while event["type"] == "http.request":
             chunks.append(event["body"])
             if refusal := self._take(len(event["body"]), self._held, ceiling):
                 return refusal
             if not event["more_body"]:
                 return b"".join(chunks)
+            # A caller that vanishes without closing its connection would keep its share for ever.
+            try:
+                async with asyncio.timeout(STALL_SECONDS):
+                    event = await receive()
+            except TimeoutError:
+                return STALLED
+        return CALLER_GONE
 
     async def inflated(self, body: bytes, head: Head, ceiling: int) -> bytes | Refusal:
         if head.encoding not in GZIP_NAMES:
