@@ -4,6 +4,7 @@ from msgspec import json
 
 from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
+from flows.delivery.record import decode_record
 from flows.delivery.store import StoreError
 from flows.doors.asgi import Head, Scope
 from flows.doors.http import turn_away
@@ -35,9 +36,13 @@ async def handle(node: Node, scope: Scope) -> Answer:
 
 
 def outcome_of(tenant: str, flow: str, message_id: str) -> dict[str, object] | None:
-    message = Message.objects.filter(id=message_id).values("state", "reason", "outcome").first()
-    rows = Delivery.objects.filter(message=message_id).defer("detail").order_by("-id")
-    latest = next((row for row in rows.exclude(outcome="replayed")[:50] if row.status != 409), None) or rows.first()
+    message = Message.objects.filter(id=message_id).values("state", "reason", "outcome", "last_delivery").first()
+    rows = Delivery.objects.filter(message=message_id).order_by("-id")
+    if message is None:
+        # The rows of duplicates name the message too.
+        latest = next((row for row in rows.exclude(outcome="replayed")[:50] if _is_attempt(row)), None)
+    else:
+        latest = rows.filter(pk=message["last_delivery"] or message_id).first()
     if latest is None or (latest.tenant, latest.flow) != (tenant, flow):
         return None
     state = message["state"] if message else "done"
@@ -46,12 +51,16 @@ def outcome_of(tenant: str, flow: str, message_id: str) -> dict[str, object] | N
     elif message is not None:
         outcome = message["outcome"] or latest.outcome
     else:
-        outcome = latest.outcome
+        outcome = "failed" if latest.outcome == "queued" else latest.outcome
     return {
         "id": message_id,
-        "state": state,
+        "state": "done" if state == "open" else state,
         "outcome": outcome,
         "status": latest.status,
         "delivery": latest.id,
         "reason": message and message["reason"],
     }
+
+
+def _is_attempt(row: Delivery) -> bool:
+    return row.id == row.message or decode_record(bytes(row.detail)).attempt > 0
