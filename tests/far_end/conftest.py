@@ -12,6 +12,7 @@ import pytest
 
 from tests.far_end.installation import Workshop
 from tests.far_end.receiver import Receiver
+from tests.support import free_port
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +25,7 @@ def workshop(tmp_path_factory):
 def installation(workshop):
     """One running installation for every test that can share it. Each keeps to a tenant of its own."""
     installation = workshop.installation()
-    installation.start("run_all")
+    installation.start("run_all", grpc_port=free_port())
     return installation
 
 
@@ -58,6 +59,33 @@ def tenant(installation, receiver):
     yield tenant
     installation.run("tenant", "disable", tenant.slug)
     print(server.log[logged:], end="")
+
+
+@pytest.fixture(scope="module")
+def _module_tenant(installation, request):
+    with Receiver() as receiver:
+        tenant = installation.tenant(receiver)
+        tenant.publish(*request.module.FLOWS)
+        yield tenant, receiver
+        installation.run("tenant", "disable", tenant.slug)
+
+
+@pytest.fixture
+def shop(_module_tenant):
+    """One tenant for a whole module, with the module's `FLOWS` published. A test must leave no work running."""
+    server = _module_tenant[0].installation.processes[0]
+    logged = len(server.log)
+    yield _module_tenant[0]
+    print(server.log[logged:], end="")
+
+
+@pytest.fixture
+def far_end(_module_tenant):
+    """The receiver of `shop`. It starts each test with nothing seen and nothing scripted."""
+    receiver = _module_tenant[1]
+    receiver.forget()
+    yield receiver
+    receiver.release()
 
 
 def _print_logs(installation):

@@ -116,13 +116,16 @@ class Installation:
         assert "Traceback" not in result.stderr and "farend: unexpected" not in result.stderr, result.stderr
         return result.stderr
 
-    def start(self, command="run_all", *arguments, port=None, env=None, wait=True, program=FAREND):
+    def start(self, command="run_all", *arguments, port=None, env=None, wait=True, program=FAREND, grpc_port="off"):
         """Start `up` or a role. One that serves HTTP gets a free port, and is ready when this returns."""
         if command in SERVE_HTTP:
             port = port or free_port()
             arguments = (*arguments, "--port", port)
+        if command in ("up", "run_all") and grpc_port:
+            arguments = (*arguments, "--grpc-port", grpc_port)
         log = self.folder / f"{command}-{next(self._numbers)}.log"
         process = Process([*program, command, *map(str, arguments)], self.env | _texts(env or {}), log, port)
+        process.grpc_port = grpc_port
         self.processes.append(process)
         if port and wait:
             eventually(lambda: self._revision_of(process) is not None, 60, f"{command} to be ready")

@@ -93,6 +93,13 @@ class Receiver(socketserver.ThreadingTCPServer):
         """Let go of every answer that is held, now or later."""
         self._released.set()
 
+    def forget(self):
+        with self._lock:
+            self.requests, self._scripts, self._released = [], {None: [Answer()]}, threading.Event()
+
+    def bodies(self, path=None):
+        return [request.json() for request in self.seen(path)]
+
     def seen(self, path=None):
         return [request for request in self.requests if path in (None, request.path)]
 
