@@ -128,6 +128,12 @@ def test_paths_start_in_the_body_while_xpath_and_xslt_see_the_envelope_also_afte
     assert (again.status_code, again.headers["Location"]) == (202, accepted.headers["Location"])
 
 
+def test_a_filtered_message_gets_the_empty_202_that_soap_clients_expect(tenant):
+    tenant.publish("flow: sieve\nsoap: true\n## Step: keep\n```condition\n$.ping != null\n```\n")
+    response = call(tenant, "sieve", envelope("<other/>"))
+    assert (response.status_code, response.content, tenant.show(response)["outcome"]) == (202, b"", "filtered")
+
+
 def test_errors_are_faults_of_the_requests_version_and_have_a_journal_row(tenant, receiver):
     tenant.publish(RELAY)
     receiver.answer(503)

@@ -30,7 +30,7 @@ def as_soap(answer: Answer, version: Version, form: Form | None, rejection: Flow
 
 def _reply(answer: Answer, version: Version, form: Form | None, rejection: FlowError | None) -> tuple[int, str, bytes]:
     failed = answer.status >= 400
-    if not failed and (form is None or (answer.status == 204 and not answer.content_type)):
+    if not failed and (form is None or answer.status in (202, 204)):
         return 202, "", b""  # to SOAP clients, this is how "no answer" is said, and 204 is an error
     value = Body.of_bytes(answer.body, answer.content_type).value
     content = None
