@@ -15,6 +15,7 @@ class Installation:
         self.env = {"FAREND_HOME": str(home)}
         self.log = home.with_suffix(".log")
         self.port = free_port()
+        self.grpc_port = free_port()
         self.command("migrate")
         self.command("tenant", "add", "bench", "--allow", "127.0.0.1")
         self.command("config", "set", "bench", "RECEIVER", receiver_url)
@@ -26,7 +27,8 @@ class Installation:
 
     def running(self, role: str = "up") -> AbstractContextManager[None]:
         ready_url = f"http://127.0.0.1:{self.port}/readyz"
-        return serving([*FAREND, role, "--port", str(self.port)], ready_url, self.log, self.env)
+        grpc = ["--grpc-port", str(self.grpc_port)] if role in ("up", "run_all") else []
+        return serving([*FAREND, role, "--port", str(self.port), *grpc], ready_url, self.log, self.env)
 
     def door(self, flow: str) -> Target:
         return Target(f"http://127.0.0.1:{self.port}/in/bench/{flow}", self.key)

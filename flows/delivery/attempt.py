@@ -110,7 +110,10 @@ class Attempt:
             await self._hold_correlation(self.draft.correlation_key)
         if await (run.main() if subflow is None else run.subflow(subflow)):
             body = run.token.body
-            return Answer("delivered", run.status or 200, run.headers, body.content_type, body.raw, self.draft.id)
+            answer = Answer("delivered", run.status or 200, run.headers, body.content_type, body.raw, self.draft.id)
+            if self.draft.write is not None:
+                await self.draft.write(answer)
+            return answer
         return Answer("filtered", run.status or 204, run.headers, "", b"", self.draft.id)
 
     async def _hold_correlation(self, key: str) -> None:

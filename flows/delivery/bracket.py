@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from flows.delivery.answers import Answer, accepted, not_recorded, problem, stored_answer
 from flows.delivery.attempt import Attempt
@@ -21,13 +21,20 @@ from flows.language.token import Token
 
 
 async def deliver(
-    node: Node, flow: ReadyFlow, incoming: Incoming, credentials: Sequence[str] = (), rejection: FlowError | None = None
+    node: Node,
+    flow: ReadyFlow,
+    incoming: Incoming,
+    credentials: Sequence[str] = (),
+    rejection: FlowError | None = None,
+    write: Callable[[Answer], Awaitable[None]] | None = None,
 ) -> Answer:
     """Run or queue a caller's message. The task must not be cancelled when the caller goes away.
 
     With a `rejection`, the door could not read the message: only the fault sequence runs.
+    `write` is shown a success before it is committed, and fails the delivery by raising MessageError.
     """
     draft = Draft(new_id(), flow, incoming, credentials, time.time(), flow.mask_rules)
+    draft.write = write
     token = new_token(flow, incoming, draft.id, draft.id)
     if rejection is not None:
         return await Attempt(node, draft, token).deliver(rejection)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from hashlib import sha256
 
 from django.conf import settings
@@ -61,6 +61,7 @@ class Draft(Struct):
     steps: list[tuple[str, float, str]] = []
     extras: Extras | None = None
     masker: Masker | None = None
+    write: Callable[[Answer], Awaitable[None]] | None = None
 
     async def row(self, answer: Answer) -> Row:
         duration = time.time() - self.started

@@ -3,8 +3,9 @@
 from django.conf import settings
 
 from flows.language.compiler import compile_flow
+from flows.language.grpc import claimed_path
 from flows.language.program import Program
-from flows.models.flow import FlowVersion
+from flows.models.flow import Flow, FlowVersion
 
 
 class BrokenVersion(Exception):
@@ -19,6 +20,12 @@ def load_program(version_id: int) -> Program:
         errors = "; ".join(finding.render(file) for finding in compilation.findings)
         raise BrokenVersion(f"{version} no longer compiles: {errors}")
     return compilation.program
+
+
+def live_methods(tenant: str) -> dict[str, str]:
+    """The live flow that has each gRPC method, whether or not it still compiles."""
+    flows = Flow.objects.filter(tenant__slug=tenant, live__source__contains="grpc_method")
+    return {claim[0]: name for name, text in flows.values_list("name", "live__source") if (claim := claimed_path(text))}
 
 
 def stored_file(version: FlowVersion, name: str) -> bytes | None:

@@ -6,6 +6,7 @@ from typing import Any
 from flows.language.declarations.frontmatter import DOOR_KEYS, FRONTMATTER_KEYS
 from flows.language.document import Document
 from flows.language.expressions.compiled import Context
+from flows.language.grpc import read_method
 from flows.language.nodes import Entry
 from flows.language.program import Program, QueuePolicy
 from flows.language.readers.base import Reader, Use, Values
@@ -21,6 +22,7 @@ _PLAIN_KEYS = (
     "log_level",
     "files",
     "soap",
+    "grpc",
 )
 
 
@@ -67,6 +69,7 @@ def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
         source.error(entries["auth"].value, "`auth: wsse` needs `soap`")
     if "files" in values and values["files"].by_row:
         _check_rows(values, entries, source)
+    values["grpc"] = read_method(values, entries, source)
     return Frontmatter(entries, values, reader.uses, config)
 
 

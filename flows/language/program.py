@@ -18,6 +18,7 @@ from flows.language.findings import Span
 if TYPE_CHECKING:
     from flows.language.token import Token
     from flows.message.body import ReadOptions
+    from flows.message.proto.contract import Method
     from flows.message.schemas import Schema
     from flows.message.values import Value
     from flows.message.wsdl.contract import Contract
@@ -393,6 +394,7 @@ class Program:
     path: PathPattern | None = None
     auth: Auth = field(default_factory=Auth)
     soap: Contract | None = None
+    grpc: Method | None = None
     files: Files | None = None
     schedules: tuple[Schedule, ...] = ()
     timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))

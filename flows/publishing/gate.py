@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from flows.language.findings import Finding
 from flows.publishing.batch import Candidate, FlowKey, compile_batch, count_errors
 from flows.publishing.folders import check_folders
+from flows.publishing.methods import check_claims
 from flows.publishing.notices import add_notices
 from flows.publishing.published import Overtaken, Published
 from flows.publishing.sources import FlowFile
@@ -51,6 +52,7 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     compile_batch(allowed, published.find)
     for candidate in allowed:
         _check_installation(candidate)
+    check_claims(allowed, published.methods)
     if not count_errors(candidates):
         _check_cycles(candidates, published)
         check_folders(candidates)

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from flows.publishing.batch import Candidate, FlowKey, compile_batch
+from flows.publishing.methods import check_claims
 from flows.publishing.sources import FlowFile, from_disk, from_paths, is_flow_file
 
 
@@ -14,6 +15,7 @@ def lint(paths: Iterable[str | Path]) -> list[Candidate]:
     flows_in = cache(_flows_in)
     candidates = [Candidate(file) for file in from_paths(paths)]
     compile_batch(candidates, lambda key, asker: flows_in(Path(asker.label).parent).get(key))
+    check_claims(candidates, lambda tenant: {})
     return candidates
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from django.db import transaction
 from django.db.models import F
 
-from flows.delivery.versions import stored_file
+from flows.delivery.versions import live_methods, stored_file
 from flows.models.flow import Flow, FlowVersion
 from flows.publishing.batch import FlowKey
 from flows.publishing.sources import SUFFIX, FlowFile
@@ -24,12 +24,18 @@ class Published:
     def __init__(self) -> None:
         self._seen: dict[FlowKey, FlowVersion | None] = {}
         self._pinned: dict[FlowKey, FlowVersion] = {}
+        self._methods: dict[str, dict[str, str]] = {}
 
     def live(self, key: FlowKey) -> FlowVersion | None:
         if key not in self._seen:
             flow = Flow.objects.filter(tenant__slug=key[0], name=key[1]).select_related("live__flow").first()
             self._seen[key] = flow.live if flow else None
         return self._seen[key]
+
+    def methods(self, tenant: str) -> dict[str, str]:
+        if tenant not in self._methods:
+            self._methods[tenant] = live_methods(tenant)
+        return self._methods[tenant]
 
     def keep_pins(self, version: FlowVersion) -> None:
         """From now on, find the libraries that `version` includes as it has them, and not as they are live."""
@@ -51,6 +57,8 @@ class Published:
             flows = Flow.objects.filter(tenant__slug__in={tenant for tenant, _ in self._seen})
             now = {(tenant, name): live for tenant, name, live in flows.values_list("tenant__slug", "name", "live")}
             if any(now.get(key) != (version.pk if version else None) for key, version in self._seen.items()):
+                raise Overtaken
+            if any(live_methods(tenant) != seen for tenant, seen in self._methods.items()):
                 raise Overtaken
             yield
 

@@ -95,5 +95,5 @@ def test_other_keys_than_the_databases_are_refused(new_installation):
     keys.write_text(keys.read_text()[:40])
     assert "is damaged" in one_line(site.refused("tenant", "list", real=True))
     keys.unlink()
-    assert "made with another key" in one_line(site.refused("up", "--port", "0"))
+    assert "made with another key" in one_line(site.refused("up", "--port", "0", "--grpc-port", "off"))
     assert "made with another key" in one_line(site.refused("config", "list"))

@@ -1,5 +1,6 @@
 """The keys at the top of a flow file."""
 
+from flows.language.grpc import GRPC_KEYS, PACKAGE, PROTO, PROTO_NAME
 from flows.language.readers.base import Example, Key, table
 from flows.language.readers.bodies import CHARSET, CSV, NAMESPACES, SCHEMA
 from flows.language.readers.doors import AUTH, PATH, RATE, SCHEDULES, TIMEZONE
@@ -25,7 +26,19 @@ from flows.language.readers.templated import ARRIVAL_KEY, ORDER_KEY
 EFFECTS = list_of(choice("http_egress", "connector", "file_write", "kv_read", "kv_write", "clock", "random"))
 
 # A library has no door, so these would do nothing in one.
-DOOR_KEYS = ("methods", "path", "auth", "soap", "files", "schedule", "rate_limit", "dedup_key", "correlation_key")
+DOOR_KEYS = (
+    "methods",
+    "path",
+    "auth",
+    "soap",
+    "files",
+    "schedule",
+    "rate_limit",
+    "dedup_key",
+    "correlation_key",
+    *GRPC_KEYS,
+)
+_GRPC = Example("grpc_proto: stock.proto\ngrpc_package: shop.v1\ngrpc_service: Stock\ngrpc_method: Reserve")
 
 FRONTMATTER_KEYS = table(
     Key("flow", SLUG, "The flow's name, which is also part of its address.", Example("flow: orders"), required=True),
@@ -76,7 +89,7 @@ FRONTMATTER_KEYS = table(
         "soap",
         SOAP,
         "Also answer SOAP 1.1 and 1.2 at `/soap/TENANT/FLOW`, and serve a WSDL there.",
-        Example("soap: { operation: PlaceOrder, namespace: \"urn:example:orders\" }"),
+        Example('soap: { operation: PlaceOrder, namespace: "urn:example:orders" }'),
     ),
     Key(
         "files",
@@ -84,6 +97,15 @@ FRONTMATTER_KEYS = table(
         "A directory to take files from. Each file, or each of its rows, becomes a queued message.",
         Example('files: { dir: inbox, pattern: "*.csv", each: row }'),
     ),
+    Key(
+        "grpc_proto",
+        PROTO,
+        "Also answer a method of this proto on the gRPC port. The four `grpc_` keys go together.",
+        _GRPC,
+    ),
+    Key("grpc_package", PACKAGE, 'The package of the service, or `""` if the proto has none.', _GRPC),
+    Key("grpc_service", PROTO_NAME, "The service, without its package.", _GRPC),
+    Key("grpc_method", PROTO_NAME, "The method. No other flow of the tenant may have it.", _GRPC),
     Key(
         "schedule",
         SCHEDULES,

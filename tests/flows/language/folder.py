@@ -13,6 +13,7 @@ def library(name, text):
 
 
 FILES = {
+    "stock.proto": 'syntax = "proto3"; package shop.v1; message M {} service Stock { rpc Reserve(M) returns (M); }',
     "order.xml": '<order id="7"/>',
     "invoice.xsl": STYLESHEET.format('<xsl:param name="currency"/>'),
     "torn.xsl": STYLESHEET.format("<xsl:template>"),

@@ -16,7 +16,7 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command, get_commands, load_command_class
 
-from farend import cli
+from farend import cli, grpc_role
 from farend.listening import add_address_arguments, listen
 from farend.management.commands.migrate import one_at_a_time
 from farend.supervisor import Child, Supervisor
@@ -34,13 +34,18 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_address_arguments(parser)
+        grpc_role.add_port_argument(parser)
         parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes that deliver (default: 1)")
         parser.add_argument("--demo", action="store_true", help="add a tenant, the example flows and a local receiver")
 
     def handle(self, *args: Any, **options: Any) -> None:
         if options["workers"] < 1:
             raise CommandError("--workers must be at least 1")
-        with listen(options["host"], options["port"]) as listener, Supervisor() as supervisor:
+        with (
+            listen(options["host"], options["port"]) as listener,
+            grpc_role.port_for_workers(options["host"], options["grpc_port"], options["workers"]) as (grpc_port, grpc),
+            Supervisor() as supervisor,
+        ):
             with one_at_a_time():
                 behind = missing_migrations()
             if behind:
@@ -50,23 +55,25 @@ class Command(base.Command):
             # Imported once, here, so that the children share it.
             load_command_class(get_commands()["run_all"], "run_all")
             host, port = listener.getsockname()[:2]
-            serve = partial(cli.main, ["run_all", "--host", host, "--port", str(port), "--fd", str(listener.fileno())])
+            address = ["--host", host, "--port", str(port), "--fd", str(listener.fileno())]
+            serve = partial(cli.main, ["run_all", *address, *grpc])
             for _ in range(options["workers"]):
                 supervisor.add(Child("run_all", serve, grace=settings.FAREND_SHUTDOWN_GRACE + 5))
             supervisor.add(Child("qcluster", partial(_run_jobs, listener), grace=5, background=True), JOBS_DELAY)
 
-            self.announce(supervisor, listener, options["demo"])
+            self.announce(supervisor, listener, grpc_port, options["demo"])
             while not supervisor.stopping:
                 supervisor.tend()
                 time.sleep(0.1)
             # While the children drain, a new caller should be refused rather than left waiting.
             listener.close()
 
-    def announce(self, supervisor: Supervisor, listener: socket.socket, demo: bool) -> None:
+    def announce(self, supervisor: Supervisor, listener: socket.socket, grpc_port: int | None, demo: bool) -> None:
         """Say where everything is, once it works."""
         host, port = listener.getsockname()[:2]
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        grpc_line = [f"  gRPC:      {url.removeprefix('http://').rpartition(':')[0]}:{grpc_port}"] if grpc_port else []
         demo_lines, demo_end = multiprocessing.Pipe(duplex=False)
         if demo:
             supervisor.add(Child("demo", partial(_run_demo, listener, url, demo_end), grace=1))
@@ -81,7 +88,7 @@ class Command(base.Command):
             return
 
         url = settings.FAREND_PUBLIC_URL or url
-        lines = [f"Farend is up. Its data is in {settings.FAREND_HOME}", "", f"  Admin:     {url}/admin/"]
+        lines = [f"Farend is up. Its data is in {settings.FAREND_HOME}", "", *grpc_line, f"  Admin:     {url}/admin/"]
         fields = {"password": hashed, "is_staff": True, "is_superuser": True}
         if hashed and User.objects.get_or_create(username=ADMIN, defaults=fields)[1]:
             lines += [f"  User:      {ADMIN}", f"  Password:  {password}", "", "The password is shown only this once."]
