@@ -34,6 +34,17 @@ class Credentials:
         """Call `send` with a changed copy of the request, and with a client certificate's context if there is one."""
         return send(request, None)
 
+    async def current_secrets(self, context: "Context") -> Mapping[str, str]:
+        """The connection's secrets. Under OAuth 2 their `token` has been renewed, if that was due."""
+        return context.connection.secrets
+
+    def without_echo(self, reply: Reply) -> Reply:
+        """The reply with the credentials masked. `send` has done this to its own."""
+        return reply
+
+    def harmless(self, text: str) -> str:
+        return text
+
 
 @dataclass(frozen=True, slots=True)
 class ConnectionView:

@@ -26,7 +26,7 @@ CODE_HEADER = "farend-error-code"
 class Event:
     """`payload` is checked against the trigger's `output`. `receipt` is the binding's own, for `taken`."""
 
-    payload: Value
+    payload: Value | Body
     receipt: object = None
 
 
@@ -76,7 +76,11 @@ class Binding:
     async def subscribe(
         self, trigger: str, input: Input, accept: Callable[[Event], Awaitable[None]], context: Context
     ) -> None:
-        """Run until cancelled. `accept` returns once the event is on disk: acknowledge it only then."""
+        """Run until cancelled. What `accept` gives is done once the event is on disk: acknowledge it only then.
+
+        Call it for many events without waiting for the earlier ones, which then share a commit and keep their order.
+        If it fails, or the connection is lost, raise: the subscription is made again after a pause.
+        """
         raise NotAllowed(f"the binding of `{self.manifest.name}` cannot subscribe to `{trigger}`")
 
     def pages(self, action: str) -> Pages | None:
@@ -99,7 +103,7 @@ class Binding:
             body = result if isinstance(result, Body) else Body.of_value(result)
             reply = Reply(200, [("content-type", body.content_type)], body.raw)
         except ActionFailed as failed:
-            return failure_reply(failed)
+            reply = failure_reply(failed)
         except WireError:
             raise
         except TimeoutError as error:
@@ -109,7 +113,7 @@ class Binding:
             raise AnswerLost(problem, str(error)) from error
         if len(reply.body) > context.ceiling:
             raise AnswerUnusable(f"the result is larger than the ceiling of {context.ceiling} bytes (max_size)", 200)
-        return reply
+        return context.connection.credentials.without_echo(reply)
 
     def refusal(self, action: str, reply: Reply) -> ActionFailed | None:
         """What the reply says went wrong, or None for a success."""

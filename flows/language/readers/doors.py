@@ -67,12 +67,16 @@ def _path(node: Node, _: Reader) -> PathPattern:
     return PathPattern(text, tuple(names), re.compile(f"{pattern}/?"))
 
 
+def rate_in(text: str) -> RateLimit | None:
+    found = re.fullmatch(r"([1-9][0-9]{0,8}) */ *([1-9][0-9]{0,3})?(s|m|h|d)", text)
+    return RateLimit(int(found[1]), float(int(found[2] or 1) * SECONDS[found[3]])) if found else None
+
+
 def _rate(node: Node, _: Reader) -> RateLimit:
     expected = "a rate such as 100/s, 600/m or 5/10s"
-    found = re.fullmatch(r"([1-9][0-9]{0,8}) */ *([1-9][0-9]{0,3})?(s|m|h|d)", text_of(node, expected))
-    if found is None:
+    if (rate := rate_in(text_of(node, expected))) is None:
         raise unexpected(node, expected)
-    return RateLimit(int(found[1]), float(int(found[2] or 1) * SECONDS[found[3]]))
+    return rate
 
 
 _zone_names = cache(available_timezones)

@@ -1,0 +1,34 @@
+"""What a process knows of a connection's credentials, and of how they are presented."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from connectors.http.request import split_url
+from flows.language.program import RateLimit
+
+# These are stored with the credentials, but far ends say them in ordinary answers.
+NOT_HIDDEN = frozenset({"username", "client_id", "client_cert"})
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Account:
+    """`origins` are where HTTP calls may take the credentials. `grant` is the row that holds the OAuth tokens."""
+
+    name: str
+    auth: str
+    options: Mapping[str, str]
+    secrets: Mapping[str, str]
+    scopes: tuple[str, ...]
+    origins: tuple[str, ...]
+    rate_limit: RateLimit | None
+    grant: int | None
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        return tuple(value for name, value in self.secrets.items() if name not in NOT_HIDDEN)
+
+
+def origin_of(url: str) -> str:
+    """One spelling of the scheme, host and port that the client would dial. Raises NotAllowed."""
+    origin = split_url(url)[0]
+    return f"{'https' if origin.secure else 'http'}://{origin.host}:{origin.port}"

@@ -1,0 +1,104 @@
+"""Adds a connection's credentials to a call. This is below the ledger and the journal, which never see them."""
+
+import asyncio
+from base64 import b64encode
+from collections import deque
+from collections.abc import Mapping
+from time import monotonic
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from connectors.bindings.context import Context
+from connectors.calls import Reply
+from connectors.connection import Credentials, Request, Send
+from connectors.connections.account import Account, origin_of
+from connectors.connections.echoes import scrubber
+from connectors.connections.tls import tls_of
+from connectors.connections.tokens import TokenKeeper
+from connectors.wire import NeverSent, NotAllowed
+
+
+class StoredCredentials(Credentials):
+    """It lives until its connection is edited, and so do its token and its count of calls."""
+
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        self._hidden = account.hidden
+        self._keeper = TokenKeeper(account) if account.grant else None
+        self._turns: deque[float] = deque()
+
+    async def take_turn(self, deadline: float) -> None:
+        limit, turns = self.account.rate_limit, self._turns
+        if limit is None:
+            return
+        now = monotonic()
+        while turns and turns[0] <= now - limit.seconds:
+            turns.popleft()
+        turn = turns[-limit.count] + limit.seconds if len(turns) >= limit.count else now
+        # A call that starts with its time nearly spent would end in doubt.
+        if turn - now > (deadline - now) / 2:
+            raise NeverSent(f"the connection `{self.account.name}` is at its rate limit")
+        turns.append(turn)
+        if turn > now:
+            await asyncio.sleep(turn - now)
+
+    async def current_secrets(self, context: Context) -> Mapping[str, str]:
+        if self._keeper is None:
+            return self.account.secrets
+        return {**self.account.secrets, "token": await self._keeper.access(context)}
+
+    async def send(self, request: Request, context: Context, send: Send) -> Reply:
+        account = self.account
+        if account.secrets and origin_of(request.url) not in account.origins:
+            raise NotAllowed(
+                f"the credentials of the connection `{account.name}` were entered for another scheme, host or port",
+                ", ".join(account.origins),
+            )
+        secrets, tls = await self.current_secrets(context), tls_of(account)
+        signed, sent = _presented(account, secrets, request)
+        reply = await send(signed, tls)
+        if reply.status == 401 and self._keeper is not None:
+            # A 401 is a definite no, so even a write may go again.
+            token = await self._keeper.access(context, rejected=secrets["token"])
+            signed, again = _presented(account, {"token": token}, request)
+            reply, sent = await send(signed, tls), sent + again
+        return self.without_echo(reply, *sent)
+
+    def without_echo(self, reply: Reply, *sent: str) -> Reply:
+        secrets = self._secrets() + sent
+        return scrubber(secrets, for_data=reply.status < 300).reply(reply) if secrets else reply
+
+    def harmless(self, text: str) -> str:
+        return scrubber(self._secrets()).text(text)
+
+    def _secrets(self) -> tuple[str, ...]:
+        held = self._keeper and self._keeper.held
+        return (*self._hidden, held.access, held.refresh) if held else self._hidden
+
+
+def _presented(account: Account, secrets: Mapping[str, str], request: Request) -> tuple[Request, tuple[str, ...]]:
+    """The request with the credential in it, and the forms in which that may come back."""
+    options, headers = account.options, request.headers
+    match account.auth, options.get("key_in", "header"):
+        case "api_key", "query":
+            pair = f"{quote(options.get('key_name', 'api_key'), safe='')}={quote(secrets['api_key'], safe='')}"
+            url = request.url.partition("#")[0]
+            return replace(request, url=f"{url}{'&' if '?' in url else '?'}{pair}"), (pair,)
+        case "api_key", "cookie":
+            pair = f"{options.get('key_name', 'api_key')}={secrets['api_key']}"
+            name, prefix = "Cookie", ""
+            credential = "; ".join([*(value for key, value in headers if key.lower() == "cookie"), pair])
+        case "api_key", _:
+            name, prefix = options.get("key_name", "X-API-Key"), options.get("key_prefix", "")
+            credential = secrets["api_key"]
+        case "basic", _:
+            pair = f"{secrets['username']}:{secrets.get('password', '')}"
+            name, prefix, credential = "Authorization", "Basic", b64encode(pair.encode()).decode()
+        case "bearer" | "oauth2", _:
+            name, prefix, credential = "Authorization", "Bearer", secrets["token"]
+        case _:
+            return request, ()
+    value = f"{prefix} {credential}" if prefix else credential
+    others = [header for header in headers if header[0].lower() != name.lower()]
+    return replace(request, headers=[*others, (name, value)]), (credential, value)

@@ -1,0 +1,38 @@
+"""Takes credentials out of what a far end says, before a flow, the ledger or the journal has seen it."""
+
+from functools import lru_cache
+
+from connectors.calls import Reply
+from flows.message.masking import MASK, Masker, MaskRules
+
+# A shorter secret may well be a word of the data, which a successful answer must keep.
+SHORTEST_IN_DATA = 8
+
+
+class Scrubber:
+    def __init__(self, secrets: tuple[str, ...]) -> None:
+        self._rules = MaskRules((), secrets)
+        self._wide = [secret.encode("utf-16-le")[:-1] for secret in secrets if len(secret) >= SHORTEST_IN_DATA]
+
+    def data(self, data: bytes) -> bytes:
+        if self._rules.quiet(data):
+            return data
+        for secret in self._wide if b"\0" in data else ():
+            # Without its last byte, the spelling fits both byte orders.
+            data = data.replace(secret, MASK.encode("utf-16-le")[:-1])
+        return Masker(self._rules).without_secrets(data)
+
+    def text(self, text: str) -> str:
+        return self.data(text.encode(errors="replace")).decode(errors="replace")
+
+    def reply(self, reply: Reply) -> Reply:
+        headers, lines = reply.headers, "\n".join(map(": ".join, reply.headers)).encode()
+        if self.data(lines) is not lines:
+            headers = [(self.text(name), self.text(value)) for name, value in headers]
+        return Reply(reply.status, headers, self.data(reply.body))
+
+
+@lru_cache(maxsize=1024)
+def scrubber(secrets: tuple[str, ...], for_data: bool = False) -> Scrubber:
+    shortest = SHORTEST_IN_DATA if for_data else 1
+    return Scrubber(tuple(secret for secret in secrets if len(secret) >= shortest))
