@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -145,7 +145,8 @@ def _rows(sheet: CalamineSheet, options: CsvOptions) -> Iterator[Row]:
     first_column = sheet.start[1] if sheet.start else 0
     merged_until = {start: end[0] for start, end in sheet.merged_cell_ranges if end[0] > start[0]}
     carried: dict[int, tuple[int, str]] = {}
-    for index, values in enumerate(sheet.iter_rows(preserve_errors=True)):
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for index, values in enumerate(rows):
         cells = [_text(value, options.decimal) for value in values]
         if merged_until and any(cells):
             for place, cell in enumerate(cells):

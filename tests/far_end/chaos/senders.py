@@ -2,6 +2,9 @@
 
 import http.client
 import json
+import time
+
+from tests.far_end.folders import Directory
 
 
 class Sender:
@@ -70,4 +73,31 @@ class HttpSender(Sender):
             connection.close()
 
 
-SENDERS = [HttpSender]
+class FileSender(Sender):
+    """A partner who puts down a file for each message, and waits until it has been taken in."""
+
+    door = "files"
+    kinds = ("queued", "ordered")
+
+    def __init__(self, tenant):
+        super().__init__(tenant)
+        self._waiting_for = None
+
+    @staticmethod
+    def frontmatter(kind):
+        return f"files: {{dir: {kind}, settle: 1ms, each: {'row' if kind == 'ordered' else 'file'}}}"
+
+    def send(self, message, node):
+        inbox = Directory.of(self.tenant, message.kind)
+        if self._waiting_for is None:
+            self._waiting_for = inbox.path / "done" / f"{message.number}-{time.monotonic_ns()}.json"
+            inbox.drop(self._waiting_for.name, json.dumps(message.body))
+        for _ in range(50):
+            if self._waiting_for.exists():
+                self._waiting_for = None
+                return "done"
+            time.sleep(0.02)
+        return None
+
+
+SENDERS = [FileSender, HttpSender]
