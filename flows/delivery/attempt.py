@@ -164,6 +164,8 @@ class Attempt:
 
     async def _commit(self, answer: Answer, error: FlowError | None, extras: Extras | None) -> Answer:
         draft, port, claim = self.draft, self.port, self.claim
+        if port.hidden:
+            draft.credentials, extras = [*draft.credentials, *port.hidden], extras or Extras()
         draft.exchanges, draft.steps, draft.extras = port.exchanges, self.run.trace, extras
         aftermath = self._aftermath(answer) if port.deferred or self.hold else None
         settlement = Settlement(await draft.row(answer), claim, None, aftermath)
@@ -199,7 +201,7 @@ class Attempt:
         answer.delivery = self.draft.id
         if self.claim is None or self.ledger is None:
             return
-        if (blocker := self.ledger.blocker()) and not error.parks:
+        if (blocker := self.ledger.blocker()) and (not error.parks or error.kind == "unavailable"):
             reason = f"{reason}; {blocker.message}"
         elif error.step:
             reason = f"{error.step}: {reason}"
