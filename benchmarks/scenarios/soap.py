@@ -1,4 +1,4 @@
-"""One envelope passed through one flow: by the SOAP door, and by the HTTP door."""
+"""An envelope passed to a far end, and its envelope passed back: by the SOAP door, and by the HTTP door."""
 
 from collections.abc import Iterator
 

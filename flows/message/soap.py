@@ -12,7 +12,7 @@ from flows.message.media import media_of
 from flows.message.xml import Element
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Version:
     """`client` and `server` are its Fault codes for the two sides."""
 
@@ -31,6 +31,9 @@ SOAP_11 = Version("1.1", xml.SOAP_NAMESPACES[0], "text/xml", "Client", "Server")
 SOAP_12 = Version("1.2", xml.SOAP_NAMESPACES[1], "application/soap+xml", "Sender", "Receiver")
 _BY_ROOT = {f"{{{version.namespace}}}Envelope": version for version in (SOAP_11, SOAP_12)}
 _CHARSET = re.compile(r"\s*;\s*charset=[^;]*", re.IGNORECASE)
+_OPENING = re.compile(
+    rb"""(?:<\?xml[^>]*+>)?\s*+<([\w-]++):Envelope(?:\s++[\w:-]++="[^"]*+")*?\s++xmlns:\1="([^"]*+)["]"""
+)
 _CODES_OF_BOTH = ("VersionMismatch", "MustUnderstand")
 
 
@@ -114,6 +117,12 @@ def read_envelope(raw: bytes, content_type: str) -> Envelope:
     if document.docinfo.internalDTD is not None:
         raise MessageError("a SOAP envelope may not have a DOCTYPE")
     return envelope
+
+
+def is_plain_envelope(raw: bytes, version: Version) -> bool:
+    """True only if this opens as an envelope of the version, and holds no Fault. It parses nothing, so may miss one."""
+    opening = _OPENING.match(raw)
+    return opening is not None and opening[2] == version.namespace.encode() and b"Fault" not in raw
 
 
 def read_fault(raw: bytes, content_type: str) -> Fault | None:

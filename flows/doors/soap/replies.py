@@ -32,6 +32,8 @@ def _reply(answer: Answer, version: Version, form: Form | None, rejection: FlowE
     failed = answer.status >= 400
     if not failed and (form is None or answer.status in (202, 204)):
         return 202, "", b""  # to SOAP clients, this is how "no answer" is said, and 204 is an error
+    if not failed and soap.is_plain_envelope(answer.body, version):
+        return 200, _label(answer, version), answer.body
     value = Body.of_bytes(answer.body, answer.content_type).value
     content = None
     if isinstance(value, xml.Nodes):
@@ -61,8 +63,12 @@ def _passed_on(answer: Answer, envelope: soap.Envelope, version: Version) -> tup
     status = _status(version, fault) if (fault := envelope.fault) else 200
     if envelope.version is not version:
         return status, version.content_type, soap.rewrite(envelope, version)
+    return status, _label(answer, version), answer.body
+
+
+def _label(answer: Answer, version: Version) -> str:
     charset = media_of(answer.content_type).charset or xml.declared_charset(answer.body)
-    return status, f"{version.media_type}; charset={charset}" if charset else version.media_type, answer.body
+    return f"{version.media_type}; charset={charset}" if charset else version.media_type
 
 
 def _fault(version: Version, fault: Fault) -> tuple[int, str, bytes]:

@@ -29,6 +29,14 @@ def test_other_replies_are_no_fault(reply):
     assert soap.read_fault(reply, "text/xml") is None
 
 
+def test_an_envelope_is_told_without_parsing_only_if_it_is_of_the_version_and_has_no_fault():
+    plain = soap.write_envelope(SOAP_11, "<ok/>")
+    disguised = plain.replace(b"xmlns:soap", f'xmlns:new="{SOAP_12.namespace}" xmlns:soap'.encode())
+    assert soap.is_plain_envelope(plain, SOAP_11) and soap.is_plain_envelope(disguised, SOAP_11)
+    assert not soap.is_plain_envelope(disguised, SOAP_12)
+    assert not soap.is_plain_envelope(soap.write_fault(SOAP_11, Fault("Server", "no")), SOAP_11)
+
+
 def test_paths_reach_into_the_body_and_by_its_name_into_the_envelope():
     document = xml.parse(soap.write_envelope(SOAP_12, "<order><id>7</id></order>", "<trace>t</trace>"))
     assert document.child("order").child("id").scalar() == "7"
