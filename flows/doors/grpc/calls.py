@@ -1,8 +1,6 @@
 """The four kinds of call, each turned into deliveries."""
 
 import asyncio
-import logging
-import traceback
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -16,9 +14,9 @@ from flows.delivery.incoming import Incoming
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.store import StoreError
 from flows.delivery.versions import live_methods
-from flows.doors.grpc.codes import code_of, detail_of, trailers_of
+from flows.doors.grpc.codes import end_with, trailers_of
 from flows.doors.grpc.conversion import replies_of, request_body
-from flows.doors.grpc.door import NO_SUCH_METHOD, Door, Ended, read_metadata
+from flows.doors.grpc.door import NO_SUCH_METHOD, Door, Ended, read_metadata, unexpected
 from flows.engine.errors import FlowError
 from flows.message.body import JSON
 from flows.message.errors import MessageError
@@ -26,7 +24,6 @@ from flows.message.proto.contract import Method
 from flows.message.proto.reading import TooManyFields
 from tenants.gate import FORBIDDEN, STALE, Refusal, too_large
 
-log = logging.getLogger(__name__)
 Context = Any
 METHOD_CHANGED = Refusal(503, "changed", "The method was changed while this stream was open; call again.", 1)
 # Larger messages are converted in a thread, so that other callers get their turns.
@@ -44,14 +41,10 @@ async def answering(door: Door, context: Context, work: Awaitable[Any]) -> Any:
     except (BaseError, asyncio.InvalidStateError):
         raise asyncio.CancelledError from None  # The caller has gone.
     except Exception as error:
-        # Its text may quote a message, and the library would send that to the caller.
-        log.error("A gRPC call met a %s:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-        answer = problem("failed", 500, "internal", f"An unexpected {type(error).__name__} in Farend.")
+        answer = unexpected(error)
     finally:
         door.calls -= 1
-    context.set_code(code_of(answer))
-    context.set_details(detail_of(answer))
-    context.set_trailing_metadata(trailers_of(answer))
+    end_with(context, answer)
     return b""
 
 
@@ -161,11 +154,7 @@ class Call:
                 await context.write(reply)
 
     async def _exchange(self, wires: list[bytes], context: Context) -> list[bytes]:
-        """The library cancels a call's task when its caller leaves or its deadline passes, so this takes another."""
-        task = asyncio.create_task(self._deliver(wires))
-        self.door.deliveries.add(task)
-        task.add_done_callback(self.door.deliveries.discard)
-        answer = await asyncio.shield(task)
+        answer = await self.door.apart(self._deliver(wires))
         if answer.status >= 300:
             raise Ended(answer)
         if self.replies is None or self.replies[0] is not answer:

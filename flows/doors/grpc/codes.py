@@ -1,13 +1,16 @@
 """An answer of the bracket in gRPC's terms: a code, a line of detail, and trailing metadata."""
 
 import string
+from contextlib import suppress
+from typing import Any
 from urllib.parse import quote
 
 from grpc import StatusCode
 
 from flows.delivery.answers import PROBLEM, Answer
-from flows.message.body import Body
+from flows.message import json
 from flows.message.errors import MessageError
+from flows.message.values import Value
 
 Metadata = list[tuple[str, str]]
 
@@ -37,15 +40,29 @@ def code_of(answer: Answer) -> StatusCode:
     return _CODES.get(answer.status) or (StatusCode.FAILED_PRECONDITION if answer.status < 500 else StatusCode.INTERNAL)
 
 
-def detail_of(answer: Answer) -> str:
-    """A problem's cause and step, or else what the flow answered."""
-    text = answer.body[: _DETAIL_BYTES + 1].decode(errors="replace")
-    if answer.content_type == PROBLEM:
-        try:
-            problem = Body.of_bytes(answer.body, PROBLEM).value
-            text = f"{problem['step']}: {problem['detail']}" if "step" in problem else str(problem["detail"])
-        except (MessageError, KeyError, TypeError):
-            pass  # A flow may pass on a far end's document of this type, whatever it holds.
+def end_with(context: Any, answer: Answer) -> None:
+    """The detail is a problem's step and cause, or else what the flow answered."""
+    trailers, problem = trailers_of(answer), _problem(answer)
+    if "detail" in problem:
+        detail = f"{problem['step']}: {problem['detail']}" if "step" in problem else str(problem["detail"])
+    else:
+        detail = answer.body[: _DETAIL_BYTES + 1].decode(errors="replace")
+    if "kind" in problem:
+        trailers.append(("farend-error-kind", quote(str(problem["kind"])[:100])))
+    context.set_code(code_of(answer))
+    context.set_details(_cut(detail))
+    context.set_trailing_metadata(trailers)
+
+
+def _problem(answer: Answer) -> dict[str, Value]:
+    # A flow may pass on a far end's document of this type, whatever it holds.
+    with suppress(MessageError):
+        if answer.content_type == PROBLEM and isinstance(document := json.decode(answer.body), dict):
+            return document
+    return {}
+
+
+def _cut(text: str) -> str:
     raw = text.encode()
     return text if len(raw) <= _DETAIL_BYTES else raw[:_DETAIL_BYTES].decode(errors="ignore") + "..."
 

@@ -12,6 +12,7 @@ from tests.far_end.chaos.person import Person
 from tests.far_end.chaos.senders import PARKED, SENDERS
 from tests.far_end.installation import FAREND
 from tests.far_end.receiver import Receiver
+from tests.support import free_port
 
 CALLERS = 32
 LEASE = 2
@@ -95,8 +96,8 @@ class _Run:
         self._released = count
 
     def _start_node(self):
-        arguments = [argument for sender in SENDERS for argument in sender.arguments(self.installation)]
-        self.nodes = [*self.nodes, self.installation.start("run_all", *arguments, program=self.program)]
+        node = self.installation.start("run_all", program=self.program, grpc_port=free_port())
+        self.nodes = [*self.nodes, node]
 
     def _kill_node(self):
         victim = self.rng.choice(self.nodes)

@@ -4,7 +4,10 @@ import http.client
 import json
 import time
 
+import grpc
+
 from tests.far_end.folders import Directory
+from tests.far_end.grpc_calls import bearer, channel_to, keys_for, message_class
 
 
 class Sender:
@@ -25,11 +28,6 @@ class Sender:
     def files():
         """What to publish beside the flows, by name."""
         return {}
-
-    @staticmethod
-    def arguments(installation):
-        """More arguments of `run_all` for a node that is about to start."""
-        return []
 
     def send(self, message, node):
         """Try once. Gives None if the caller must send it again, or PARKED, or an answer that a duplicate must get."""
@@ -100,4 +98,44 @@ class FileSender(Sender):
         return None
 
 
-SENDERS = [FileSender, HttpSender]
+class GrpcSender(Sender):
+    door = "grpc"
+    proto = """syntax = "proto3"; package chaos; import "google/protobuf/struct.proto";
+    message Order { int64 number = 1; string account = 2; google.protobuf.Value receipt = 3; }
+    service Orders {
+      rpc sync(Order) returns (Order); rpc queued(Order) returns (Order); rpc ordered(Order) returns (Order);
+    }"""
+
+    def __init__(self, tenant):
+        super().__init__(tenant)
+        self._channels = {}
+        self._order = message_class(self.proto, "chaos.Order")
+
+    @staticmethod
+    def frontmatter(kind):
+        return keys_for("orders.proto", "chaos.Orders", kind)
+
+    @staticmethod
+    def files():
+        return {"orders.proto": GrpcSender.proto}
+
+    def send(self, message, node):
+        # A channel goes on dialling a dead node's port, which may be someone else's by now.
+        for dead in [known for known in self._channels if not known.running]:
+            self._channels.pop(dead).close()
+        if node not in self._channels:
+            self._channels[node] = channel_to(node.grpc_port)
+        method = self._channels[node].unary_unary(f"/chaos.Orders/{message.kind}", self._order.SerializeToString)
+        try:
+            answer, call = method.with_call(self._order(**message.body), timeout=90, metadata=bearer(self.tenant.key))
+        except grpc.RpcError as error:
+            assert error.code().name in ("ABORTED", "UNAVAILABLE", "UNKNOWN", "DEADLINE_EXCEEDED"), (message, error)
+            return PARKED if ("farend-error-kind", "parked") in error.trailing_metadata() else None
+        return answer, dict(call.trailing_metadata()).get("location")
+
+    def close(self):
+        for channel in self._channels.values():
+            channel.close()
+
+
+SENDERS = [GrpcSender, FileSender, HttpSender]
