@@ -78,11 +78,7 @@ class _Definitions:
         self._roots = roots
         self._shapes = _shapes(roots)
         self._elements = _forms(self._shapes)
-        self._named = {
-            (node.tag, root.get("targetNamespace", ""), node.get("name")): node
-            for root in roots
-            for node in root.iterchildren(WSDL + "message", WSDL + "portType")
-        }
+        self._find = documents.Index(self._roots).find
 
     def operations(self) -> Iterator[tuple[str, Form | None]]:
         for binding in (binding for root in self._roots for binding in root.iterchildren(WSDL + "binding")):
@@ -121,19 +117,6 @@ class _Definitions:
 
     def _part(self, part: Any) -> Form:
         if part.get("element"):
-            form = Form(*_resolved(part, "element"))
+            form = Form(*documents.resolved(part, "element"))
             return self._elements.get(form.tag, form)
         return Form("", part.get("name"), self._shapes.of_declaration(part))
-
-    def _find(self, kind: str, referrer: Any, attribute: str) -> Any:
-        found = self._named.get((WSDL + kind, *_resolved(referrer, attribute)))
-        if found is None:
-            raise MessageError(
-                f"the {kind} {referrer.get(attribute)}, named on line {referrer.sourceline}, is not defined"
-            )
-        return found
-
-
-def _resolved(node: Any, attribute: str) -> tuple[str, str]:
-    prefix, _, name = node.get(attribute, "").rpartition(":")
-    return node.nsmap.get(prefix or None, ""), name

@@ -14,6 +14,30 @@ WSDL = "{http://schemas.xmlsoap.org/wsdl/}"
 BINDING_11, BINDING_12 = "{http://schemas.xmlsoap.org/wsdl/soap/}", "{http://schemas.xmlsoap.org/wsdl/soap12/}"
 
 
+class Index:
+    """The messages, port types and bindings of WSDL documents, by the names that others give them."""
+
+    def __init__(self, roots: list[Any]) -> None:
+        self._named = {
+            (node.tag, root.get("targetNamespace", ""), node.get("name")): node
+            for root in roots
+            for node in root.iterchildren(WSDL + "*")
+        }
+
+    def find(self, kind: str, referrer: Any, attribute: str) -> Any:
+        found = self._named.get((WSDL + kind, *resolved(referrer, attribute)))
+        if found is None:
+            name = referrer.get(attribute)
+            raise MessageError(f"the {kind} {name}, named on line {referrer.sourceline}, is not defined")
+        return found
+
+
+def resolved(node: Any, attribute: str) -> tuple[str, str]:
+    """The namespace and the name that an attribute spells."""
+    prefix, _, name = node.get(attribute, "").rpartition(":")
+    return node.nsmap.get(prefix or None, ""), name
+
+
 def parse(name: str, content: bytes) -> Any:
     try:
         return etree.fromstring(content.lstrip(), stored_parser(lambda _: None))

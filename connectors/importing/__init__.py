@@ -1,0 +1,1 @@
+"""Writes a manifest and a binding from an OpenAPI document, a WSDL or a proto, for a person to review."""
