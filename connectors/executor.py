@@ -4,7 +4,7 @@ import asyncio
 import random
 import re
 import ssl
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from hashlib import sha256
 from time import monotonic
 from typing import Protocol
@@ -77,6 +77,7 @@ class Executor:
         "deadline",
         "dry_run",
         "exchanges",
+        "hidden",
         "in_doubt",
         "ledger",
         "left_out",
@@ -101,6 +102,7 @@ class Executor:
         self.sent = False
         self.in_doubt = False
         self.dry_run = False
+        self.hidden: set[str] | None = None
 
     async def call(self, call: Call) -> Reply:
         contract, ledger = call.contract, self.ledger
@@ -133,13 +135,18 @@ class Executor:
                     ledger.succeeded(call, digest, reply)
                 return reply
 
+    def hide(self, texts: Iterable[str]) -> None:
+        self.hidden = self.hidden or set()
+        self.hidden.update(texts)
+
     def suppressed(self, call: Call) -> Reply:
         return STAND_IN
 
     def dispatch(self, call: Call, deadline: float, ceiling: int) -> Awaitable[Reply]:
         """The one way out of the process. Raises a WireError."""
         if call.connection is None:
-            return self.transport.send(self.tenant, call.method, call.url, call.headers, call.body, deadline, ceiling)
+            send = writing.send if call.method == WRITE_FILE else self.transport.send
+            return send(self.tenant, call.method, call.url, call.headers, call.body, deadline, ceiling)
         return self._through(call.connection, call, deadline, ceiling)
 
     async def _through(self, connection: ConnectionView, call: Call, deadline: float, ceiling: int) -> Reply:
@@ -161,9 +168,7 @@ class Executor:
                 raise NotAllowed(f"the request has {len(body)} bytes, more than the ceiling of {ceiling} (max_size)")
             if began >= self.deadline:
                 raise NeverSent("the delivery ran out of time before this call (timeout)")
-            deadline = min(began + contract.timeout, self.deadline)
-            send = writing.send if call.method == WRITE_FILE else self.transport.send
-            reply = await send(self.tenant, call.method, call.url, call.headers, body, deadline, ceiling)
+            reply = await self.dispatch(call, min(began + contract.timeout, self.deadline), ceiling)
         except WireError as error:
             self.sent |= not isinstance(error, NeverSent | NotAllowed)
             lost = failure_of_wire(call, error)

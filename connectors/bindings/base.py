@@ -49,6 +49,7 @@ class Binding:
     """
 
     kind = "python"
+    needs_base_url = False
     auth: Mapping[str, str] = {}
 
     def __init__(self, manifest: Manifest) -> None:

@@ -10,10 +10,11 @@ from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpRequest
 
 from flows.delivery.versions import stored_file
+from flows.language.folder import MAX_NAMED_FILE_SIZE
 from flows.language.source import Source
 from flows.models.flow import FlowVersion
 from flows.publishing.batch import Candidate
-from flows.publishing.sources import MAX_NAMED_FILE_SIZE, SUFFIX, FlowFile, from_upload
+from flows.publishing.sources import SUFFIX, FlowFile, from_upload
 
 CONTEXT_LINES = 2
 

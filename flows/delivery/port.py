@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from django.db.models import Q
 
 from connectors.calls import CallFailed, Reply
+from connectors.connection import ConnectionView
 from connectors.executor import Executor
 from flows.delivery import correlations
 from flows.delivery.claims import Admission
@@ -40,6 +41,7 @@ class Deferred:
         self.fault_forks: list[Admission] = []
         self.cancels: list[bytes] = []
         self.opened: str | None = None
+        self.opened_at: dict[str, str] = {}
         self.callees: dict[str, ReadyFlow] = {}
 
 
@@ -67,6 +69,13 @@ class DeliveryPort(Executor):
         headers = [(name, clean(value.encode()).decode()) for name, value in reply.headers]
         failed.reply = Reply(reply.status, headers, clean(reply.body))
         failed.args = (clean(str(failed).encode()).decode(),)
+
+    def connection(self, connector: str, name: str) -> ConnectionView:
+        found = self._node.snapshot.connections.get((self.tenant.slug, connector, name))
+        if found is None:
+            problem = f"the connection `{name}` to `{connector}` is gone, or cannot be used"
+            raise FlowError("connection", problem, status=503, retryable=True)
+        return found
 
     async def kv_get(self, place: str, key: str) -> Value:
         if self._deferred and key in self._deferred.puts:
@@ -134,13 +143,15 @@ class DeliveryPort(Executor):
             raise FlowError("correlation", "another message has this correlation open", status=409, outcome="rejected")
         deferred = self._defer()
         deferred.opened = deferred.opened or opening.key
+        deferred.opened_at[opening.key] = place
         if digest in deferred.cancels:
             deferred.cancels.remove(digest)
 
     def cancel_correlation(self, key: str) -> None:
-        # An earlier sending whose answer was lost may still bring its reply.
-        earlier = self.ledger.earlier.values() if self.ledger else ()
-        if not self.in_doubt and not any(entry.kind == "intent" for entry in earlier):
+        # What an earlier attempt sent, with an answer or without, may still bring its reply.
+        earlier = self.ledger.earlier if self.ledger else {}
+        sent = self._defer().opened_at[key] in earlier or any(entry.kind == "intent" for entry in earlier.values())
+        if not self.in_doubt and not sent:
             self._defer().cancels.append(correlations.correlation_digest(self.tenant.slug, key))
 
     def flow(self, name: str) -> tuple[Plan, dict[str, str]]:

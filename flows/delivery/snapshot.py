@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from django.conf import settings
+from msgspec.structs import replace
 
+from connectors.connection import ConnectionView
+from connectors.connections.account import hidden_in
+from connectors.connections.stored import load_connections, unmet
 from flows.delivery.versions import BrokenVersion, load_program
 from flows.engine.planner import Plan, plan
 from flows.language.program import Program
@@ -44,6 +48,7 @@ class Snapshot:
     flows: dict[str, ReadyFlow] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)
     versions: dict[int, ReadyFlow] = field(default_factory=dict)
+    connections: dict[tuple[str, str, str], ConnectionView] = field(default_factory=dict)
 
 
 def refreshed(old: Snapshot | None) -> Snapshot:
@@ -53,12 +58,18 @@ def refreshed(old: Snapshot | None) -> Snapshot:
     if old is not None and old.revision == current:
         return old
     live = list(Flow.objects.filter(live__isnull=False).values_list("tenant__slug", "name", "live", "live__number"))
-    new = Snapshot(current, load_directory())
+    connections, problems = load_connections(old.connections if old else {})
+    new = Snapshot(current, load_directory(), connections=connections)
+    tenants = new.directory.tenants
+    for (slug, _, _), connection in connections.items():
+        tenants[slug] = replace(tenants[slug], secrets=tenants[slug].secrets + hidden_in(connection.secrets))
     for slug, name, version_id, number in live:
         lane = f"{slug}/{name}"
         known = old.versions.get(version_id) if old else None
         try:
-            flow = _ready(new.directory.tenants[slug], version_id, number, known)
+            flow = _ready(tenants[slug], version_id, number, known)
+            if problem := unmet(slug, flow.program.connections, connections, problems):
+                raise BrokenVersion(problem)
         except BrokenVersion as error:
             new.broken[lane] = str(error)
             if old is None or lane not in old.broken:

@@ -1,7 +1,10 @@
 """Turns a stored version back into a program."""
 
+from functools import partial
+
 from django.conf import settings
 
+from flows.language.catalog.lookup import Catalog
 from flows.language.compiler import compile_flow
 from flows.language.grpc import claimed_path
 from flows.language.program import Program
@@ -33,6 +36,12 @@ def stored_file(version: FlowVersion, name: str) -> bytes | None:
     return None if content is None else bytes(content)
 
 
+def pinned_catalog(version: FlowVersion, live: Catalog | None = None) -> Catalog:
+    from connectors.catalog.pinned import PinnedCatalog  # few flows need it
+
+    return PinnedCatalog(partial(stored_file, version), live)
+
+
 class StoredWorkspace:
     """The files of `version`, and the other flows as they were when `root` was published."""
 
@@ -40,6 +49,10 @@ class StoredWorkspace:
         self.version = version
         self.root = root
         self.hard_limit: int = settings.FAREND_HARD_LIMIT
+
+    @property
+    def catalog(self) -> Catalog:
+        return pinned_catalog(self.root)
 
     def read_file(self, name: str) -> bytes | None:
         return stored_file(self.version, name)

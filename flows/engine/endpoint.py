@@ -80,6 +80,16 @@ async def send(frame: Frame, call: Call) -> Reply:
     return reply
 
 
+def through(connection: str, send: Send) -> Send:
+    """Sends with the credentials of an `http` connection."""
+
+    def connected(frame: Frame, call: Call) -> Awaitable[Reply]:
+        call.connection = frame.run.port.connection("http", connection)
+        return send(frame, call)
+
+    return connected
+
+
 class CachedRead:
     __slots__ = ("reply", "turn")
 
@@ -90,7 +100,9 @@ class CachedRead:
 
 async def send_cached(frame: Frame, call: Call) -> Reply:
     run = frame.run
-    request = repr((call.method, call.url, call.headers, call.body, sorted(call.contract.accept)))
+    account, action = call.connection, call.action
+    through = (account and (account.connector, account.name), action and action.spec.name)
+    request = repr((call.method, call.url, call.headers, call.body, sorted(call.contract.accept), through))
     digest = sha256(request.encode()).hexdigest()
     if run.cache is None:
         run.cache = {}

@@ -6,6 +6,7 @@ from typing import assert_never
 
 from connectors.calls import Reply
 from flows.engine import blocks, branches, keys
+from flows.engine.action import perform
 from flows.engine.endpoint import preparer, send, send_cached
 from flows.engine.files import write_file
 from flows.engine.frame import Frame, Part, PlannedStep, Steps, pipeline
@@ -83,7 +84,9 @@ def _parts(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Par
         parts.append(keys.into(step.into))
     elif isinstance(step.block, Compose | Ntd | Xslt) and not step.endpoint:
         parts.append(keys.adopt_made)
-    elif step.endpoint or step.kv_get or step.schema or step.content_type or isinstance(step.block, Include | CallFlow):
+    elif any((step.endpoint, step.action, step.kv_get, step.schema, step.content_type)) or isinstance(
+        step.block, Include | CallFlow
+    ):
         parts.append(keys.adopt)
 
     if step.kv_put:
@@ -109,6 +112,8 @@ def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part
         work.append(keys.content_type(step.content_type))
     if step.endpoint:
         work.append(_call(program, step.endpoint))
+    if step.action:
+        work.append(perform(step.action))
     if step.file:
         work.append(write_file(step.file))
     return work

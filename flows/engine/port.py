@@ -1,9 +1,11 @@
 """All that the engine may ask of the world. A delivery, a flow test and a dry run each bring their own port."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from connectors.calls import Call, Reply
+from connectors.connection import ConnectionView
 from flows.language.token import Token
 from flows.message.values import Value
 
@@ -36,6 +38,11 @@ class Port(Protocol):
 
     async def call(self, call: Call) -> Reply:
         """The reply of a call that succeeded, perhaps in an earlier attempt. Raises CallFailed otherwise."""
+
+    def connection(self, connector: str, name: str) -> ConnectionView: ...
+
+    def hide(self, texts: Iterable[str]) -> None:
+        """These are the values of sensitive fields, which no record of the delivery may show."""
 
     async def kv_get(self, place: str, key: str) -> Value:
         """The stored value, or the one that this delivery put."""

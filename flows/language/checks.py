@@ -71,7 +71,8 @@ def check_declared_names(drafts: list[Draft], frontmatter: Frontmatter, source: 
 
 def check_ceilings(drafts: list[Draft], frontmatter: Frontmatter, hard_limit: int, source: Source) -> None:
     sizes = [(frontmatter.values.get("max_size"), frontmatter.entries)]
-    sizes += [(draft.step.endpoint.max_size, draft.section.entries) for draft in drafts if draft.step.endpoint]
+    calls = ((draft.step.endpoint or draft.step.action, draft.section.entries) for draft in drafts)
+    sizes += [(call.max_size, entries) for call, entries in calls if call]
     for size, entries in sizes:
         if size is not None and size > hard_limit:
             source.error(entries["max_size"].value, f"`max_size` is above the hard limit of {hard_limit:,} bytes")
@@ -81,6 +82,7 @@ def warn_of_idle_keys(sequences: Sequences, frontmatter: Frontmatter, source: So
     values, entries = frontmatter.values, frontmatter.entries
     forks = any(link.detached for draft in sequences.drafts() for link in draft.links)
     queued = values["mode"] == "queue" or "schedule" in entries or "files" in entries
+    queued = queued or ("trigger" in values and values["trigger"].queued)
     if "queue_order_key" in entries and not (forks or queued):
         source.warning(entries["queue_order_key"].key, "requests are put in order only with `mode: queue`")
     for draft in sequences.main if values["mode"] == "queue" else ():
@@ -95,7 +97,8 @@ def warn_of_idle_keys(sequences: Sequences, frontmatter: Frontmatter, source: So
 
 def check_paths_fit(sequences: Sequences, frontmatter: Frontmatter, source: Source) -> None:
     """Follow which schema `$` is known to satisfy, and refuse the paths that no such message has."""
-    incoming = frontmatter.values.get("schema")
+    trigger = frontmatter.values.get("trigger")
+    incoming = frontmatter.values.get("schema") or (trigger and trigger.paths)
     for use in frontmatter.uses:
         _check_fit(use, incoming, source)
     for drafts in sequences.each():
@@ -118,6 +121,8 @@ def _schema_after(draft: Draft, before: "Schema | None") -> "Schema | None":
     entries, fence = draft.section.entries, draft.section.fence
     if "into" in entries:
         return before
+    if "action" in entries:
+        return draft.step.schema or draft.result
     block = BLOCKS.get(fence.tag.text) if fence else None
     # foreach and split, the blocks with keys, leave the message as it was.
     replaces = fence is not None and (block is None or (block.result and not block.keys))

@@ -2,8 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cache
 
 from flows.language import checks, libraries
+from flows.language.catalog.resolver import Resolver
+from flows.language.catalog.steps import check_result_paths
+from flows.language.catalog.triggers import read_trigger
 from flows.language.declarations.frontmatter import FRONTMATTER_KEYS
 from flows.language.document import Document, Section, parse_document
 from flows.language.drafts import Draft, Outline, Sequences
@@ -28,8 +32,8 @@ MAX_STEPS = 5000
 class Compilation:
     """There is a `program` unless a finding is an error.
 
-    `files` are those that the flow read. `includes` names every library in it, at any depth, and `calls` the other
-    flows that it, or one of those, calls, forks or hands a timeout to.
+    `files` are those that the flow read, and its pins from the catalog. `includes` names every library in it, at any
+    depth, and `calls` the other flows that it, or one of those, calls, forks or hands a timeout to.
     """
 
     program: Program | None
@@ -53,10 +57,12 @@ class Identity:
 
 
 def compile_flow(text: str | bytes, workspace: Workspace) -> Compilation:
-    flow = _Flow(parse_document(text), workspace, _Others())
+    resolver = Resolver(cache(lambda: workspace.catalog))
+    flow = _Flow(parse_document(text), workspace, _Others(resolver))
     outline = flow.compile()
     findings = sorted(set(flow.source.findings))
-    return Compilation(outline.program, findings, flow.document, flow.files.contents, outline.includes, outline.calls)
+    files = flow.files.contents | resolver.pins()
+    return Compilation(outline.program, findings, flow.document, files, outline.includes, outline.calls)
 
 
 def identify(text: str | bytes) -> Identity | None:
@@ -73,7 +79,8 @@ def identify(text: str | bytes) -> Identity | None:
 class _Others:
     """The flows that one compilation has looked into, and the chain of those that it is inside."""
 
-    def __init__(self) -> None:
+    def __init__(self, resolver: Resolver) -> None:
+        self.resolver = resolver
         self.outlines: dict[str, Outline | None] = {}
         self.chain: list[str] = []
 
@@ -108,6 +115,7 @@ class _Flow:
         self.others = others
         self.files = Files(workspace.read_file)
         self.reader = Reader(self.source, files=self.files)
+        self.reader.resolver = others.resolver
 
     def compile(self, known_as: str = "") -> Outline:
         if self.source.failed and not self.source.text:
@@ -115,6 +123,8 @@ class _Flow:
         if self._refuse_size(len(self.document.steps())):
             return Outline()
         frontmatter = read_frontmatter(self.document, self.reader)
+        if "trigger" in frontmatter.values:
+            read_trigger(frontmatter, self.reader)
         name = known_as or frontmatter.values.get("flow", "")
         loop_names = self._loop_names()
         self.reader.context = replace(self.reader.context, locals=loop_names)
@@ -142,6 +152,7 @@ class _Flow:
                 subflows={**subflows, **libraries.included_subflows(drafts)},
                 tests=tests,
                 mask=tuple(sorted(outline.mask)),
+                connections=tuple(sorted(self.others.resolver.used)),
                 unsafe_writes=libraries.unsafe_writes(drafts),
             )
         return outline
@@ -186,9 +197,9 @@ class _Flow:
         drafts = sequences.drafts()
         outline = Outline(library=frontmatter.values["library"], size=len(self.document.steps()))
         outline.calling_steps = frozenset(
-            draft.step.name for draft in drafts if draft.section.entries.keys() & {"endpoint", "file"}
+            draft.step.name for draft in drafts if draft.section.entries.keys() & {"endpoint", "action", "file"}
         )
-        outline.mask = frozenset(frontmatter.values.get("mask", ()))
+        outline.mask = frozenset(frontmatter.values.get("mask", ())).union(*(draft.mask for draft in drafts))
         for link in links_of(drafts):
             if link.outline is None:
                 continue
@@ -218,6 +229,7 @@ class _Flow:
         checks.check_declared_names(drafts, frontmatter, source)
         checks.check_ceilings(drafts, frontmatter, self.workspace.hard_limit, source)
         checks.check_paths_fit(sequences, frontmatter, source)
+        check_result_paths(sequences, frontmatter, source)
         checks.warn_of_idle_keys(sequences, frontmatter, source)
         check_moments(sequences, frontmatter, source)
         order = callees_first(sequences, source)

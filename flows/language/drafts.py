@@ -8,6 +8,7 @@ from flows.language.nodes import Node
 from flows.language.program import Callee, Program, Step
 from flows.language.readers.base import Use
 from flows.language.source import Located
+from flows.message.schemas import Schema
 
 LinkKind = Literal["include", "call", "foreach", "split", "fork", "timeout"]
 
@@ -76,6 +77,8 @@ class Draft:
     holds_moment: list[tuple[str, bool]] = field(default_factory=list)
     effects: list[tuple[str, Located]] = field(default_factory=list)
     successors: list[int] = field(default_factory=list)
+    result: Schema | None = None  # what an action gives
+    mask: set[str] = field(default_factory=set)
 
 
 @dataclass(slots=True)

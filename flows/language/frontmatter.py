@@ -1,6 +1,6 @@
 """Reads the keys at the top of a flow file."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flows.language.declarations.frontmatter import DOOR_KEYS, FRONTMATTER_KEYS
@@ -13,6 +13,7 @@ from flows.language.readers.base import Reader, Use, Values
 from flows.language.source import Extent, Located, Source
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
 from flows.message.csv import CsvOptions
+from flows.message.schemas import Schema
 
 _TOP = Extent(0, 0)
 _CONTEXT_KEYS = ("timezone", "namespaces")
@@ -23,6 +24,7 @@ _PLAIN_KEYS = (
     "files",
     "soap",
     "grpc",
+    "trigger",
 )
 
 
@@ -34,10 +36,17 @@ class Frontmatter:
     values: Values
     uses: list[Use]
     config: dict[str, Located]
+    assign_schemas: dict[str, Schema] = field(default_factory=dict)
 
     def refused(self, key: str) -> bool:
         """What depends on a refused key is not checked: that would only repeat its error."""
         return key in self.entries and key not in self.values
+
+    @property
+    def bound(self) -> tuple[str, ...]:
+        """The assign that the trigger's payload is put in, if there is one."""
+        binds = self.values["trigger"].spec.binds if "trigger" in self.values else ""
+        return (binds,) if binds else ()
 
     @property
     def effects(self) -> frozenset[str]:
@@ -50,7 +59,10 @@ def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
     # Expressions cannot be compiled before these two are known. Their errors are reported by the second reading.
     early = {name: entries[name] for name in _CONTEXT_KEYS if name in entries}
     known = Reader(Source("")).read_keys(early, {name: FRONTMATTER_KEYS[name] for name in _CONTEXT_KEYS}, _TOP, "")
-    reader.context = Context(known["timezone"].key, known.get("namespaces", {}))
+    if "requires" in entries:
+        reader.read(entries["requires"].value, FRONTMATTER_KEYS["requires"].type, "requires")
+    filters = reader.resolver.filters(source)
+    reader.context = Context(known["timezone"].key, known.get("namespaces", {}), filters=filters)
     values = reader.read_keys(entries, FRONTMATTER_KEYS, _TOP, "the frontmatter")
 
     config: dict[str, Located] = {node.text: node for node in values.get("config", ())}
@@ -103,8 +115,10 @@ def _read_options(values: Values) -> ReadOptions:
         csv = replace(csv or CsvOptions(), optional_columns=columns)
     is_typed = values.get("soap") and "schema" in values and values["schema"].json is not None
     fields = tuple(values["schema"].shape.properties) if is_typed else ()
-    if "files" in values and not (csv and csv.totals):
-        csv = replace(csv or CsvOptions(), totals="refuse")
+    if "files" in values:
+        # People make these tables, and a note can tell them what to do about a doubtful row.
+        csv = csv or CsvOptions()
+        csv = replace(csv, units=csv.units or "refuse", totals=csv.totals or "refuse")
     options = ReadOptions(values.get("format"), values.get("charset"), csv, fields)
     # A body reads faster with the very default than with its equal.
     return DEFAULT_OPTIONS if options == DEFAULT_OPTIONS else options

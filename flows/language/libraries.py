@@ -53,7 +53,7 @@ def unsafe_writes(drafts: list[Draft]) -> tuple[UnsafeWrite, ...]:
     writes = [
         UnsafeWrite(step.name, step.line)
         for step in (draft.step for draft in drafts)
-        if step.endpoint and step.endpoint.writes and step.endpoint.idempotency == "none"
+        if step.unsafe_to_repeat
     ]
     for draft, library in included(drafts):
         writes += [UnsafeWrite(f"{draft.step.name}/{write.step}", draft.step.line) for write in library.unsafe_writes]

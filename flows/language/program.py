@@ -16,6 +16,7 @@ from zoneinfo import ZoneInfo
 from flows.language.findings import Span
 
 if TYPE_CHECKING:
+    from flows.language.catalog.model import ActionSpec, Entry, TriggerSpec
     from flows.language.token import Token
     from flows.message.body import ReadOptions
     from flows.message.proto.contract import Method
@@ -199,6 +200,7 @@ class Endpoint:
     accept: frozenset[int] = frozenset()
     pages: Pages | None = None
     cache: Literal["run", "force"] | None = None
+    connection: str = ""
 
     @property
     def writes(self) -> bool:
@@ -213,6 +215,21 @@ class Endpoint:
 class FileWrite:
     path: TextEvaluator
     overwrite: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """A connector's action. `connection` is empty if it needs none, and `arguments` gives a dict."""
+
+    entry: Entry
+    spec: ActionSpec
+    connection: str
+    arguments: Evaluator | None
+    timeout: float
+    max_size: int | None
+    retry: RetryPolicy
+    idempotency_key: TextEvaluator | None
+    cache: Literal["run", "force"] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,6 +268,7 @@ class Step:
     block: Block | None = None
     content_type: str | None = None
     endpoint: Endpoint | None = None
+    action: Action | None = None
     file: FileWrite | None = None
     kv_get: TextEvaluator | None = None
     schema: Schema | None = None
@@ -264,6 +282,11 @@ class Step:
     fail: TextEvaluator | None = None
     next: str | None = None
     on_error: Literal["halt_flow", "halt_branch", "continue"] = "halt_flow"
+
+    @property
+    def unsafe_to_repeat(self) -> bool:
+        call = self.action.spec if self.action else self.endpoint
+        return call is not None and call.writes and call.idempotency == "none"
 
 
 @dataclass(frozen=True, slots=True)
@@ -320,6 +343,32 @@ class Files:
     settle: float = 2.0
     marker: str | None = None
     by_row: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """`input` gives a dict, and `written` is how the flow spells it. `paths` is the payload as publication sees it."""
+
+    entry: Entry
+    spec: TriggerSpec
+    connection: str
+    input: Evaluator | None
+    written: Value
+    every: float
+    paths: Schema | None
+    payload: Evaluator
+
+    @property
+    def name(self) -> str:
+        return f"{self.entry.manifest.name}.{self.spec.name}"
+
+    @property
+    def queued(self) -> bool:
+        return self.spec.kind != "external"
+
+    def bind(self, token: Token) -> None:
+        if self.spec.binds:
+            token.assigns[self.spec.binds] = self.payload(token)
 
 
 @dataclass(frozen=True, slots=True)
@@ -383,6 +432,7 @@ class Program:
     subflows: Mapping[str, tuple[Step, ...]] = field(default_factory=dict)
     tests: tuple[FlowTest, ...] = ()
     unsafe_writes: tuple[UnsafeWrite, ...] = ()
+    connections: tuple[tuple[str, str], ...] = ()  # each connector and name that its steps or its trigger use
 
     description: str = ""
     library: bool = False
@@ -396,6 +446,7 @@ class Program:
     soap: Contract | None = None
     grpc: Method | None = None
     files: Files | None = None
+    trigger: Trigger | None = None
     schedules: tuple[Schedule, ...] = ()
     timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from flows.language.catalog.steps import read_action, read_http_connection
 from flows.language.declarations.blocks import BLOCKS, CODE_TAGS
 from flows.language.declarations.steps import STEP_KEYS
 from flows.language.document import Fence, Section
@@ -78,8 +79,9 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         name,
         line,
         block=block,
-        endpoint=_endpoint(section, values, source) if "endpoint" in values else None,
+        endpoint=_endpoint(section, values, reader) if "endpoint" in values else None,
         file=FileWrite(values["file"], values["overwrite"]) if "file" in values else None,
+        action=read_action(draft, values, reader) if "action" in values else None,
         correlation=_correlation(values, draft, resolve),
         kv_put=KvPut(values["kv_put"], values.get("kv_value"), values.get("kv_ttl")) if "kv_put" in values else None,
         **{key: values[key].text for key in ("restore", "next") if key in values},
@@ -107,6 +109,8 @@ def _block_type(fence: Fence, source: Source) -> BlockType | None:
 def _check_keys_fit_block(section: Section, block: BlockType | None, source: Source) -> None:
     for name, (key, _) in section.entries.items():
         owners = [each.name for each in BLOCKS.values() if name in each.step_keys]
+        if name == "with" and "action" in section.entries:
+            continue
         if owners and (block is None or block.name not in owners):
             source.error(key, f"`{name}` needs a {either(owners)} block")
         if block is None:
@@ -125,12 +129,13 @@ def _check_keys_fit_block(section: Section, block: BlockType | None, source: Sou
             source.error(key, "a route chooses the next step itself; use its `else` in place of `next`")
 
 
-def _endpoint(section: Section, values: Values, source: Source) -> Endpoint:
-    entries, method = section.entries, values["method"]
+def _endpoint(section: Section, values: Values, reader: Reader) -> Endpoint:
+    entries, method, source = section.entries, values["method"], reader.source
     usual = "keyed" if "idempotency_key" in entries else "none" if method in ("POST", "PATCH") else "inherent"
     endpoint = Endpoint(
         values["endpoint"],
         idempotency=values.get("idempotency", usual),
+        connection=read_http_connection(values["connection"], reader) if "connection" in values else "",
         **{key: values[key] for key in _CALL_KEYS if key in values},
     )
     if not endpoint.sends_body and section.fence:

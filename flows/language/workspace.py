@@ -2,12 +2,19 @@
 
 import posixpath
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from flows.message.errors import MessageError
 
+if TYPE_CHECKING:
+    from flows.language.catalog.lookup import Catalog
+
 
 class Workspace(Protocol):
+    @property
+    def catalog(self) -> "Catalog":
+        """Asked for only if the flow names a connector or a package of filters."""
+
     @property
     def hard_limit(self) -> int:
         """The largest `max_size` that the installation allows."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 
+from flows.language.catalog.lookup import Catalog
 from flows.language.compiler import Compilation, compile_flow
 from flows.language.findings import Finding
 from flows.publishing.sources import FlowFile
@@ -12,6 +13,7 @@ from flows.publishing.sources import FlowFile
 FlowKey = tuple[str, str]
 # Finds a flow that is not in the batch, by tenant and name, for the file that asks.
 FindElsewhere = Callable[[FlowKey, FlowFile], FlowFile | None]
+CatalogOf = Callable[[FlowFile], Catalog]
 
 
 @dataclass
@@ -49,7 +51,7 @@ def count_errors(candidates: Iterable[Candidate]) -> int:
     return sum(len(candidate.errors) for candidate in candidates)
 
 
-def compile_batch(candidates: Sequence[Candidate], find_elsewhere: FindElsewhere) -> None:
+def compile_batch(candidates: Sequence[Candidate], find_elsewhere: FindElsewhere, catalog_of: CatalogOf) -> None:
     batch: dict[FlowKey, FlowFile] = {}
     for candidate in candidates:
         file = candidate.file
@@ -61,16 +63,22 @@ def compile_batch(candidates: Sequence[Candidate], find_elsewhere: FindElsewhere
         return batch.get(key) or find_elsewhere(key, asker)
 
     for candidate in candidates:
-        candidate.compilation = compile_flow(candidate.file.content, _Workspace(candidate.file, candidate, find))
+        workspace = _Workspace(candidate.file, candidate, find, catalog_of)
+        candidate.compilation = compile_flow(candidate.file.content, workspace)
         candidate.findings += candidate.compilation.findings
 
 
 class _Workspace:
-    def __init__(self, file: FlowFile, root: Candidate, find: FindElsewhere) -> None:
+    def __init__(self, file: FlowFile, root: Candidate, find: FindElsewhere, catalog_of: CatalogOf) -> None:
+        self.catalog_of = catalog_of
         self.file = file
         self.root = root
         self.find = find
         self.hard_limit: int = settings.FAREND_HARD_LIMIT
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.catalog_of(self.root.file)
 
     def read_file(self, name: str) -> bytes | None:
         return self.file.read_file(name)
@@ -81,4 +89,4 @@ class _Workspace:
         if other is None:
             return None
         self.root.consulted.add(name)
-        return other.content, _Workspace(other, self.root, self.find)
+        return other.content, _Workspace(other, self.root, self.find, self.catalog_of)

@@ -9,6 +9,7 @@ from flows.publishing.batch import Candidate, FlowKey, compile_batch, count_erro
 from flows.publishing.folders import check_folders
 from flows.publishing.methods import check_claims
 from flows.publishing.notices import add_notices
+from flows.publishing.pins import check_pins
 from flows.publishing.published import Overtaken, Published
 from flows.publishing.sources import FlowFile
 from flows.publishing.storage import Outcome, store
@@ -49,9 +50,10 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     candidates = [Candidate(file) for file in files]
     # Compiling reads the tenant's other flows, and its messages would tell an outsider about them.
     allowed = [candidate for candidate in candidates if _check_membership(candidate, publisher)]
-    compile_batch(allowed, published.find)
+    compile_batch(allowed, published.find, published.catalog)
     for candidate in allowed:
         _check_installation(candidate)
+        check_pins(candidate)
     check_claims(allowed, published.methods)
     if not count_errors(candidates):
         _check_cycles(candidates, published)

@@ -5,6 +5,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from django.conf import settings
+
+from flows.language.catalog.lookup import Catalog
 from flows.publishing.batch import Candidate, FlowKey, compile_batch
 from flows.publishing.methods import check_claims
 from flows.publishing.sources import FlowFile, from_disk, from_paths, is_flow_file
@@ -14,9 +17,15 @@ def lint(paths: Iterable[str | Path]) -> list[Candidate]:
     """Other flows are looked for among these files, then beside the file that names them."""
     flows_in = cache(_flows_in)
     candidates = [Candidate(file) for file in from_paths(paths)]
-    compile_batch(candidates, lambda key, asker: flows_in(Path(asker.label).parent).get(key))
+    compile_batch(candidates, lambda key, asker: flows_in(Path(asker.label).parent).get(key), catalog_beside)
     check_claims(candidates, lambda tenant: {})
     return candidates
+
+
+def catalog_beside(file: FlowFile) -> Catalog:
+    from connectors.catalog.sources import workspace_catalog  # few flows need it
+
+    return workspace_catalog(Path(file.label).parent, settings.FAREND_CATALOGS)
 
 
 def _flows_in(folder: Path) -> dict[FlowKey, FlowFile]:

@@ -7,7 +7,8 @@ from functools import partial
 from django.db import transaction
 from django.db.models import F
 
-from flows.delivery.versions import live_methods, stored_file
+from flows.delivery.versions import live_methods, pinned_catalog, stored_file
+from flows.language.catalog.lookup import Catalog
 from flows.models.flow import Flow, FlowVersion
 from flows.publishing.batch import FlowKey
 from flows.publishing.sources import SUFFIX, FlowFile
@@ -24,6 +25,7 @@ class Published:
     def __init__(self) -> None:
         self._seen: dict[FlowKey, FlowVersion | None] = {}
         self._pinned: dict[FlowKey, FlowVersion] = {}
+        self._keeping: FlowVersion | None = None
         self._methods: dict[str, dict[str, str]] = {}
 
     def live(self, key: FlowKey) -> FlowVersion | None:
@@ -39,7 +41,7 @@ class Published:
 
     def keep_pins(self, version: FlowVersion) -> None:
         """From now on, find the libraries that `version` includes as it has them, and not as they are live."""
-        tenant = version.flow.tenant
+        tenant, self._keeping = version.flow.tenant, version
         for name, number in version.pins.items():
             self._pinned[tenant.slug, name] = FlowVersion.objects.get(
                 flow__tenant=tenant, flow__name=name, number=number
@@ -48,6 +50,12 @@ class Published:
     def find(self, key: FlowKey, asker: FlowFile) -> FlowFile | None:
         version = self._pinned.get(key) or self.live(key)
         return as_file(version) if version else None
+
+    def catalog(self, file: FlowFile) -> Catalog:
+        from connectors.catalog.installed import catalog_for  # few flows need it
+
+        live = catalog_for(file.identity.tenant if file.identity else None)
+        return pinned_catalog(self._keeping, live) if self._keeping else live
 
     @contextmanager
     def moving(self) -> Iterator[None]:

@@ -34,7 +34,7 @@ def exposed_writes(name: str, load: Callable[[str], Program | None]) -> Iterator
         for step in steps:
             line = at or step.line
             from_root = line if program.name == name else root_line
-            if reason and step.endpoint and step.endpoint.writes and step.endpoint.idempotency == "none":
+            if reason and step.unsafe_to_repeat:
                 yield Exposure(program.name, step.name, line, from_root, reason)
             if isinstance(step.block, Include):
                 yield from walk(program, step.block.steps, reason, from_root, line)
@@ -50,6 +50,8 @@ def _why_it_comes_again(program: Program) -> str:
         return f"`{program.name}` is queued"
     if program.files:
         return f"`{program.name}` queues its files"
+    if program.trigger and program.trigger.queued:
+        return f"the events of `{program.name}` are queued"
     if program.schedules:
         return f"`{program.name}` runs on a schedule"
     return f"`{program.name}` has a dedup key" if program.dedup_key else ""

@@ -8,10 +8,10 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from flows.language.compiler import Identity, identify
+from flows.language.folder import read_within, within_limit
 from flows.language.source import MAX_FILE_SIZE
 
 SUFFIX = ".flow.md"
-MAX_NAMED_FILE_SIZE = 16 * 2**20
 
 ReadFile = Callable[[str], bytes | None]
 
@@ -48,7 +48,7 @@ def from_paths(paths: Iterable[str | Path]) -> list[FlowFile]:
 def from_disk(path: Path) -> FlowFile:
     with path.open("rb") as file:
         content = file.read(MAX_FILE_SIZE + 1)
-    return FlowFile(str(path), content, cache(partial(_read_within, path.parent.resolve())))
+    return FlowFile(str(path), content, cache(partial(read_within, path.parent.resolve())))
 
 
 def is_flow_file(path: Path) -> bool:
@@ -64,22 +64,6 @@ def _flows_below(directory: Path) -> Iterator[Path]:
         yield from filter(is_flow_file, (Path(folder, name) for name in sorted(names)))
 
 
-def _read_within(folder: Path, name: str) -> bytes | None:
-    path = Path(os.path.realpath(folder / name))
-    if not path.is_relative_to(folder):
-        raise OSError(f"{name} leads outside the flow's folder; save a copy beside the flow and name that")
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return _within_limit(name, file.read(MAX_NAMED_FILE_SIZE + 1))
-
-
-def _within_limit(name: str, content: bytes) -> bytes:
-    if len(content) > MAX_NAMED_FILE_SIZE:
-        raise OSError(f"{name} is larger than {MAX_NAMED_FILE_SIZE // 2**20} MiB")
-    return content
-
-
 def from_upload(
     label: str, content: str | bytes, uploads: Mapping[str, bytes], otherwise: ReadFile | None = None
 ) -> FlowFile:
@@ -92,6 +76,6 @@ def from_upload(
             return otherwise(name) if otherwise else None
         if (other := taken_for.setdefault(base, name)) != name:
             raise OSError(f"the upload {base} could be {other} or {name}; use `farend publish`, which sees folders")
-        return _within_limit(name, uploads[base])
+        return within_limit(name, uploads[base])
 
     return FlowFile(label, content, read_file)

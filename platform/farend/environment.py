@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, TypeVar
 
 import environ
@@ -35,6 +36,10 @@ def read(name: str, default: T, parse: Callable[[str], T], expected: str) -> T:
         return parse(text)
     except (KeyError, ValueError):
         raise ImproperlyConfigured(f"{name} is {text!r}; expected {expected}") from None
+
+
+def directories(text: str) -> list[Path]:
+    return [Path(part).expanduser().absolute() for part in text.split(os.pathsep) if part]
 
 
 def size(name: str, default: int) -> int:

@@ -70,6 +70,7 @@ async def _serve(snapshot: Snapshot, services: Sequence[Service]) -> None:
     with suppress(StoreError):
         await node.tidy()
     upkeep.cancel()
+    await node.client.resources.close_idle(0)
     for task in ended:
         task.result()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -13,6 +13,7 @@ from tenants import keyring
 FAREND_HOME = home.folder()
 FAREND_KEY_FILE = home.key_file()
 FAREND_FILES = environment.read("FAREND_FILES", FAREND_HOME / "files", Path, "a folder").expanduser().absolute()
+FAREND_CATALOGS = environment.read("FAREND_CATALOGS", [], environment.directories, "directories, joined by colons")
 FAREND_PUBLIC_URL = os.environ.get("FAREND_PUBLIC_URL", "").strip().rstrip("/")
 FAREND_MAX_SIZE = environment.size("FAREND_MAX_SIZE", 10 * 2**20)
 FAREND_HARD_LIMIT = environment.size("FAREND_HARD_LIMIT", 2**30)

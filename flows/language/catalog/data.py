@@ -5,15 +5,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from flows.language.expressions.values import UNSETTLED, settle
+from flows.message.body import Body
 from flows.message.errors import MessageError
-from flows.message.schemas import Schema
+from flows.message.schemas import Schema, SchemaError
+from flows.message.schemas.failures import path_text
 from flows.message.values import Value
 
 SHARED = "#/schemas/"
 Document = dict[str, Any]
-_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_SEVERAL = ("allOf", "anyOf", "oneOf", "prefixItems")
-_BY_NAME = ("properties", "patternProperties", "$defs")
+ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+SEVERAL = ("allOf", "anyOf", "oneOf", "prefixItems")
+BY_NAME = ("properties", "patternProperties", "$defs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +85,19 @@ class DataSpec:
     def regions(self) -> list[str]:
         return [place for place, schema in self._everywhere() if schema.get("connection_defined")]
 
+    def completed(self, arguments: Mapping[str, Value]) -> dict[str, Value]:
+        """Plain data, with the defaults. Null, for a field that cannot be null, is the same as leaving it out."""
+        input = self.defaults.copy()
+        for name, value in arguments.items():
+            if type(value) in UNSETTLED:
+                value = settle(value)
+            if value is not None or "null" in (self.checker.shape.child(name).types or {"null"}):
+                input[name] = value
+        return input
+
+    def failures(self, value: Value, within: str = "") -> list[str]:
+        return failures_of(self.checker, value, within)
+
     def for_paths(self, overlay: Mapping[str, Document]) -> Schema:
         """What publication checks a flow against: closed where it is `listed`, and refined by a connection."""
 
@@ -95,6 +111,16 @@ class DataSpec:
     def _everywhere(self) -> Iterator[tuple[str, Document]]:
         for place, schema in ((self.place, self.schema), *self.reachable.items()):
             yield from walk(schema, place)
+
+
+def failures_of(schema: Schema, value: Value, within: str = "") -> list[str]:
+    """How a value misses a schema; with `within`, only how that field of it does."""
+    try:
+        schema.check(Body.of_value(value))
+    except SchemaError as error:
+        starts = tuple(path_text([within]) + sign for sign in ":.[") if within else ""
+        return [failure for failure in error.failures if failure.startswith(starts)]
+    return []
 
 
 def region_in(overlay: Mapping[str, Document], place: str) -> Document | None:
@@ -113,10 +139,10 @@ def walk(schema: Any, place: str) -> Iterator[tuple[str, Document]]:
     if isinstance(schema, dict):
         yield place, schema
         for key, value in schema.items():
-            if key in _BY_NAME and isinstance(value, dict):
+            if key in BY_NAME and isinstance(value, dict):
                 for name, child in value.items():
                     yield from walk(child, f"{place}.{name}")
-            elif key in _ONE or key in _SEVERAL:
+            elif key in ONE or key in SEVERAL:
                 for child in value if isinstance(value, list) else [value]:
                     yield from walk(child, place)
 
@@ -128,9 +154,9 @@ def rewrite(schema: Any, place: str, change: Callable[[str, Document], Document]
         return schema
     copy = dict(schema)
     for key, value in schema.items():
-        if key in _BY_NAME and isinstance(value, dict):
+        if key in BY_NAME and isinstance(value, dict):
             copy[key] = {name: rewrite(child, f"{place}.{name}", change) for name, child in value.items()}
-        elif key in _ONE or key in _SEVERAL:
+        elif key in ONE or key in SEVERAL:
             copy[key] = rewrite(value, place, change)
     return change(place, copy)
 

@@ -6,6 +6,13 @@ from typing import Any, Protocol
 
 from flows.language.catalog.model import Entry, Version
 
+# A version keeps its pins among its files, under names that no flow can use.
+PINS = ":catalog"
+
+
+def pin_name(entry: Entry) -> str:
+    return f"{PINS}/{entry.content.name}/{entry.content.version}/{entry.digest}"
+
 
 class Unsupported(Exception):
     """The flow is sound, but this installation cannot run it."""
@@ -31,7 +38,9 @@ class ConnectionFacts:
 
 
 class Catalog(Protocol):
-    """As one tenant sees it."""
+    """As one tenant sees it. `advice` says how to get a namespace into it."""
+
+    advice: str
 
     def namespaces(self) -> Collection[str]:
         """For "did you mean", and to tell which names in an expression are filter packages."""
@@ -44,5 +53,5 @@ class Catalog(Protocol):
     def connections(self, connector: str) -> Sequence[ConnectionFacts] | None:
         """None where they are not to be checked: without a database, or in a version that is published already."""
 
-    def pinned_default(self, connector: str) -> str:
-        """Where connections are not checked, the one that publication chose for the steps that name none."""
+    def pinned_default(self, connector: str) -> str | None:
+        """In a published version, the connection that was chosen for the steps that name none."""

@@ -125,6 +125,10 @@ class Manifest:
         return self.auth.type != "none" or any(each.required for each in self.connection.values())
 
     @property
+    def field_defaults(self) -> dict[str, Value]:
+        return {name: each.default for name, each in self.connection.items() if each.default is not None}
+
+    @property
     def regions(self) -> list[str]:
         """The places that are `connection_defined`, by the names that an overlay gives them."""
         data = [each for spec in self.actions.values() for each in (spec.input, spec.output)]
@@ -157,6 +161,10 @@ class Entry:
 
     def __str__(self) -> str:
         return f"{self.content.name} {self.content.version}"
+
+    def binding(self, kind: str = "") -> Any:
+        """That of this kind, or else the first. None if there is none."""
+        return self.bindings.get(kind) if kind else next(iter(self.bindings.values()), None)
 
     @property
     def manifest(self) -> Manifest:

@@ -3,6 +3,7 @@
 from flows.language.grpc import GRPC_KEYS, PACKAGE, PROTO, PROTO_NAME
 from flows.language.readers.base import Example, Key, table
 from flows.language.readers.bodies import CHARSET, CSV, NAMESPACES, SCHEMA
+from flows.language.readers.connectors import REQUIRES, TRIGGER
 from flows.language.readers.doors import AUTH, PATH, RATE, SCHEDULES, TIMEZONE
 from flows.language.readers.files import FILES
 from flows.language.readers.http import METHOD
@@ -21,7 +22,7 @@ from flows.language.readers.plain import (
     with_node,
 )
 from flows.language.readers.soap import SOAP
-from flows.language.readers.templated import ARRIVAL_KEY, ORDER_KEY
+from flows.language.readers.templated import ARRIVAL_KEY, ORDER_KEY, VALUE_MAP
 
 EFFECTS = list_of(choice("http_egress", "connector", "file_write", "kv_read", "kv_write", "clock", "random"))
 
@@ -33,6 +34,7 @@ DOOR_KEYS = (
     "soap",
     "files",
     "schedule",
+    "trigger",
     "rate_limit",
     "dedup_key",
     "correlation_key",
@@ -62,6 +64,13 @@ FRONTMATTER_KEYS = table(
         list_of(with_node(CONFIG_NAME)),
         "Values that the tenant must have. Expressions read them as `ctx.NAME`.",
         Example("config: [ERP_URL, ERP_TOKEN]"),
+    ),
+    Key(
+        "requires",
+        REQUIRES,
+        "The least version of a connector or a package of filters. The newest of that major version is pinned; "
+        "without this, the newest of all.",
+        Example('requires: { parcels: "1.2" }'),
     ),
     Key(
         "mode",
@@ -106,6 +115,34 @@ FRONTMATTER_KEYS = table(
     Key("grpc_package", PACKAGE, 'The package of the service, or `""` if the proto has none.', _GRPC),
     Key("grpc_service", PROTO_NAME, "The service, without its package.", _GRPC),
     Key("grpc_method", PROTO_NAME, "The method. No other flow of the tenant may have it.", _GRPC),
+    Key(
+        "trigger",
+        TRIGGER,
+        "Take the events of a connector's trigger. Each is checked, deduplicated and bound as its manifest says.",
+        Example("trigger: parcels.moved"),
+        excludes=("schedule", "files", "soap", "grpc_proto"),
+    ),
+    Key(
+        "connection",
+        REFERENCE,
+        "The tenant's connection to use for the trigger, in place of the default one.",
+        Example("trigger: parcels.moved\nconnection: sandbox"),
+        needs=("trigger",),
+    ),
+    Key(
+        "with",
+        VALUE_MAP,
+        "The input of a poll or a subscription. Its templates can read only `ctx`.",
+        Example("trigger: parcels.changed\nwith: { state: arrived }"),
+        needs=("trigger",),
+    ),
+    Key(
+        "every",
+        DURATION,
+        "How often a polling trigger asks, in place of what its manifest says.",
+        Example("trigger: parcels.changed\nevery: 5m"),
+        needs=("trigger",),
+    ),
     Key(
         "schedule",
         SCHEDULES,
@@ -182,7 +219,7 @@ FRONTMATTER_KEYS = table(
         "How long a key is remembered.",
         Example("dedup_key: \"{{ headers['Idempotency-Key'] }}\"\ndedup_window: 30d"),
         default="7d",
-        needs=("dedup_key",),
+        needs=("dedup_key", "trigger"),
     ),
     Key(
         "correlation_key",

@@ -3,11 +3,14 @@
 from flows.language.declarations.frontmatter import EFFECTS
 from flows.language.readers.base import Example, Key, table
 from flows.language.readers.bodies import SCHEMA
+from flows.language.readers.connectors import ACTION
 from flows.language.readers.http import ACCEPT, HEADERS, MEDIA_TYPE, METHOD, PAGES, QUERY, RESPONSE_STATUS, RETRY
 from flows.language.readers.plain import BOOLEAN, DURATION, LABEL, REFERENCE, SIZE, choice
 from flows.language.readers.templated import MESSAGE_KEY, TEXT_TEMPLATE, VALUE, VALUE_MAP, expression, template
 
 _CALL = ("endpoint",)
+_ANY_CALL = ("endpoint", "action")
+_TRACK = 'action: parcels.track\nwith: { id: "{{ $.parcel }}" }'
 _ORDERS = 'endpoint: "{{ ctx.API }}/orders"\n'
 _WAIT = 'correlation_open: "order:{{ $.id }}"\ncorrelation_deadline: 2h\n'
 
@@ -98,21 +101,21 @@ STEP_KEYS = table(
         ),
         needs=_CALL,
     ),
-    Key("timeout", DURATION, "How long the call may take.", Example(f"{_ORDERS}timeout: 5s"), "30s", needs=_CALL),
+    Key("timeout", DURATION, "How long the call may take.", Example(f"{_ORDERS}timeout: 5s"), "30s", needs=_ANY_CALL),
     Key(
         "max_size",
         SIZE,
         "The largest request and reply, in place of the flow's ceiling.",
         Example(f"{_ORDERS}max_size: 100MiB"),
-        needs=_CALL,
+        needs=_ANY_CALL,
     ),
     Key(
         "retry",
         RETRY,
         "Try again within this delivery when the failure is retryable. A count is the number of attempts, "
-        "the first included. Without it the call is tried once.",
+        "the first included. Without it an endpoint is tried once, and an action as its manifest says.",
         Example(_ORDERS + "retry: { attempts: 4, initial: 500ms }"),
-        needs=_CALL,
+        needs=_ANY_CALL,
     ),
     Key(
         "idempotency",
@@ -127,7 +130,7 @@ STEP_KEYS = table(
         template("header"),
         "The key to send, in place of one that Farend derives. It makes the call `keyed`.",
         Example(_ORDERS + 'idempotency_key: "order-{{ $.id }}"'),
-        needs=_CALL,
+        needs=_ANY_CALL,
     ),
     Key(
         "accept",
@@ -149,7 +152,7 @@ STEP_KEYS = table(
         choice("run", "force"),
         "`run` reuses the reply to an equal read in this delivery. `force` asks anew.",
         Example(f"{_ORDERS}method: GET\ncache: run"),
-        needs=_CALL,
+        needs=_ANY_CALL,
     ),
     Key(
         "content_type",
@@ -163,9 +166,25 @@ STEP_KEYS = table(
         ),
     ),
     Key(
+        "action",
+        ACTION,
+        "Perform an action of a connector, with the arguments in `with`. What it gives is the result.",
+        Example(_TRACK),
+        excludes=("endpoint", "kv_get", "file", "content_type"),
+        effect="connector",
+    ),
+    Key(
+        "connection",
+        REFERENCE,
+        "The tenant's connection to use for the action, in place of the default one. "
+        "With `endpoint`, a connection of the `http` connector, whose credentials are added to the call.",
+        Example(f"{_TRACK}\nconnection: sandbox"),
+        needs=_ANY_CALL,
+    ),
+    Key(
         "with",
         VALUE_MAP,
-        "Assigns for the subflow or flow of a `call_flow` or `fork` block.",
+        "The arguments of an `action`; or assigns for the subflow or flow of a `call_flow` or `fork` block.",
         Example(
             'with: { name: "{{ $.customer }}" }\n```call_flow\ngreet\n```\n\n'
             "## Subflow: greet\n### Step: write\n```compose\n{to: upper(assigns.name)}\n```",

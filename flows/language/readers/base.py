@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flows.language.expressions.compiled import Compiled, Context, Expect, Landing
 from flows.language.expressions.compiler import compile_expression
@@ -12,6 +12,9 @@ from flows.language.source import Located, Source
 from flows.language.templates.compiler import compile_template
 from flows.language.workspace import Files
 from flows.message.errors import MessageError
+
+if TYPE_CHECKING:
+    from flows.language.catalog.resolver import Resolver
 
 Values = dict[str, Any]
 
@@ -78,6 +81,8 @@ class Use(NamedTuple):
 
 class Reader:
     """Reads the values of one source, and notes each expression in `uses` for the checks that look across keys."""
+
+    resolver: "Resolver"  # only the reader of a flow has one
 
     def __init__(self, source: Source, context: Context | None = None, files: Files | None = None) -> None:
         self.source = source

@@ -91,7 +91,8 @@ def _header_name(node: Node, reader: Reader) -> str:
     return name
 
 
-_HEADER_MAP = map_of(template("header"), Type("header name", _header_name))
+SETTABLE_HEADER = Type("header name", _header_name)
+_HEADER_MAP = map_of(template("header"), SETTABLE_HEADER)
 
 
 def _headers(node: Node, reader: Reader) -> tuple[tuple[str, TextEvaluator], ...]:

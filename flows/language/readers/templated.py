@@ -5,6 +5,7 @@ import re
 from flows.language.expressions.compiled import Compiled, Expect, Landing
 from flows.language.expressions.errors import excerpt
 from flows.language.expressions.kinds import NULL, TEMPORAL
+from flows.language.expressions.values import marked, marked_object
 from flows.language.nodes import Node
 from flows.language.program import Evaluator
 from flows.language.readers.base import Invalid, Reader, Type, unexpected
@@ -58,10 +59,10 @@ def _value(node: Node, reader: Reader) -> Evaluator:
         return constant(node.value)
     if node.kind == "list":
         items = [reader.read(item, VALUE) for item in node.items]
-        return lambda token: [item(token) for item in items]
+        return lambda token: marked([item(token) for item in items])
     if node.kind == "map":
         fields = [(name, reader.read(entry.value, VALUE)) for name, entry in node.entries.items()]
-        return lambda token: {name: field(token) for name, field in fields}
+        return lambda token: marked_object({name: field(token) for name, field in fields})
     return compile_text(node, reader, "value").evaluate
 
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from connectors.catalog.sources import FileCatalog
 from flows.language.compiler import compile_flow
+from tests.support import ROOT
 
-HEAD = "flow: main\ntenant: acme\neffects: [http_egress, kv_read, kv_write, file_write]\nconfig: [API]\n"
+HEAD = "flow: main\ntenant: acme\neffects: [http_egress, connector, kv_read, kv_write, file_write]\nconfig: [API]\n"
 STYLESHEET = '<xsl:stylesheet version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">\n{}\n</xsl:stylesheet>'
 
 
@@ -32,6 +34,7 @@ FILES = {
 class Folder:
     files: dict = field(default_factory=lambda: FILES)
     hard_limit: int = 2**30
+    catalog = FileCatalog([ROOT / "examples" / "book-parcel"])
 
     def read_file(self, name):
         return self.files[name].encode() if name in self.files else None

@@ -1,0 +1,1 @@
+"""The connectors that come with Farend. Each is a folder with a manifest.yaml."""

@@ -1,0 +1,76 @@
+"""Checks a `with` against the input that a manifest declares, as far as the text of the flow settles it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from flows.language.catalog.data import DataSpec, Document, failures_of
+from flows.language.expressions.errors import excerpt, suggestion
+from flows.language.expressions.kinds import TEXT
+from flows.language.nodes import Node
+from flows.language.readers.base import Use, either
+from flows.language.source import Located, Source
+from flows.message.schemas import Schema
+from flows.message.schemas.shapes import Shape
+
+
+def check_arguments(
+    given: Node | None,
+    data: DataSpec,
+    overlay: Mapping[str, Document],
+    uses: Sequence[Use],
+    owner: Located,
+    source: Source,
+    filled: Collection[str] = (),
+) -> None:
+    """`uses` has the templates in `given`. `filled` are the inputs that come from elsewhere."""
+    entries = given.entries if given else {}
+    schema, what = data.for_paths(overlay), f"`{data.place.rpartition('.')[0]}`"
+    templates = {id(use.node): use for use in uses}
+    misspelt = False
+    for name, (key, value) in entries.items():
+        if schema.lacks([name]):
+            misspelt, known = True, list(schema.shape.properties)
+            hint = suggestion(name, known) or (f"; it takes {either(known[:20], 'and')}" if known else "")
+            source.error(key, f"{what} has no argument `{excerpt(name)}`{hint}")
+        elif not any(id(node) in templates for node in _within(value)):
+            problems = [] if value.is_null else failures_of(schema, {name: value.value}, within=name)
+            if problems:
+                source.error(value, f"this argument does not fit: {problems[0].removeprefix('$.')}")
+        else:
+            _check_value(value, [name], schema.shape.child(name), schema, templates, source)
+    there = {*filled, *data.defaults, *(name for name, entry in entries.items() if not entry.value.is_null)}
+    if not misspelt and (missing := sorted(data.required - there)):
+        source.error(owner, f"{what} needs {either(missing, 'and')} in `with`")
+
+
+def _check_value(
+    node: Node, path: list[object], shape: Shape, schema: Schema, templates: Mapping[int, Use], source: Source
+) -> None:
+    for name, (key, value) in node.entries.items():
+        if reason := schema.lacks([*path, name]):
+            source.error(key, reason.replace("$.", "", 1))
+        else:
+            _check_value(value, [*path, name], shape.child(name), schema, templates, source)
+    for index, item in enumerate(node.items):
+        _check_value(item, [*path, index], shape.item(index), schema, templates, source)
+    use = templates.get(id(node))
+    if use and use.compiled.kinds == TEXT and shape.types and "string" not in shape.types:
+        source.error(node, f"this is text, and `{path[-1]}` is of type {' or '.join(sorted(shape.types))}")
+
+
+def sensitive_sources(given: Node, sensitive: Collection[str], uses: Sequence[Use]) -> set[str]:
+    """The names that sensitive arguments are read from. A message must be masked even if it never gets to the call."""
+    marked = {
+        id(inner)
+        for node in _within(given)
+        for name, entry in node.entries.items()
+        if name in sensitive
+        for inner in _within(entry.value)
+    }
+    paths = (path for use in uses if id(use.node) in marked for path in use.compiled.paths)
+    return {name for path in paths for name in [step for step in path.steps if isinstance(step, str)][-1:]}
+
+
+def _within(node: Node) -> Iterator[Node]:
+    yield node
+    for child in (*node.items, *(entry.value for entry in node.entries.values())):
+        yield from _within(child)
