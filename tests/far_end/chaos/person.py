@@ -4,6 +4,10 @@ import json
 import re
 from collections import Counter
 
+from tests.far_end.chaos.traffic import IDEMPOTENCY
+
+_WRITE = re.compile(rf"\b({'|'.join(IDEMPOTENCY)})\b")
+
 
 class Person:
     def __init__(self, tenant, far_end):
@@ -15,7 +19,7 @@ class Person:
         choices = {"resolve": [], "retry": []}
         for letter in self.tenant.dead_letters():
             if letter["state"] == "parked":
-                step = (re.search(r"step `(\w+)`", letter["reason"]) or re.match(r"(\w+):", letter["reason"]))[1]
+                step = _WRITE.findall(letter["reason"])[-1]
                 arrived = (self._number(letter), step) in self.far_end.applied
                 choices["resolve" if arrived else "retry"].append(letter["id"])
         for action, ids in choices.items():

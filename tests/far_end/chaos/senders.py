@@ -11,10 +11,14 @@ from tests.far_end.grpc_calls import bearer, channel_to, keys_for, message_class
 
 
 class Sender:
-    """Each caller has an instance to itself. `kinds` are the flows of traffic.py that the door can carry."""
+    """Each caller has an instance to itself. `kinds` are the flows of traffic.py that the door can carry.
+
+    `share` is how many messages its callers get, beside those of other doors.
+    """
 
     door: str
     kinds = ("sync", "queued", "ordered")
+    share = 1.0
 
     def __init__(self, tenant):
         self.tenant = tenant
@@ -76,6 +80,7 @@ class FileSender(Sender):
 
     door = "files"
     kinds = ("queued", "ordered")
+    share = 0.25
 
     def __init__(self, tenant):
         super().__init__(tenant)

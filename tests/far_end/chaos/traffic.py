@@ -88,10 +88,16 @@ def flow_text(sender, kind):
 
 
 def plan(count, senders, callers, rng):
-    """A list of messages for each caller. An account belongs to one caller, so that its messages have an order."""
+    """A list of messages for each caller.
+
+    A caller keeps to one door, so that a slow door does not calm the others. It has an account to itself, so that
+    the account's messages have an order.
+    """
+    doors = [senders[caller % len(senders)] for caller in range(callers)]
+    turns = rng.choices(range(callers), [sender.share for sender in doors], k=count)
     plans = [[] for _ in range(callers)]
-    for number in range(count):
-        caller, sender = number % callers, rng.choice(senders)
+    for number, caller in enumerate(turns):
+        sender = doors[caller]
         message = Message(number, sender.door, rng.choice(sender.kinds))
         if message.kind == "ordered":
             message.account = f"{sender.door}-{caller}"
