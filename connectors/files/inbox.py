@@ -36,8 +36,7 @@ class Inbox:
             return self.marked(folder, [entry.name for entry in folder.entries(self.is_marker)])
         entries = self._entries(folder)
         self._seen = {entry: self._seen.get(entry, now) for entry in entries}
-        # An empty file has most likely been opened by a writer that has yet to begin.
-        return [Ready(entry, []) for entry in entries if entry.size and now - self._seen[entry] >= self._files.settle]
+        return [Ready(entry, []) for entry in entries if now - self._seen[entry] >= self._time_to_settle(entry)]
 
     def marked(self, folder: Folder, markers: list[str]) -> list[Ready]:
         if not markers:
@@ -48,6 +47,10 @@ class Inbox:
             for entry in self._entries(folder)
             if (found := [by_stem[stem] for stem in {entry.name, splitext(entry.name)[0]} if stem in by_stem])
         ]
+
+    def _time_to_settle(self, entry: Entry) -> float:
+        # An empty file has most likely been opened by a writer that has yet to begin.
+        return self._files.settle * (1 if entry.size else 10)
 
     def _entries(self, folder: Folder) -> list[Entry]:
         entries = folder.entries(lambda name: self._fits(name) and not _LEFT_ALONE(name) and not self.is_marker(name))

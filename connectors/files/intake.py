@@ -100,6 +100,8 @@ class Intake:
         name = fsencode(entry.name).decode(errors="replace")
         if entry.kind != "file":
             raise MessageError("it is a link or another special file, and those are never opened")
+        if not entry.size and not watch.files.marker:
+            raise MessageError("it is empty, and only a `marker` could tell that its writer has finished")
         if entry.size > watch.max_size:
             raise MessageError(f"it has {entry.size} bytes, more than the flow's max_size of {watch.max_size}")
         if not watch.files.by_row:

@@ -1,21 +1,16 @@
 """Rows of cells become objects keyed by their header, whether they come from CSV or from a workbook."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from flows.message import asides
 from flows.message.errors import MessageError
 from flows.message.values import Value
 
 HEAD_ROWS = 50  # how far down the header is looked for
 TITLE_HINT = "if a title stands above the header, name the columns in `csv: {columns: [...]}`"
-_TOTALS_LABEL = re.compile(
-    r"\s*(?:(?:grand|sub)[ -]?)?(?:totale?s?|totaal|sum|summe|suma|somme|gesamt(?:summe)?)(?: g[eé]n[eé]ral)?[\s:]*",
-    re.IGNORECASE,
-).fullmatch
-_WORD = re.compile(r"[^\W\d_]{4}").search  # longer than a currency or a unit
 
 Row = tuple[int, Sequence[Value]]  # its number as the user sees it, and its cells
 
@@ -24,7 +19,7 @@ Row = tuple[int, Sequence[Value]]  # its number as the user sees it, and its cel
 class CsvOptions:
     """The header must have all of `columns`. It may have any of `optional_columns`, as a schema's properties.
 
-    `totals` is `keep` (as is None), `skip` or `refuse`.
+    `units` and `totals` are `keep` (as is None), `skip` or `refuse`.
     """
 
     columns: Sequence[str] | None = None
@@ -33,6 +28,7 @@ class CsvOptions:
     date: str | None = None
     optional_columns: Sequence[str] = ()
     sheet: str | None = None
+    units: str | None = None
     totals: str | None = None
 
     def spellings(self) -> dict[str, str]:
@@ -40,7 +36,7 @@ class CsvOptions:
 
 
 def fold(name: Value) -> str:
-    return " ".join(str(name).split()).casefold()
+    return " ".join(str(name).replace("_", " ").split()).casefold()
 
 
 def filled(rows: Iterable[Row]) -> Iterator[Row]:
@@ -78,18 +74,13 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dic
     named = [(index, name) for index, name in enumerate(names) if index not in unnamed] if unnamed else []
     width = len(names)
     hint = "" if spellings else f"; {TITLE_HINT}"
-    below: Iterable[Row] = chain(head[place + 1 :], rows)
-    if options.totals == "skip":
-        below = (row for row in below if not _totals_label(row[1]))
-    elif options.totals == "refuse":
-        below = _without_closing_totals(below)
-    for number, cells in below:
+    below = chain(asides.without_units(head[place + 1 :], options.units), rows)
+    for number, cells in asides.without_totals(below, options.totals):
         if len(cells) != width and (len(cells) < width or not all(map(_blank, cells[width:]))):
             count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
-            raise MessageError(
-                f"row {number} has {count}, but the header in row {header_number} has {width}; "
-                f"quote a cell that holds the separator, or set `csv: {{separator: ...}}`{hint}"
-            )
+            advice = "; quote a cell that holds the separator, or set `csv: {separator: ...}`"
+            advice = hint if hint and width == 1 else advice + hint
+            raise MessageError(f"row {number} has {count}, but the header in row {header_number} has {width}{advice}")
         for index in unnamed:
             if not _blank(cells[index]):
                 raise MessageError(
@@ -99,28 +90,6 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dic
             number,
             {name: cells[index] for index, name in named} if unnamed else dict(zip(names, cells, strict=False)),
         )
-
-
-def _totals_label(cells: Sequence[Value]) -> str | None:
-    """The word that marks a row of totals, if it comes first and only amounts follow it."""
-    texts = (cell for cell in cells if not _blank(cell))
-    label: str = next(texts)
-    return label.strip() if _TOTALS_LABEL(label) and not any(map(_WORD, texts)) else None
-
-
-def _without_closing_totals(rows: Iterable[Row]) -> Iterator[Row]:
-    last = None
-    for row in rows:
-        if last:
-            yield last
-        last = row
-    if last and (label := _totals_label(last[1])):
-        raise MessageError(
-            f"row {last[0]} begins with {label!r}, so it may be a row of totals; "
-            "set `csv: {totals: skip}` to leave such rows out, or `csv: {totals: keep}` if they are data"
-        )
-    if last:
-        yield last
 
 
 def _names(number: int, header: Sequence[Value], options: CsvOptions) -> list[str]:

@@ -115,7 +115,7 @@ class _Extent:
 
 
 def _choose(workbook: CalamineWorkbook, options: CsvOptions) -> CalamineSheet | None:
-    """The sheet that is named, or the only visible one with cells, or the only one that has the known columns."""
+    """The sheet that is named, or else the only visible one that can be the table."""
     known = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     if options.sheet:
         names = [each.name for each in known if tables.fold(each.name) == tables.fold(options.sheet)]
@@ -128,9 +128,17 @@ def _choose(workbook: CalamineWorkbook, options: CsvOptions) -> CalamineSheet | 
     if len(sheets) > 1 and options.spellings():
         sheets = [sheet for sheet in sheets if _has_known_columns(sheet, options)] or sheets
     if len(sheets) > 1:
+        sheets = [sheet for sheet in sheets if not _is_prose(sheet)] or sheets
+    if len(sheets) > 1:
         found = ", ".join(repr(sheet.name) for sheet in sheets)
         raise MessageError(f"the table could be on any of the sheets {found}; name one in `csv: {{sheet: ...}}`")
     return sheets[0] if sheets else None
+
+
+def _is_prose(sheet: CalamineSheet) -> bool:
+    """A few sentences in one column, as on a cover sheet."""
+    is_small = sheet.width == 1 and sheet.height <= 10
+    return is_small and any(len(str(cell).split()) > 2 for [cell] in sheet.iter_rows())
 
 
 def _has_known_columns(sheet: CalamineSheet, options: CsvOptions) -> bool:

@@ -86,15 +86,14 @@ def test_a_file_waits_for_its_marker_which_vouches_for_it_only_once(shop, far_en
     assert inbox.names() == ["a.txt"]
 
 
-def test_hidden_temporary_empty_and_other_files_are_left(shop, far_end):
+def test_hidden_temporary_and_other_files_are_left(shop, far_end):
     inbox, left = Directory.of(shop, "picky"), [".a.csv", "a.csv.part", "a.tmp", "a.txt", "~$a.csv"]
     for name in left:
         inbox.drop(name, "a\n1\n")
-    inbox.drop("begun.csv", "")
     inbox.drop("A.CSV", "a\n2\n")
     assert inbox.wait_done() == ["A.CSV"]
     assert [seen.body for seen in far_end.wait_for(1)] == [b"a\n2\n"]
-    assert inbox.names() == sorted([*left, "begun.csv"])
+    assert inbox.names() == left
 
 
 def test_a_refused_file_goes_to_failed_beside_its_reason(shop, far_end, tmp_path):
@@ -133,6 +132,7 @@ def test_a_table_that_cannot_be_read_to_its_end_sends_no_row(shop, far_end):
         "summed.csv": (sound + b"Total,5000\n", "totals: skip"),
         "cut.jsonl": (b'{"a":1}\n' * 5000 + b'{"a":', "line 5001"),
         "list.json": (b'[{"a":1}]', "each: file"),
+        "empty.csv": (b"", "it is empty"),
         "old.xls": (b"\xd0\xcf\x11\xe0", "save it as .xlsx"),
     }
     for name, (content, _) in cases.items():

@@ -47,6 +47,7 @@ CSV_KEYS = table(
     Key("decimal", choice(".", ","), "The decimal sign, for `coerce`."),
     Key("date", Type("pattern", _date_pattern), "How dates are spelled, for `coerce`, such as `DD/MM/YYYY`."),
     Key("sheet", LABEL, "The sheet to read, where a workbook has several tables."),
+    Key("units", choice("skip", "keep"), "Whether a row of units below the header is left out, or is data."),
     Key("totals", choice("skip", "keep"), "Whether a row of numbers that is labelled Total is left out, or is data."),
 )
 
