@@ -7,7 +7,7 @@ from connectors.http.request import split_url
 from flows.language.program import RateLimit
 
 # These are stored with the credentials, but far ends say them in ordinary answers.
-NOT_HIDDEN = frozenset({"username", "client_id", "client_cert"})
+NOT_HIDDEN = frozenset({"username", "client_id", "client_cert", "ca_cert"})
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -25,7 +25,11 @@ class Account:
 
     @property
     def hidden(self) -> tuple[str, ...]:
-        return tuple(value for name, value in self.secrets.items() if name not in NOT_HIDDEN)
+        return hidden_in(self.secrets)
+
+
+def hidden_in(secrets: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(value for name, value in secrets.items() if name not in NOT_HIDDEN)
 
 
 def origin_of(url: str) -> str:

@@ -8,14 +8,16 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from connectors.catalog.installed import catalog_for
 from connectors.connection import ConnectionView
 from connectors.connections import tls, values
 from connectors.connections.account import origin_of
 from connectors.connections.schemes import HTTP, OPTIONS, SCHEMES, scheme_for
-from connectors.connections.stored import grant_of
+from connectors.connections.stored import grant_of, problem_of
 from connectors.connections.values import Invalid
 from connectors.models.connection import Connection, Grant, Tokens
 from connectors.wire import WireError
+from flows.language.catalog.lookup import Unsupported
 from flows.language.catalog.model import Entry, Manifest
 from flows.language.expressions.errors import ExpressionError, suggestion
 from flows.language.readers.doors import rate_in
@@ -43,6 +45,22 @@ class Edit:
     binding: str | None = None
 
 
+def entry_for(tenant: str, connector: str, major: int | None) -> Entry:
+    """The newest version of a connector, or of one of its major versions."""
+    catalog = catalog_for(tenant)
+    try:
+        entry = catalog.newest(connector, major)
+    except Unsupported as error:
+        raise Invalid("", str(error)) from error
+    if entry is None or not isinstance(entry.content, Manifest):
+        others = set(catalog.namespaces()) - {connector}
+        wanted = f"`{connector}`" if major is None else f"`{connector}` in version {major}"
+        raise Invalid(
+            "", f"the catalog has no connector {wanted}{suggestion(connector, others) or '; ' + catalog.advice}"
+        )
+    return entry
+
+
 def secrets_of(manifest: Manifest, auth: str) -> list[str]:
     sensitive = (name for name, each in manifest.connection.items() if each.sensitive)
     return list(dict.fromkeys([*SCHEMES[auth].secrets, *sensitive]))
@@ -53,7 +71,7 @@ def options_of(manifest: Manifest, auth: str) -> list[str]:
 
 
 def binding_options(entry: Entry, kind: str) -> dict[str, str]:
-    binding = entry.bindings.get(kind) or next(iter(entry.bindings.values()), None)
+    binding = entry.binding(kind)
     return {_BINDING_OPTIONS.get(name, name): value for name, value in (binding.auth if binding else {}).items()}
 
 
@@ -81,9 +99,16 @@ class Editor:
         row.save()
         if not (row.auth == "oauth2" and "token_url" in row.options and "client_id" in self.secrets):
             Grant.objects.filter(connection=row).delete()
+            row.refresh_from_db()
         elif self._tokens_are_void():
             access, refresh = (self.entered.get(name, "") for name in ("token", "refresh_token"))
             replace_tokens(row, Tokens(access, refresh, None, bool(refresh) or "authorize_url" in row.options))
+
+    def shortcoming(self) -> str:
+        """What still keeps flows from using it, once it is saved."""
+        given = {*self.row.fields, *self.secrets}
+        missing = [name for name, each in self.manifest.connection.items() if each.required and name not in given]
+        return f"the field `{missing[0]}` is missing" if missing else problem_of(self.row)
 
     def _tokens_are_void(self) -> bool:
         grant = grant_of(self.row)

@@ -1,6 +1,6 @@
 """From rows to what the compiler and a delivery know of connections. One that is unusable stops no other."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from django.db.models import QuerySet
 
@@ -58,6 +58,12 @@ def problem_of(row: Connection) -> str:
     return "" if "client_secret" in secrets else "the secret `client_secret` is not set"
 
 
+def trouble_of(row: Connection) -> str:
+    """Its problem, or why its last request for a token failed."""
+    grant = grant_of(row)
+    return problem_of(row) or (grant.error if grant else "")
+
+
 def facts_of(row: Connection) -> ConnectionFacts:
     names, scopes = secret_names(row).union(row.fields), frozenset(row.scopes)
     return ConnectionFacts(
@@ -68,8 +74,10 @@ def facts_of(row: Connection) -> ConnectionFacts:
 def view_of(row: Connection) -> ConnectionView:
     """Of a connection that has no problem."""
     account = account_of(row)
+    # A client that takes no SSLContext finds the authority beside the certificate.
+    secrets = {**account.secrets, **({"ca_cert": row.options["ca_cert"]} if "ca_cert" in row.options else {})}
     return ConnectionView(
-        *(row.connector, row.name, row.revision, row.fields, account.secrets, frozenset(row.scopes)),
+        *(row.connector, row.name, row.revision, row.fields, secrets, frozenset(row.scopes)),
         *(row.base_url, row.binding, StoredCredentials(account)),
     )
 
@@ -86,3 +94,16 @@ def load_connections(
         else:
             usable[key] = known[key] if key in known and known[key].revision == row.revision else view_of(row)
     return usable, problems
+
+
+def unmet(
+    tenant: str,
+    needed: Iterable[tuple[str, str]],
+    usable: Container[ConnectionKey],
+    problems: Mapping[ConnectionKey, str],
+) -> str:
+    """Why a flow that needs these connections cannot run, if it cannot."""
+    for connector, name in needed:
+        if (key := (tenant, connector, name)) not in usable:
+            return f"the connection `{name}` to `{connector}` cannot be used: {problems.get(key, 'it was removed')}"
+    return ""

@@ -68,12 +68,12 @@ class Client:
         encoding = reply.header("content-encoding")
         return await _decoded(reply, encoding.lower(), ceiling) if encoding and reply.body else reply
 
-    def close_idle(self) -> None:
+    def close_idle(self, everything: bool = False) -> None:
         """Close the connections that have waited too long to be used again."""
         now = monotonic()
         for key, idle in list(self._idle.items()):
             for connection in idle:
-                if connection.deadline <= now:
+                if everything or connection.deadline <= now:
                     connection.close()
             idle[:] = [connection for connection in idle if connection.reusable]
             if not idle:

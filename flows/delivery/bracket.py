@@ -71,6 +71,8 @@ async def _admitted(node: Node, draft: Draft, token: Token, keys: Keys, queued: 
     flow = draft.flow
     new = admission(flow, draft.id, draft.incoming, keys, queued)
     if queued:
+        if draft.incoming.door == "poll":
+            new.remember = flow.program.dedup_window
         draft.message, draft.attempt = draft.id, 0
         answer = accepted(flow.lane, draft.id)
         new.row = await draft.row(answer)
@@ -108,6 +110,8 @@ async def _claimed(node: Node, draft: Draft, token: Token, claim: Claim) -> Answ
 async def answer_duplicate(node: Node, draft: Draft, duplicate: Duplicate) -> Answer:
     lane = draft.flow.lane
     draft.message, draft.attempt = duplicate.message or None, 0
+    if duplicate.verdict == "same":
+        return accepted(lane, duplicate.message)
     if duplicate.verdict == "revived":
         answer = accepted(lane, duplicate.message)
         answer.delivery = draft.id

@@ -27,6 +27,7 @@ class Admission(Struct, gc=False):
     closes: bytes | None = None
     row: Row | None = None
     identity: str | None = None
+    remember: float = 0.0  # Set by a source that lists a message again and again: for so long, its key is no news.
 
 
 class Claim(Struct, gc=False):
@@ -113,6 +114,10 @@ def _duplicate(session: Session, new: Admission, old: _Known | None) -> Claim | 
         if unmoved.delete()[0]:
             Effect.objects.filter(message=old.id).delete()
         return admit(session, [new])[0]
+    if new.remember and old.state != State.OPEN and (old.mode == Mode.QUEUE or old.state != State.RUNNING):
+        if old.expires is not None and old.expires < now + new.remember / 2:
+            unmoved.update(expires=now + new.remember)
+        return Duplicate("same", old.id)
     if new.identity is not None and _is_same(new, new.identity, old):
         return Duplicate("same", old.id)
     if old.state == State.PARKED:

@@ -7,7 +7,7 @@ from typing import assert_never
 from connectors.calls import Reply
 from flows.engine import blocks, branches, keys
 from flows.engine.action import perform
-from flows.engine.endpoint import preparer, send, send_cached
+from flows.engine.endpoint import Send, preparer, send, send_cached, through
 from flows.engine.files import write_file
 from flows.engine.frame import Frame, Part, PlannedStep, Steps, pipeline
 from flows.engine.messages import ReplyOptions
@@ -150,7 +150,9 @@ def _block(program: Program, step: Step, block: Block, indexes: Mapping[str, int
 
 def _call(program: Program, endpoint: Endpoint) -> Part:
     prepare = preparer(endpoint)
-    sender = send_cached if endpoint.cache and not endpoint.writes else send
+    sender: Send = send_cached if endpoint.cache and not endpoint.writes else send
+    if endpoint.connection:
+        sender = through(endpoint.connection, sender)
     # A flow's read options describe what callers send. A scheduled one is sent nothing, so its `csv` is for replies.
     options = ReplyOptions(csv=program.read_options.csv if program.schedules else None)
 

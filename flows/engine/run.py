@@ -6,11 +6,12 @@ from contextlib import suppress
 from flows.engine.endpoint import CachedRead
 from flows.engine.errors import FlowError
 from flows.engine.frame import NO_SNAPSHOTS, Filtered, Frame, Halted
-from flows.engine.messages import checked
+from flows.engine.messages import checked, explain
 from flows.engine.places import FAULT
 from flows.engine.planner import Plan
 from flows.engine.port import Port
 from flows.engine.sequence import run_steps
+from flows.language.program import Trigger
 from flows.language.token import Token
 from flows.message.body import Body
 from flows.message.values import Value
@@ -64,6 +65,8 @@ class Run:
     async def main(self) -> bool:
         """False if the message was filtered."""
         program, token = self.plan.program, self.token
+        if program.trigger is not None:
+            await self._take_event(program.trigger)
         if program.schema is not None:
             options = program.read_options.csv
             token.body = self.incoming = await checked(program.schema, token.body, token.body, program.coerce, options)
@@ -79,6 +82,19 @@ class Run:
         if program.response_schema is not None:
             await checked(program.response_schema, token.body, None, False, None)
         return True
+
+    async def _take_event(self, trigger: Trigger) -> None:
+        body, ceiling = self.token.body, self.port.max_size
+        # A source cannot be refused as a caller can, so such an event was queued all the same, to be a dead letter.
+        if trigger.queued and len(body.raw) > ceiling:
+            problem = f"the event is larger than the ceiling of {ceiling} bytes (max_size)"
+            raise FlowError("limit", problem, status=413, outcome="rejected")
+        if trigger.spec.output.schema:
+            await checked(trigger.spec.output.checker, body, body, False, None)
+        try:
+            trigger.bind(self.token)
+        except Exception as cause:
+            raise explain(cause, body, body) from cause
 
     async def subflow(self, name: str) -> bool:
         """Run a subflow in place of the main sequence. False if the message was filtered."""

@@ -41,6 +41,7 @@ class Provisions:
         for name in callees_first:
             self._written[name] = self._all_provided(sequences.subflows[name])
         presets = frozenset(Name("assign", name) for each in values.get("schedule", ()) for name in each.assigns)
+        presets |= {Name("assign", name) for name in self.frontmatter.bound}
         provided = self._all_provided(sequences.main)
         for use in self.frontmatter.uses:
             self._check_use(use, presets)
@@ -110,7 +111,8 @@ class Provisions:
                 self.source.error(link.node, message + advice)
 
     def _require(self, name: Name, known: Names, where: Located) -> None:
-        if name in known or self.source.full or (name.kind == "assign" and self.frontmatter.refused("schedule")):
+        maybe_preset = name.kind == "assign" and any(map(self.frontmatter.refused, ("schedule", "trigger")))
+        if name in known or self.source.full or maybe_preset:
             return
         if self.frontmatter.values["library"]:
             self.needs.add(name)

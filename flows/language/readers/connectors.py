@@ -16,4 +16,7 @@ def _requires(node: Node, reader: Reader) -> bool:
 
 
 ACTION = with_node(matching("action", rf"{NAMESPACE_PATTERN}\.{MEMBER_PATTERN}", "CONNECTOR.ACTION, such as sql.query"))
+TRIGGER = with_node(
+    matching("trigger", rf"{NAMESPACE_PATTERN}\.{MEMBER_PATTERN}", "CONNECTOR.TRIGGER, such as amqp.received")
+)
 REQUIRES = Type("map of versions", _requires)

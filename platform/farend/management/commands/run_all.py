@@ -4,6 +4,7 @@ from typing import Any
 from farend import grpc_role, roles
 from farend.management.commands import run_web
 from flows.doors import files
+from flows.doors.triggers import service as triggers
 
 
 class Command(run_web.Command):
@@ -19,6 +20,7 @@ class Command(run_web.Command):
             *grpc_role.services(options),
             roles.worker,
             files.serve,
+            triggers.serve,
             roles.scheduler,
             roles.reconciler,
         ]

@@ -1,0 +1,67 @@
+"""Puts a trigger's events on the queue: many in one commit, and in the order in which they came."""
+
+import asyncio
+
+from connectors.bindings.base import Event
+from flows.delivery.bracket import enqueue
+from flows.delivery.incoming import Incoming
+from flows.delivery.journal import BODY_LIMIT
+from flows.delivery.node import Node
+from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.store import StoreError
+from flows.message.body import Body
+
+IN_FLIGHT = 1024
+
+
+class Intake:
+    def __init__(self, node: Node, flow: ReadyFlow, door: str) -> None:
+        self._node = node
+        self._flow = flow
+        self._door = door
+        self._room = asyncio.Semaphore(IN_FLIGHT)
+        self._turn = asyncio.Lock()
+        self._pending: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    def accept(self, event: Event) -> asyncio.Future[None]:
+        if self._closed:
+            # Never done, so never acknowledged: the source offers it to the next subscriber.
+            return self._node.loop.create_future()
+        task = self._node.loop.create_task(self._take(event))
+        self._pending.add(task)
+        task.add_done_callback(self._done)
+        return task
+
+    async def close(self) -> None:
+        """Take no more, and wait for those that are under way."""
+        self._closed = True
+        if self._pending:
+            await asyncio.wait(self._pending)
+
+    def _done(self, task: asyncio.Task[None]) -> None:
+        self._pending.discard(task)
+        if not task.cancelled():
+            task.exception()  # A binding stops at its first failure, and looks at none of the others.
+
+    async def _take(self, event: Event) -> None:
+        payload = event.payload
+        body = payload if isinstance(payload, Body) else Body.of_value(payload)
+        incoming = Incoming(self._door, body.content_type, body.raw, internal=body is not payload)
+        # The journal row of a large body is made in a thread, where the next event could overtake it.
+        async with self._turn:
+            await self._room.acquire()
+            if len(incoming.body) > BODY_LIMIT // 2:
+                return await self._commit(incoming)
+        return await self._commit(incoming)
+
+    async def _commit(self, incoming: Incoming) -> None:
+        node = self._node
+        try:
+            flow = node.snapshot.flows.get(self._flow.lane, self._flow)
+            answer = None if node.unavailable() else await enqueue(node, flow, incoming)
+        finally:
+            self._room.release()
+        # The duplicate of a parked message is refused too, but for good, and that message is on disk.
+        if answer is None or "Retry-After" in dict(answer.headers):
+            raise StoreError("an event could not be stored for now")

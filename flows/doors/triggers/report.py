@@ -1,0 +1,56 @@
+"""How each live poll and subscription is faring, for the command line and the admin."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from django.db.models import F
+
+from connectors.models import TriggerState
+from flows.delivery.snapshot import Snapshot, refreshed
+from flows.delivery.versions import BrokenVersion, load_program
+from flows.doors.triggers.state import source_of
+from flows.language.program import Program
+from flows.models import FlowVersion
+
+
+def trigger_rows() -> Iterator[dict[str, Any]]:
+    states = {(row.tenant, row.flow, row.source): row for row in TriggerState.objects.defer("watermark")}
+    snapshot = refreshed(None)
+    for lane, program in sorted(_programs(snapshot)):
+        trigger = program.trigger
+        if trigger is None or not trigger.queued:
+            continue
+        state = states.get((program.tenant, program.name, source_of(trigger))) or TriggerState()
+        yield {
+            "tenant": program.tenant,
+            "flow": program.name,
+            "trigger": trigger.name,
+            "kind": trigger.spec.kind,
+            "connection": trigger.connection or None,
+            "state": "broken" if lane in snapshot.broken else _state(state),
+            "worked": _moment(state.worked),
+            "failed": _moment(state.failed),
+            "error": snapshot.broken.get(lane) or state.error or None,
+        }
+
+
+def _programs(snapshot: Snapshot) -> Iterator[tuple[str, Program]]:
+    yield from ((lane, flow.program) for lane, flow in snapshot.flows.items())
+    for lane in snapshot.broken:
+        tenant, _, name = lane.partition("/")
+        with suppress(BrokenVersion, FlowVersion.DoesNotExist):
+            version = FlowVersion.objects.get(flow__tenant__slug=tenant, flow__name=name, flow__live=F("pk"))
+            yield lane, load_program(version.pk)
+
+
+def _state(state: TriggerState) -> str:
+    if state.held_until < time.time():
+        return "stopped"
+    return "failing" if (state.failed or 0) > (state.worked or 0) else "running"
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

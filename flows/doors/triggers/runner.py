@@ -1,0 +1,175 @@
+"""Runs one flow's poll or subscription for as long as this node holds its lease."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from time import monotonic
+from typing import Any
+
+from connectors.bindings.base import Binding, Input
+from connectors.bindings.context import Context
+from connectors.connection import ConnectionView
+from connectors.wire import ActionFailed, AnswerLost, NotAllowed, WireError
+from flows.delivery.incoming import Incoming
+from flows.delivery.keys import new_token
+from flows.delivery.node import Node
+from flows.delivery.record import new_id
+from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.store import LeaseLost, StoreError
+from flows.doors.triggers.intake import Intake
+from flows.doors.triggers.state import Lease
+from flows.language.expressions.errors import ExpressionError
+from flows.language.program import Trigger
+from flows.message.errors import MessageError
+from flows.message.masking import Masker
+
+log = logging.getLogger(__name__)
+STANDBY = 0.5
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0
+# A subscription says nothing when it has connected, so it counts as working once it has lasted this long.
+STEADY = 2.0
+# After the last commit, for a binding to send its acknowledgements.
+ACKNOWLEDGING = 0.25
+_A_YEAR = 365 * 86400.0
+
+
+class Runner:
+    def __init__(self, node: Node, flow: ReadyFlow, trigger: Trigger, connection: ConnectionView) -> None:
+        self.node = node
+        self.flow = flow
+        self.trigger = trigger
+        self.connection = replace(connection, fields=trigger.entry.manifest.field_defaults | dict(connection.fields))
+        self.stop = asyncio.Event()
+        self._lease = Lease(node, flow.tenant.slug, flow.name, trigger)
+        self._failures = 0
+
+    async def run(self) -> None:
+        while not self.stop.is_set():
+            with suppress(StoreError, LeaseLost):
+                if self.node.unavailable() is None and await self._lease.claim():
+                    await _first_of(self._work(), self._keep_lease())
+                    await self._lease.release()
+            await self._pause(STANDBY)
+
+    async def _keep_lease(self) -> None:
+        """It ends, and the work with it, before a lease that could not be renewed has run out."""
+        with suppress(TimeoutError):
+            while True:
+                await asyncio.sleep(self.node.lease / 4)
+                await asyncio.wait_for(self._lease.renew(), self.node.lease / 2)
+
+    async def _work(self) -> None:
+        polls = self.trigger.spec.kind == "poll"
+        while not self.stop.is_set():
+            try:
+                await (self._poll() if polls else self._subscribe())
+            except LeaseLost:
+                raise
+            except Exception as error:
+                await self._back_off(error, max(LONGEST_PAUSE, self.trigger.every) if polls else LONGEST_PAUSE)
+
+    async def _poll(self) -> None:
+        binding, name, lease = self._binding(), self.trigger.spec.name, self._lease
+        began, limit = monotonic(), self.flow.program.time_limit(queued=False)
+        given, watermark, context = self._input(), await lease.watermark(), self._context(limit)
+        await self.connection.credentials.take_turn(context.deadline)
+        async with asyncio.timeout(context.seconds_left + 1):
+            polled = await binding.poll(name, given, watermark, context)
+        intake = Intake(self.node, self.flow, "poll")
+        try:
+            await asyncio.gather(*map(intake.accept, polled.events))
+        finally:
+            await intake.close()
+        await lease.note_success(polled.watermark)
+        if polled.events:
+            async with asyncio.timeout(limit):
+                await binding.taken(name, given, polled.events, self._context(limit))
+        self._failures = 0
+        if not polled.more:
+            await self._pause(began + self.trigger.every - monotonic())
+
+    async def _subscribe(self) -> None:
+        trigger, intake = self.trigger, Intake(self.node, self.flow, "subscription")
+
+        async def until_stopped() -> None:
+            if not await self._pause(STEADY):
+                await self._lease.note_success()
+                self._failures = 0
+            await self.stop.wait()
+            await intake.close()
+            await asyncio.sleep(ACKNOWLEDGING)
+
+        subscription = self._binding().subscribe(
+            trigger.spec.name, self._input(), intake.accept, self._context(_A_YEAR)
+        )
+        try:
+            await _first_of(subscription, until_stopped())
+        finally:
+            await intake.close()
+        if not self.stop.is_set():
+            raise AnswerLost("the subscription has ended")
+
+    def _binding(self) -> Binding:
+        binding = self.trigger.entry.binding(self.connection.binding)
+        if binding is None:
+            raise NotAllowed(f"{self.trigger.entry} has no {self.connection.binding or 'installed'} binding")
+        return binding
+
+    def _input(self) -> Input:
+        spec, identity = self.trigger.spec.input, new_id()
+        token = new_token(self.flow, Incoming("trigger", "", b""), identity, identity)
+        given = spec.completed(self.trigger.input(token) if self.trigger.input else {})
+        if failures := spec.failures(given):
+            raise NotAllowed(f"`with` does not fit {self.trigger.name}: {'; '.join(failures)}")
+        return given
+
+    def _context(self, seconds: float) -> Context:
+        flow = self.flow
+        return Context(self.node.client, flow.tenant, self.connection, monotonic() + seconds, flow.policy.max_size)
+
+    async def _back_off(self, error: Exception, longest: float) -> None:
+        text = Masker(self.flow.mask_rules).text(self.connection.credentials.harmless(_described(error)))
+        if not self._failures:
+            log.warning("The trigger of %s failed, and will be tried again: %s", self.flow.lane, text)
+        await self._lease.note_failure(text)
+        pause = min(FIRST_PAUSE * 2 ** min(self._failures, 30), longest) * random.uniform(0.75, 1)
+        self._failures += 1
+        await self._pause(max(pause, error.retry_after or 0) if isinstance(error, ActionFailed) else pause)
+
+    async def _pause(self, seconds: float) -> bool:
+        """True if it is time to stop."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stop.wait(), seconds)
+        return self.stop.is_set()
+
+
+async def _first_of(*works: Coroutine[Any, Any, None]) -> None:
+    """Once one ends, cancel the others and wait for them. Its exception is raised here."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        if not task.cancelled():
+            task.result()
+
+
+def _described(error: BaseException) -> str:
+    match error:
+        case BaseExceptionGroup():
+            return _described(error.exceptions[0])
+        case WireError(detail=detail):
+            return f"{error} ({detail})" if detail else str(error)
+        case ActionFailed():
+            return f"the far end answered {error}"
+        case TimeoutError():
+            return "the far end did not answer in time (timeout)"
+        case StoreError() | MessageError() | ExpressionError():
+            return str(error)
+    return f"the connector failed with an unexpected {type(error).__name__}: {error}"

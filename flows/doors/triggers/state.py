@@ -1,0 +1,68 @@
+"""A trigger's row: the lease by which one node runs it, its watermark, and how it last fared."""
+
+from hashlib import sha256
+from typing import Any
+
+from django.db.models import QuerySet
+
+from connectors.models import TriggerState
+from flows.delivery.journal import column
+from flows.delivery.node import Node
+from flows.delivery.record import new_id
+from flows.delivery.sql import Session
+from flows.delivery.store import LeaseLost
+from flows.language.program import Trigger
+from flows.message.storage import pack, unpack
+from flows.message.values import Value
+from tenants.crypto import seal, unseal
+
+_ERROR_LENGTH = 1000
+
+
+def source_of(trigger: Trigger) -> str:
+    """A watermark means something only to the question that it came from."""
+    return sha256(pack([trigger.name, trigger.connection, trigger.written])).hexdigest()[:32]
+
+
+class Lease:
+    def __init__(self, node: Node, tenant: str, flow: str, trigger: Trigger) -> None:
+        self._node = node
+        self._names = {"tenant": tenant, "flow": flow, "source": source_of(trigger)}
+        self._holder = new_id()
+
+    async def claim(self) -> bool:
+        def claim(session: Session) -> bool:
+            TriggerState.objects.bulk_create([TriggerState(**self._names)], ignore_conflicts=True)
+            free = TriggerState.objects.filter(**self._names, held_until__lte=session.now) | self._ours()
+            return bool(free.update(holder=self._holder, held_until=session.now + self._node.lease))
+
+        return await self._node.store.write(claim)
+
+    async def watermark(self) -> Value:
+        sealed = await self._node.store.read(lambda: self._ours().values_list("watermark", flat=True).first())
+        return None if sealed is None else unpack(unseal(sealed))
+
+    async def renew(self) -> None:
+        await self._change()
+
+    async def note_success(self, watermark: Value = None) -> None:
+        await self._change("worked", **({} if watermark is None else {"watermark": seal(pack(watermark))}))
+
+    async def note_failure(self, error: str) -> None:
+        await self._change("failed", error=column(error, _ERROR_LENGTH))
+
+    async def release(self) -> None:
+        await self._node.store.write(lambda _: self._ours().update(holder="", held_until=0))
+
+    async def _change(self, moment: str = "", **fields: Any) -> None:
+        """Raises LeaseLost, so that a node that was overtaken never moves the watermark."""
+
+        def change(session: Session) -> int:
+            stamp = {moment: session.now} if moment else {}
+            return self._ours().update(held_until=session.now + self._node.lease, **stamp, **fields)
+
+        if not await self._node.store.write(change):
+            raise LeaseLost
+
+    def _ours(self) -> QuerySet[TriggerState]:
+        return TriggerState.objects.filter(**self._names, holder=self._holder)
