@@ -12,7 +12,7 @@ def check_claims(candidates: Sequence[Candidate], live: Callable[[str], Mapping[
     batch = {candidate.key for candidate in candidates if candidate.file.identity}
     claimed: dict[tuple[str, str], str] = {}
     for candidate in candidates:
-        program = candidate.compilation and candidate.compilation.program
+        program = candidate.compilation.program if candidate.compilation else None
         if program is None or program.grpc is None or not (claim := claimed_path(candidate.file.content)):
             continue
         (tenant, name), (path, span) = candidate.key, claim

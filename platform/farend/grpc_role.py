@@ -57,7 +57,8 @@ def port_for_workers(host: str, wanted: int | str | None, workers: int) -> Itera
         family, address = listener.family, listener.getsockname()
     arguments = ["--grpc-port", str(address[1])]
     if workers == 1:
-        yield address[1], arguments
+        # The default port may yet be taken before the worker opens it, which must not stop the worker.
+        yield address[1], [] if wanted is None else arguments
         return
     # Bound but not listening, this takes no calls and keeps a second installation from joining in.
     with socket.socket(family) as claim:

@@ -243,7 +243,8 @@ next: end
     assert list(stock.Find(item(), metadata=key)) == []
     with failing("RESOURCE_EXHAUSTED", "rate_limit") as raised:
         list(stock.Find(item(), metadata=key))
-    assert int(dict(raised.value.trailing_metadata())["retry-after"]) > 3000
+    trailers = dict(raised.value.trailing_metadata())
+    assert (trailers["farend-error-kind"], int(trailers["retry-after"]) > 3000) == ("rate_limit", True)
     outcomes = sorted(row["outcome"] for row in tenant.journal())
     assert outcomes == ["delivered", "delivered", "failed", "filtered", "rejected", "unknown"]
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
-from grpc.aio import EOF, BaseError
+from grpc.aio import EOF, AbortError, BaseError
 
 from connectors.calls import HeaderPairs
 from flows.delivery.answers import Answer, problem
@@ -16,7 +16,8 @@ from flows.delivery.store import StoreError
 from flows.delivery.versions import live_methods
 from flows.doors.grpc.codes import end_with, trailers_of
 from flows.doors.grpc.conversion import replies_of, request_body
-from flows.doors.grpc.door import NO_SUCH_METHOD, Door, Ended, read_metadata, unexpected
+from flows.doors.grpc.deliveries import unexpected
+from flows.doors.grpc.door import NO_SUCH_METHOD, Door, Ended, read_metadata
 from flows.engine.errors import FlowError
 from flows.message.body import JSON
 from flows.message.errors import MessageError
@@ -35,17 +36,18 @@ async def answering(door: Door, context: Context, work: Awaitable[Any]) -> Any:
     """Runs a call's handler, and gives the call its status if that ends early."""
     door.calls += 1
     try:
-        return await work
-    except Ended as end:
-        answer = end.answer
+        try:
+            return await work
+        except Ended as end:
+            await end_with(context, end.answer)
+    except AbortError:
+        raise
     except (BaseError, asyncio.InvalidStateError):
         raise asyncio.CancelledError from None  # The caller has gone.
     except Exception as error:
-        answer = unexpected(error)
+        await end_with(context, unexpected(error))
     finally:
         door.calls -= 1
-    end_with(context, answer)
-    return b""
 
 
 def streaming(door: Door, handle: Callable[[Context], Awaitable[None]]) -> Any:
@@ -154,7 +156,7 @@ class Call:
                 await context.write(reply)
 
     async def _exchange(self, wires: list[bytes], context: Context) -> list[bytes]:
-        answer = await self.door.apart(self._deliver(wires))
+        answer = await self.door.deliveries.start(self._deliver(wires))
         if answer.status >= 300:
             raise Ended(answer)
         if self.replies is None or self.replies[0] is not answer:

@@ -40,8 +40,8 @@ def code_of(answer: Answer) -> StatusCode:
     return _CODES.get(answer.status) or (StatusCode.FAILED_PRECONDITION if answer.status < 500 else StatusCode.INTERNAL)
 
 
-def end_with(context: Any, answer: Answer) -> None:
-    """The detail is a problem's step and cause, or else what the flow answered."""
+async def end_with(context: Any, answer: Answer) -> None:
+    """The detail is a problem's step and cause, or else what the flow answered. It ends by raising."""
     trailers, problem = trailers_of(answer), _problem(answer)
     if "detail" in problem:
         detail = f"{problem['step']}: {problem['detail']}" if "step" in problem else str(problem["detail"])
@@ -49,9 +49,7 @@ def end_with(context: Any, answer: Answer) -> None:
         detail = answer.body[: _DETAIL_BYTES + 1].decode(errors="replace")
     if "kind" in problem:
         trailers.append(("farend-error-kind", quote(str(problem["kind"])[:100])))
-    context.set_code(code_of(answer))
-    context.set_details(_cut(detail))
-    context.set_trailing_metadata(trailers)
+    await context.abort(code_of(answer), _cut(detail), tuple(trailers))
 
 
 def _problem(answer: Answer) -> dict[str, Value]:

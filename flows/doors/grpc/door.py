@@ -1,8 +1,6 @@
 """Finds the flow that a call is for, and asks the gate, before any of the call's messages is read."""
 
 import asyncio
-import logging
-import traceback
 from base64 import b64encode
 from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
@@ -11,14 +9,14 @@ from google.protobuf.message import DecodeError
 from grpc.aio import EOF
 
 from connectors.calls import HeaderPairs
-from flows.delivery.answers import Answer, problem, refused
+from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
 from flows.delivery.snapshot import ReadyFlow, Snapshot
 from flows.doors.admission import let_in
+from flows.doors.grpc.deliveries import Deliveries
 from flows.message.proto.contract import Method
 from tenants.gate import UNAUTHORIZED, KeyView, Refusal, credential
 
-log = logging.getLogger(__name__)
 NO_SUCH_METHOD = Refusal(501, "not_found", "No flow of this key's tenant answers this method.")
 STOPPING = Refusal(503, "stopping", "The server is stopping; call again.", 1)
 Result = TypeVar("Result")
@@ -32,11 +30,11 @@ class Ended(Exception):
 
 
 class Door:
-    """`deliveries` outlive their calls. `calls` counts those whose handlers are running."""
+    """`calls` counts the handlers that are running."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
-        self.deliveries: dict[asyncio.Future, asyncio.Task] = {}
+        self.deliveries = Deliveries(node.loop)
         self.calls = 0
         self._idle: set[asyncio.Task] = set()
         self._snapshot: Snapshot | None = None
@@ -77,25 +75,6 @@ class Door:
         self.node.count_refusal(tenant, name, "grpc", refusal)
         return Ended(refused(refusal))
 
-    def apart(self, delivery: Awaitable[Answer]) -> asyncio.Future[Answer]:
-        """The library cancels a call's task when its caller leaves or its deadline passes, so this takes another.
-
-        It does what asyncio.shield would, in one turn of the loop fewer.
-        """
-        answer = self.node.loop.create_future()
-        self.deliveries[answer] = self.node.loop.create_task(self._run(delivery, answer))
-        return answer
-
-    async def _run(self, delivery: Awaitable[Answer], answer: asyncio.Future[Answer]) -> None:
-        try:
-            result = await delivery
-        except Exception as error:
-            result = unexpected(error)
-        finally:
-            del self.deliveries[answer]
-        if not answer.done():
-            answer.set_result(result)
-
     async def read(self, context: Any, message_class: Any) -> Any:
         """The next request to one of the door's own services, or None."""
         wire = await self.unless_stopping(context.read())
@@ -123,12 +102,6 @@ class Door:
     def end_idle_calls(self) -> None:
         while self._idle:
             self._idle.pop().cancel()
-
-
-def unexpected(error: Exception) -> Answer:
-    """An exception's text may quote a message, so neither the log nor the caller gets it."""
-    log.error("A gRPC call met a %s:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-    return problem("failed", 500, "internal", f"An unexpected {type(error).__name__} in Farend.")
 
 
 def read_metadata(metadata: Iterable[tuple[str, Any]]) -> tuple[str | None, HeaderPairs]:

@@ -60,7 +60,7 @@ class Server(grpc.GenericRpcHandler):
         door.end_idle_calls()
         with suppress(TimeoutError):
             async with asyncio.timeout(settings.FAREND_SHUTDOWN_GRACE):
-                while door.calls or door.deliveries:
+                while door.calls or door.deliveries.running:
                     await asyncio.sleep(0.01)
         if self._retired:
             await asyncio.wait(self._retired, timeout=_LINGER_SECONDS)

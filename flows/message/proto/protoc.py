@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from flows.message import charsets
 from flows.message.errors import MessageError
 from flows.message.stored_files import ReadFile, read_stored
 
@@ -45,14 +46,19 @@ def descriptor_set(name: str, read_file: ReadFile) -> bytes:
     """A serialised FileDescriptorSet, with comments, in which `name` comes last. Raises MessageError."""
     if not _PLAIN_NAME.fullmatch(name):
         raise MessageError(f"`{name}` cannot name a proto: use letters, digits, `_`, `-`, `.` and `/`")
-    return _run(_gather(name, read_file))
+    try:
+        return _run(_gather(name, read_file))
+    except subprocess.TimeoutExpired:
+        raise MessageError(f"compiling {name} took more than {TIME_LIMIT} s") from None
+    except OSError as error:
+        raise MessageError(f"cannot compile {name}: {error.strerror or error}") from error
 
 
 def _gather(root: str, read_file: ReadFile) -> tuple[_Source, ...]:
     """An import is looked for in the flow's folder, and in each folder from there down to the first file's."""
     parts = root.split("/")
     folders = ["/".join(parts[:depth]) for depth in range(len(parts))]
-    sources = [_Source(root, root, read_stored(root, read_file))]
+    sources = [_Source(root, root, _plain(read_stored(root, read_file)))]
     seen = {root}
     for source in sources:
         for name in _imports(source.content):
@@ -63,9 +69,16 @@ def _gather(root: str, read_file: ReadFile) -> tuple[_Source, ...]:
                 raise MessageError(f"{root} imports more than {MAX_FILES} files")
             for stored_as in (posixpath.join(folder, name) for folder in folders):
                 if (content := read_file(stored_as)) is not None:
-                    sources.append(_Source(name, stored_as, content))
+                    sources.append(_Source(name, stored_as, _plain(content)))
                     break
     return tuple(sources)
+
+
+def _plain(content: bytes) -> bytes:
+    """protoc takes UTF-8 only, and a comment runs on until it meets a line feed."""
+    if content.startswith(charsets.BYTE_ORDER_MARKS):
+        content = charsets.decode(content).encode()
+    return b"\n".join(content.splitlines())
 
 
 def _imports(content: bytes) -> list[str]:
@@ -90,10 +103,7 @@ def _run(sources: tuple[_Source, ...]) -> bytes:
             path.write_bytes(source.content)
         command = [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(_tools().parent), "-I.", f"-I{_tools() / '_proto'}"]
         command += ["--include_imports", "--include_source_info", f"-o{output}", sources[0].imported_as]
-        try:
-            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=TIME_LIMIT, check=False)
-        except subprocess.TimeoutExpired:
-            raise MessageError(f"compiling {sources[0].stored_as} took more than {TIME_LIMIT} s") from None
+        done = subprocess.run(command, input=b"", cwd=folder, capture_output=True, timeout=TIME_LIMIT, check=False)
         if done.returncode:
             raise ProtoError(_problems(done.stderr.decode(errors="replace"), sources))
         return output.read_bytes()

@@ -176,6 +176,12 @@ def test_an_import_is_found_from_the_flow_or_beside_the_proto(written):
     assert (method.path, method.client_streaming, method.server_streaming) == ("/p.S/Go", False, True)
 
 
+@pytest.mark.parametrize(("charset", "line_end"), [("utf-16", "\r\n"), ("latin-1", "\n"), ("utf-8", "\r")])
+def test_a_proto_may_be_saved_in_any_usual_way(charset, line_end):
+    source = line_end.join(["// Café", 'syntax = "proto3";', "service S {}"]).encode(charset)
+    assert list(compile_proto("main.proto", lambda _: source).services) == ["S"]
+
+
 def test_an_error_has_the_line_of_the_file_that_holds_it():
     files = {
         "a/main.proto": 'syntax = "proto3";\nimport "part.proto";',
