@@ -1,5 +1,7 @@
 """Reads tenants and keys into the values that the gate works on."""
 
+from django.conf import settings
+
 from tenants.egress import EgressRules
 from tenants.gate import Directory, KeyView, TenantView
 from tenants.models import Key, Tenant, UnreadableValue
@@ -35,5 +37,6 @@ def view_of(tenant: Tenant) -> TenantView:
                 secrets.append(config[value.name])
     egress = EgressRules(tenant.slug, (rule.target for rule in tenant.egress_rules.all()))
     return TenantView(
-        tenant.pk, tenant.slug, tenant.enabled, tenant.retention_days, egress, config, tuple(secrets), unreadable
+        *(tenant.pk, tenant.slug, tenant.enabled, tenant.retention_days, egress, config, tuple(secrets), unreadable),
+        folder=settings.FAREND_FILES / tenant.slug,
     )

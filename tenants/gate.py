@@ -5,6 +5,7 @@ import time
 from base64 import b64decode
 from collections.abc import Callable
 from hashlib import sha256
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -23,6 +24,7 @@ class TenantView(Struct, frozen=True):
     config: dict[str, str]
     secrets: tuple[str, ...]
     unreadable: dict[str, str]
+    folder: Path | None = None  # Where its files are. The tenant of a flow test has none.
 
     def __repr__(self) -> str:
         return f"<TenantView {self.slug}>"

@@ -48,15 +48,21 @@ class Claim(ExitStack):
         self._directory = directory
         self.folder = self.enter_context(closing(directory.folder(f"{PROCESSING}/{name}", create)))
 
-    def take(self, ready: list[Ready]) -> None:
-        """Markers go first: one that a crash left behind would vouch for tomorrow's half-written file."""
+    def take(self, ready: list[Ready]) -> PermissionError | None:
+        """Gives the error of a file that may not be moved, which must not hold up the others."""
+        denied = None
+        # Markers go first: one that a crash left behind would vouch for tomorrow's half-written file.
         for marker in {marker for _, markers in ready for marker in markers}:
             with suppress(FileNotFoundError, FileExistsError):
                 self._directory.move(marker, self.folder, marker)
         for entry, _ in ready:
-            with suppress(FileNotFoundError, FileExistsError):
-                if self._directory.entry(entry.name) == entry:
-                    self._directory.move(entry.name, self.folder, entry.name)
+            try:
+                with suppress(FileNotFoundError, FileExistsError):
+                    if self._directory.entry(entry.name) == entry:
+                        self._directory.move(entry.name, self.folder, entry.name)
+            except PermissionError as error:
+                denied = denied or error
+        return denied
 
     def begin(self, inbox: Inbox) -> list[Entry]:
         """The files to read, once no loss of power can put them back."""

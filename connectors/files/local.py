@@ -12,17 +12,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from django.conf import settings
-
 from connectors.files.folder import Entry, Folder
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 # Opening a named pipe would otherwise wait for its writer.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-
-
-def tenant_folder(slug: str) -> Folder:
-    return open_folder(settings.FAREND_FILES / slug)
 
 
 def open_folder(path: Path) -> Folder:

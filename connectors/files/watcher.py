@@ -33,6 +33,7 @@ class Watcher:
         self._inbox = Inbox(watch.files)
         self._still_since: dict[Entry, float] = {}
         self._pause = LOOK_SECONDS
+        self._denied: PermissionError | None = None
 
     async def serve(self) -> None:
         lane, trouble = f"{self.watch.tenant}/{self.watch.flow}", ""
@@ -62,10 +63,13 @@ class Watcher:
             if self._is_abandoned(claims[0]):
                 await self._work(await asyncio.to_thread(Claim, directory, claims[0].name, create=False))
             return
+        self._denied = None
         for batch in _batches(ready):
             if self.stopping.is_set() or not (claim := await asyncio.to_thread(self._claim, directory, batch)):
                 return
             await self._work(claim)
+        if self._denied:
+            raise self._denied
 
     def _survey(self, directory: Folder) -> tuple[list[Entry], list[Ready]]:
         began = time.monotonic()
@@ -87,7 +91,7 @@ class Watcher:
             if len(claims_of(self.watch.flow, directory)) > 1:
                 claim.dissolve()
                 return None
-            claim.take(ready)
+            self._denied = claim.take(ready) or self._denied
         return Claim(directory, claim.name, create=False)
 
     async def _work(self, claim: Claim) -> None:

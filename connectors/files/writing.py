@@ -3,10 +3,11 @@
 import asyncio
 import errno
 from contextlib import closing
+from pathlib import Path
 from time import monotonic
 
 from connectors.calls import FILE_SCHEME, OVERWRITE, HeaderPairs, Reply
-from connectors.files.local import tenant_folder
+from connectors.files.local import open_folder
 from connectors.wire import AnswerLost, NeverSent, NotAllowed
 from tenants.gate import TenantView
 
@@ -16,7 +17,9 @@ _LASTING = (errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.
 async def send(
     tenant: TenantView, method: str, url: str, headers: HeaderPairs, body: bytes | None, deadline: float, ceiling: int
 ) -> Reply:
-    writing = asyncio.to_thread(_write, tenant.slug, url.removeprefix(FILE_SCHEME), body or b"", OVERWRITE in headers)
+    if tenant.folder is None:
+        raise NotAllowed("the tenant has no folder here")
+    writing = asyncio.to_thread(_write, tenant.folder, url.removeprefix(FILE_SCHEME), body or b"", OVERWRITE in headers)
     try:
         await asyncio.wait_for(writing, deadline - monotonic())
     except TimeoutError:
@@ -30,7 +33,7 @@ async def send(
     return Reply(201, [], b"")
 
 
-def _write(slug: str, path: str, content: bytes, overwrite: bool) -> None:
+def _write(top: Path, path: str, content: bytes, overwrite: bool) -> None:
     inside, _, name = path.rpartition("/")
-    with closing(tenant_folder(slug)) as root, closing(root.folder(inside or ".", create=True)) as folder:
+    with closing(open_folder(top)) as root, closing(root.folder(inside or ".", create=True)) as folder:
         folder.write(name, content, overwrite)

@@ -3,8 +3,9 @@
 from typing import Annotated
 
 import msgspec
+from django.conf import settings
 
-from connectors.files.local import tenant_folder
+from connectors.files.local import open_folder
 from connectors.files.offers import OFFER_BYTES, OFFER_ITEMS, Item, Receipt, Watch, not_now
 from connectors.files.watcher import Watchers
 from flows.delivery.answers import Answer
@@ -34,7 +35,7 @@ async def serve(node: Node) -> None:
     async def offer(watch: Watch, items: list[Item]) -> Receipt:
         return await take_in(node, watch.tenant, watch.flow, items)
 
-    watchers = Watchers(tenant_folder, offer, node.lease)
+    watchers = Watchers(lambda tenant: open_folder(settings.FAREND_FILES / tenant), offer, node.lease)
     known, watches = node.snapshot, watches_in(node.snapshot)
 
     async def follow() -> None:

@@ -88,3 +88,18 @@ def test_a_file_of_any_name_can_be_refused(tmp_path, name):
     (tmp_path / "z.txt").write_text("last")
     assert [item.file for item in watch(tmp_path, "done/z.txt")] == ["z.txt"]
     assert len(os.listdir(tmp_path / "failed")) == 2
+
+
+def test_a_file_that_may_not_be_moved_holds_up_no_other(tmp_path, monkeypatch, caplog):
+    rename = os.rename
+
+    def guarded(name, *rest, **folders):
+        if name == "a.txt":
+            raise PermissionError(1, "Operation not permitted", name)
+        rename(name, *rest, **folders)
+
+    monkeypatch.setattr(os, "rename", guarded)
+    for name in ("a.txt", "b.txt"):
+        (tmp_path / name).write_text(name)
+    assert [item.file for item in watch(tmp_path, "done/b.txt")] == ["b.txt"]
+    assert "not permitted: 'a.txt'" in caplog.text

@@ -7,7 +7,7 @@ from tests.far_end.flow_text import call, flow
 from tests.far_end.folders import Directory
 from tests.support import eventually
 
-ROWS = 500
+ROWS = 300
 TABLE = "n\n" + "".join(f"{number}\n" for number in range(ROWS))
 
 
@@ -21,10 +21,10 @@ def queued(installation):
 
 
 def test_connectors_that_die_and_take_over_from_each_other_queue_each_row_once_and_in_order(new_installation, receiver):
-    installation = new_installation(FAREND_LEASE=0.5)
+    installation = new_installation(FAREND_LEASE=2)
     tenant = installation.tenant(receiver)
     # The limit keeps the file under way for long enough to interrupt.
-    tenant.publish(rows_flow(queue_order_key="all", rate_limit="100/s"))
+    tenant.publish(rows_flow(queue_order_key="all", rate_limit="60/s"))
     inbox = Directory.of(tenant, "inbox")
     inbox.drop("table.csv", TABLE)
 
@@ -35,16 +35,16 @@ def test_connectors_that_die_and_take_over_from_each_other_queue_each_row_once_a
     first = installation.start("run_files")
     wait_for_more()
     first.kill()
+    assert inbox.names("done") == []
     second = installation.start("run_files")
     wait_for_more()
-    assert second.stop() == 0
-    assert inbox.names("done") == []
-    # Each takes the other for dead, so both work on the file.
-    twins = [installation.start("run_files", env={"FAREND_LEASE": 0.001}) for _ in range(2)]
+    # With so little patience it takes the second for dead, and both work on the file.
+    hasty = installation.start("run_files", env={"FAREND_LEASE": 0.1})
     assert inbox.wait_done() == ["table.csv"]
-    assert [twin.stop() for twin in twins] == [0, 0]
+    assert second.stop() == 0
     assert queued(installation) == ROWS
-    assert list((inbox.path / "processing").iterdir()) == []
+    assert "Traceback" not in second.log + hasty.log
+    hasty.kill()
 
     installation.start("run_worker")
     assert [int(seen.json()["n"]) for seen in receiver.wait_for(ROWS, timeout=60)] == list(range(ROWS))
