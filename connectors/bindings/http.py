@@ -154,7 +154,8 @@ def make(manifest: Manifest, values: Values, reader: Reader, root: Node) -> Bind
         raise Invalid("a binding needs the key `actions`, or `triggers`")
     if "actions" in values and values["actions"].kind != "map":
         raise unexpected(values["actions"], "a map of actions to requests")
-    check_action_names(root, manifest, reader)
+    if "actions" in values:
+        check_action_names(root, manifest, reader)
     operations = {}
     for name, (_, node) in values["actions"].entries.items() if "actions" in values else ():
         if spec := manifest.actions.get(name):

@@ -81,11 +81,11 @@ class Editor:
     def __init__(self, row: Connection, entry: Entry, edit: Edit) -> None:
         self.row, self.entry, self.edit = row, entry, edit
         self.manifest = entry.manifest
-        before, scopes_before, auth_before = _destination(row), row.scopes, row.auth
+        before, scopes_before, auth_before = _destination(row, entry), row.scopes, row.auth
         self._apply_general()
         self._apply_settings()
         row.origins = self._origins()
-        self.moved = row.pk is not None and _destination(row) != before
+        self.moved = row.pk is not None and _destination(row, entry) != before
         self.rescoped = row.scopes != scopes_before
         self._apply_secrets(same_scheme=row.auth == auth_before)
 
@@ -239,7 +239,8 @@ def replace_tokens(row: Connection, tokens: Tokens) -> None:
     row.grant = Grant.objects.create(connection=row, sealed=tokens.sealed())
 
 
-def _destination(row: Connection) -> tuple[Any, ...]:
-    """All that decides who gets the credentials. Of a binding with no address, any field may do so."""
+def _destination(row: Connection, entry: Entry) -> tuple[Any, ...]:
+    """All that decides who gets the credentials. In a binding of Python, any field may do so."""
+    in_python = getattr(entry.binding(row.binding), "kind", "") == "python"
     trusted = [row.options.get(name) for name in ("token_url", "authorize_url", "ca_cert")]
-    return row.origins or row.fields, trusted
+    return row.origins, in_python and row.fields, trusted

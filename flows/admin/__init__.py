@@ -2,10 +2,16 @@
 
 from django.contrib import admin
 
+from connectors.models import Artifact, Connection, TriggerState
+from flows.admin.catalog import CatalogAdmin
+from flows.admin.connection import ConnectionAdmin, TriggerAdmin
 from flows.admin.flow import FlowAdmin, VersionAdmin
 from flows.admin.journal import DeliveryAdmin
 from flows.models import Delivery, Flow, FlowVersion
 
+admin.site.register(Artifact, CatalogAdmin)
+admin.site.register(Connection, ConnectionAdmin)
+admin.site.register(TriggerState, TriggerAdmin)
 admin.site.register(Flow, FlowAdmin)
 admin.site.register(FlowVersion, VersionAdmin)
 admin.site.register(Delivery, DeliveryAdmin)

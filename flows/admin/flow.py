@@ -11,11 +11,13 @@ from django.db.models.functions import Length
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
+from connectors.connections.stored import load_connections, unmet
 from flows.admin.base import ReadOnlyAdmin, download
 from flows.admin.publication import PublicationForm, annotated
 from flows.delivery.versions import BrokenVersion, load_program, stored_file
 from flows.journal.description import summarize
 from flows.journal.search import Search
+from flows.language.catalog.lookup import PINS
 from flows.models.flow import Flow, FlowVersion
 from flows.publishing.batch import rendered_findings
 from flows.publishing.gate import Publisher, Refused, publish
@@ -71,7 +73,9 @@ class FlowAdmin(ReadOnlyAdmin):
         try:
             program, broken = load_program(flow.live_id) if flow.live_id else None, None
         except BrokenVersion as error:
-            program, broken = None, error
+            program, broken = None, str(error)
+        if program and program.connections:
+            broken = unmet(flow.tenant.slug, program.connections, *load_connections({}))
         base_url = settings.FAREND_PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
         return self.page(
             request,
@@ -108,9 +112,13 @@ class VersionAdmin(ReadOnlyAdmin):
     ) -> HttpResponse:
         version = self.viewable(request, object_id)
         files = dict(version.files.order_by("name").values_list("name", Length("content")))
+        pins = [" ".join(name.split("/")[1:3]) for name in files if name.startswith(f"{PINS}/")]
+        files = {name: size for name, size in files.items() if not name.startswith(PINS)}
         if name := request.GET.get("download"):
             if name not in files:
                 raise Http404
             return download(stored_file(version, name) or b"", posixpath.basename(name))
         lines = version.source.removesuffix("\n").split("\n")
-        return self.page(request, "version", title=str(version), original=version, files=files.items(), lines=lines)
+        return self.page(
+            request, "version", title=str(version), original=version, files=files.items(), pins=pins, lines=lines
+        )

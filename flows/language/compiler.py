@@ -76,6 +76,15 @@ def identify(text: str | bytes) -> Identity | None:
     return Identity(names[0], names[1], document.source.span(nodes[0]), document.source.span(nodes[1]))
 
 
+def _connections(drafts: list[Draft], frontmatter: Frontmatter) -> set[tuple[str, str]]:
+    """Not those of the flows that it calls, which are published on their own."""
+    users = [frontmatter.values.get("trigger"), *(draft.step.action for draft in drafts)]
+    used = {(user.entry.manifest.name, user.connection) for user in users if user}
+    used |= {("http", draft.step.endpoint.connection) for draft in drafts if draft.step.endpoint}
+    used = used.union(*(library.connections for _, library in libraries.included(drafts)))
+    return {(connector, name) for connector, name in used if name}
+
+
 class _Others:
     """The flows that one compilation has looked into, and the chain of those that it is inside."""
 
@@ -152,7 +161,7 @@ class _Flow:
                 subflows={**subflows, **libraries.included_subflows(drafts)},
                 tests=tests,
                 mask=tuple(sorted(outline.mask)),
-                connections=tuple(sorted(self.others.resolver.used)),
+                connections=tuple(sorted(_connections(drafts, frontmatter))),
                 unsafe_writes=libraries.unsafe_writes(drafts),
             )
         return outline

@@ -363,6 +363,11 @@ class Trigger:
         return f"{self.entry.manifest.name}.{self.spec.name}"
 
     @property
+    def source(self) -> list[Value]:
+        """A watermark means something only to the question that it came from."""
+        return [self.name, self.connection, self.written]
+
+    @property
     def queued(self) -> bool:
         return self.spec.kind != "external"
 
@@ -393,7 +398,7 @@ class FlowTest:
     """A Test section. `answers` and `expect_sent` are keyed by step name, with one entry for each call.
 
     `send` is a value as written, or the bytes of `send_file`. An entry of `expect_sent` holds those of method, url,
-    query, headers and body that were given; `expect` holds those of status, body and outcome.
+    query, headers and body that were given; `expect` holds those of status, headers, body, outcome, forks and kv.
     """
 
     name: str
@@ -401,10 +406,15 @@ class FlowTest:
     send: Value = None
     send_file: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
-    query: Mapping[str, str] = field(default_factory=dict)
+    query: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     params: Mapping[str, str] = field(default_factory=dict)
     assigns: Mapping[str, Value] = field(default_factory=dict)
     config: Mapping[str, str] = field(default_factory=dict)
+    connections: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    kv: Mapping[str, Value] = field(default_factory=dict)
+    correlation: Mapping[str, Value] | None = None
+    delivery: Mapping[str, Value] = field(default_factory=dict)
+    subflow: str | None = None
     now: datetime | None = None
     answers: Mapping[str, tuple[Answer, ...]] = field(default_factory=dict)
     expect_sent: Mapping[str, tuple[Mapping[str, Value], ...]] = field(default_factory=dict)

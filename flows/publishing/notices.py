@@ -34,6 +34,20 @@ class _Notices:
                 if (exposure.flow, exposure.step) not in told:
                     told.add((exposure.flow, exposure.step))
                     self._warn(root, exposure)
+        for name, candidate in self.batch.items():
+            self._warn_of_new_source(name, candidate)
+
+    def _warn_of_new_source(self, name: str, candidate: Candidate) -> None:
+        new = candidate.passed.program and candidate.passed.program.trigger
+        live = self._live(name) if new and new.spec.kind == "poll" else None
+        if new and live and live.trigger and live.trigger.source != new.source:
+            document = candidate.passed.document
+            line = document.source.line_of(document.frontmatter.entries["trigger"].key.start)
+            message = (
+                "this poll differs from the live one in its trigger, connection or `with`, so it has a watermark of "
+                "its own, and may bring earlier events again"
+            )
+            candidate.findings.append(Finding(line, 1, message, "warning"))
 
     def _warn(self, root: str, exposure: Exposure) -> None:
         if exposure.flow in self.batch:
@@ -50,8 +64,9 @@ class _Notices:
         candidate.findings.append(Finding(line, 1, message, "warning"))
 
     def _load(self, name: str) -> Program | None:
-        if name in self.batch:
-            return self.batch[name].passed.program
+        return self.batch[name].passed.program if name in self.batch else self._live(name)
+
+    def _live(self, name: str) -> Program | None:
         version = self.published.live((self.tenant, name))
         try:
             return load_program(version.pk) if version else None

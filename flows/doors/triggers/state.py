@@ -20,8 +20,7 @@ _ERROR_LENGTH = 1000
 
 
 def source_of(trigger: Trigger) -> str:
-    """A watermark means something only to the question that it came from."""
-    return sha256(pack([trigger.name, trigger.connection, trigger.written])).hexdigest()[:32]
+    return sha256(pack(trigger.source)).hexdigest()[:32]
 
 
 class Lease:

@@ -56,7 +56,13 @@ def _read(node: Node, frontmatter: Frontmatter, reader: Reader) -> None:
         path = "$" + "".join(f"[{json.dumps(step)}]" for step in steps)
         values["dedup_key"] = compile_expression(path, reader.context).evaluate
     values["trigger"] = trigger = Trigger(
-        *(entry, spec, facts.name if facts else "", values.get("with"), given.value if given else None),
+        *(
+            entry,
+            spec,
+            facts.name if facts else "",
+            values.get("with"),
+            dict(sorted(given.value.items())) if given else {},
+        ),
         *(values.get("every", spec.every), paths, compile_expression("$", reader.context, "held").evaluate),
     )
     for key in _KEYS_READ_ON_ARRIVAL:
