@@ -50,6 +50,10 @@ class Invocation(Struct, gc=False):
     binding: "Binding"
     input: "Input"
 
+    @property
+    def simulates(self) -> bool:
+        return self.binding.simulates(self.spec.name)
+
 
 class Call(Struct, gc=False):
     """One request. `place` is the same on every attempt of a message, and differs between its calls."""

@@ -17,7 +17,7 @@ from connectors.connection import ConnectionView, Request
 from connectors.files import writing
 from connectors.outcomes import failure_of_reply, failure_of_wire
 from connectors.resources import Resources
-from connectors.wire import NeverSent, NotAllowed, WireError
+from connectors.wire import Loss, NeverSent, NotAllowed, WireError
 from tenants.directory import TenantView
 
 # A loop may make any number of calls. The journal keeps the first and the latest.
@@ -65,6 +65,7 @@ class Exchange(Struct, gc=False):
     error: str | None = None
     recalled: bool = False
     suppressed: bool = False
+    loss: Loss | None = None
 
 
 class Executor:
@@ -114,7 +115,7 @@ class Executor:
             call.idempotency_key, action = key, call.action
             if header := action.binding.key_header(action.spec.name) if action else "Idempotency-Key":
                 call.headers = [*call.headers, (header, key)]
-        if self.dry_run and contract.writes and not (call.action and call.action.spec.dry_run == "simulate"):
+        if self.dry_run and contract.writes and not (call.action and call.action.simulates):
             reply = self.suppressed(call)
             self._note(Exchange(call, 0.0, reply, suppressed=True))
             return reply
@@ -173,7 +174,7 @@ class Executor:
             self.sent |= not isinstance(error, NeverSent | NotAllowed)
             lost = failure_of_wire(call, error)
             text = f"{error} ({error.detail})" if error.detail else str(error)
-            self._note(Exchange(call, monotonic() - began, None, lost.failure, text))
+            self._note(Exchange(call, monotonic() - began, None, lost.failure, text, loss=Loss.of(error)))
             raise lost from error
         except asyncio.CancelledError:
             self.sent = True
@@ -207,7 +208,10 @@ class Executor:
             raise failed
         if self.ledger is not None:
             await self.ledger.flush()
-        await asyncio.sleep(pause)
+        await self.rest(pause)
+
+    async def rest(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
 
     def _note(self, exchange: Exchange) -> None:
         if len(self.exchanges) == MAX_EXCHANGES:

@@ -84,6 +84,10 @@ class Binding:
         """
         raise NotAllowed(f"the binding of `{self.manifest.name}` cannot subscribe to `{trigger}`")
 
+    def simulates(self, action: str) -> bool:
+        """Whether a dry run may send this write, with `Context.simulate`."""
+        return self.manifest.actions[action].dry_run == "simulate"
+
     def pages(self, action: str) -> Pages | None:
         return None
 

@@ -129,6 +129,9 @@ class FileBinding(Binding):
         self._template: Use | None = values.get("base_url")
         self._rendered = lru_cache(maxsize=256)(self._render)
 
+    def simulates(self, action: str) -> bool:
+        return False  # The same request as ever would be committed as ever.
+
     def base_url(self, connection: ConnectionView) -> str:
         return connection.base_url or self._rendered(tuple(connection.fields.items()))
 

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Awaitable, Iterator, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote, urlencode
 
 from connectors.bindings.base import Binding, Input
 from connectors.bindings.context import Context
 from connectors.bindings.files import FileBinding, check_action_names, check_use, scope
 from connectors.calls import Call, Reply
 from connectors.connection import ConnectionView, Request
+from connectors.http.request import with_query
 from connectors.wire import ActionFailed
-from flows.language.catalog.keys import NODE
+from flows.language.catalog.keys import NODE, record
 from flows.language.catalog.manifest import SECRET_NAME
 from flows.language.catalog.model import ActionSpec, Manifest
 from flows.language.expressions.errors import excerpt, suggestion
@@ -61,16 +61,19 @@ def _headers(node: Node, reader: Reader) -> tuple[tuple[str, Evaluator], ...]:
 
 BODY = Type("value with templates", _body)
 _KEY_HEADER = Type("header name", lambda node, reader: None if node.is_null else HEADER_NAME.read(node, reader))
+_HEADERS = Type("map of templates", _headers)
+_SIMULATE_KEYS = table(Key("query", QUERY, "Parameters to add."), Key("headers", _HEADERS, "Headers to add."))
 ACTION_KEYS = table(
     Key("method", METHOD, "The request's method.", required=True),
     Key("path", Type("template", _path), "What follows the base address.", required=True),
     Key("query", QUERY, "Parameters. A list repeats one, and null leaves it out."),
-    Key("headers", Type("map of templates", _headers), "Headers. Null leaves one out."),
+    Key("headers", _HEADERS, "Headers. Null leaves one out."),
     Key("body", BODY, "The body, in place of the whole input. `null` sends none."),
     Key("content_type", MEDIA_TYPE, "How the body is written.", default=JSON),
     Key("result", expression(), "The result within the reply, which is `$` here."),
     Key("pages", PAGES, "How to gather a list that comes in pages."),
     Key("idempotency_header", _KEY_HEADER, "The header for a keyed action's key.", default="Idempotency-Key"),
+    Key("simulate", record(_SIMULATE_KEYS), "What tells the far end not to commit, in a dry run."),
 )
 KEYS = table(
     Key("actions", NODE, "The request of each action."),
@@ -90,6 +93,7 @@ class Operation:
     body: Evaluator | None = None
     result: Evaluator | None = None
     pages: Pages | None = None
+    simulate: Values | None = None
 
 
 class HttpBinding(FileBinding):
@@ -99,6 +103,9 @@ class HttpBinding(FileBinding):
 
     def unsupported(self, name: str) -> str | None:
         return None if name in self.operations else f"the http binding of `{self.manifest.name}` has no `{name}`"
+
+    def simulates(self, action: str) -> bool:
+        return bool(self.operations[action].simulate)
 
     def pages(self, action: str) -> Pages | None:
         return self.operations[action].pages
@@ -112,8 +119,8 @@ class HttpBinding(FileBinding):
     def build(self, operation: Operation, token: Token, connection: ConnectionView) -> Request:
         base, path = self.base_url(connection), operation.path(token)
         url = base.removesuffix("/") + path if path[:1] == "/" else base + path
-        if operation.query and (pairs := list(_pairs(operation.query, token))):
-            url += ("&" if "?" in url else "?") + urlencode(pairs, quote_via=quote)
+        if operation.query:
+            url = with_query(url, list(_pairs(operation.query, token)))
         headers = list(_pairs(operation.headers, token)) if operation.headers else []
         value = None if not operation.sends_body else operation.body(token) if operation.body else token.locals["input"]
         if value is None:
@@ -129,7 +136,13 @@ class HttpBinding(FileBinding):
         return Request(operation.method, url, headers, raw)
 
     def send(self, call: Call, context: Context) -> Awaitable[Reply]:  # type: ignore[override]
-        return context.http(Request(call.method, call.url, call.headers, call.body))
+        url, headers = call.url, call.headers
+        if context.simulate and call.action:
+            marks = self.operations[call.action.spec.name].simulate or {}
+            token = scope(input=call.action.input, connection=context.connection.fields)
+            url = with_query(url, list(_pairs(marks.get("query", ()), token)))
+            headers = [*headers, *_pairs(marks.get("headers", ()), token)]
+        return context.http(Request(call.method, url, headers, call.body))
 
     def refusal(self, action: str, reply: Reply) -> ActionFailed | None:
         return None if 200 <= reply.status < 300 else ActionFailed(str(reply.status))
@@ -188,4 +201,9 @@ def _operation(node: Node, spec: ActionSpec, manifest: Manifest, reader: Reader)
         raise Invalid(f"the manifest says that this action only reads, and a {method} writes", entries["method"].value)
     if method in ("GET", "HEAD") and "body" in entries and not entries["body"].value.is_null:
         raise Invalid(f"a {method} sends no body; use `query`", entries["body"].key)
+    if "simulate" in entries:
+        if spec.dry_run != "simulate":
+            raise Invalid("`simulate` needs `dry_run: simulate` in the manifest", entries["simulate"].key)
+        if not any(values["simulate"].values()):
+            raise Invalid("`simulate` adds nothing to the request, so it would be committed", entries["simulate"].key)
     return Operation(sends_body="body" in entries or method not in _WITHOUT_BODY, **values)

@@ -19,11 +19,17 @@ _EXACT = (
 def input_breaks(old: DataSpec, new: DataSpec) -> Iterator[str]:
     if new.listed and not old.listed and old.top.get("additionalProperties") is not False:
         yield "the input no longer takes undeclared fields"
-    yield from _Comparison(old, new, is_input=True).compare(old.schema, new.schema, "input")
+    if not _same(old, new):
+        yield from _Comparison(old, new, is_input=True).compare(old.schema, new.schema, "input")
 
 
 def output_breaks(old: DataSpec, new: DataSpec) -> Iterator[str]:
-    return _Comparison(old, new, is_input=False).compare(old.schema, new.schema, "output")
+    if not _same(old, new):
+        yield from _Comparison(old, new, is_input=False).compare(old.schema, new.schema, "output")
+
+
+def _same(old: DataSpec, new: DataSpec) -> bool:
+    return old.schema == new.schema and old.shared == new.shared
 
 
 class _Comparison:

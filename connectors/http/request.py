@@ -4,7 +4,7 @@ import re
 from base64 import b64encode
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import quote, unquote_to_bytes, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlencode, urlsplit
 
 from connectors.calls import HeaderPairs
 from connectors.wire import NotAllowed
@@ -24,6 +24,13 @@ class Origin:
     port: int
     secure: bool
     defaults: dict[str, str]
+
+
+def with_query(url: str, pairs: list[tuple[str, str]]) -> str:
+    if not pairs:
+        return url
+    url = url.partition("#")[0]
+    return f"{url}{'&' if '?' in url else '?'}{urlencode(pairs, quote_via=quote)}"
 
 
 @lru_cache(maxsize=1024)

@@ -50,7 +50,7 @@ class _Performer:
         # Compiled now, off the event loop.
         spec.input.checker, spec.output.checker  # noqa: B018
 
-    async def perform(self, frame: Frame, _: Body) -> Body:
+    async def perform(self, frame: Frame, message: Body) -> Body:
         action, spec, token, port = self.action, self.spec, frame.token, frame.run.port
         input = spec.input.completed(action.arguments(token) if action.arguments else {})
         key = action.idempotency_key(token) if action.idempotency_key else None
@@ -73,7 +73,7 @@ class _Performer:
         call = self._call(token.place, input, key, bound[1], bound[2])
         binding = bound[2]
         if pages := binding.pages(spec.name):
-            body = await paged(pages, lambda *_: call, self.send, _body_of)(frame, _)
+            body = await paged(pages, lambda *_: call, self.send, _body_of)(frame, message)
         else:
             reply = await self.send(frame, call)
             if reply is STAND_IN:

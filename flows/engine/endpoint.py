@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
-from urllib.parse import quote, urlencode
 
 from connectors.calls import Call, CallFailed, Contract, Reply, Retry
+from connectors.http.request import with_query
 from flows.engine.errors import FlowError
 from flows.engine.frame import Frame
 from flows.engine.places import step_of
@@ -46,13 +46,6 @@ def preparer(endpoint: Endpoint) -> Prepare:
         return Call(token.place, contract, method, address, headers, raw, key(token) if key else None, refresh)
 
     return prepare
-
-
-def with_query(url: str, pairs: list[tuple[str, str]]) -> str:
-    if not pairs:
-        return url
-    url = url.partition("#")[0]
-    return f"{url}{'&' if '?' in url else '?'}{urlencode(pairs, quote_via=quote)}"
 
 
 def _query_pairs(endpoint: Endpoint, token: Token) -> list[tuple[str, str]]:

@@ -2,15 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from urllib.parse import SplitResult, unquote_plus, urljoin, urlsplit
 
 from msgspec.structs import replace
 
 from connectors.calls import Call, Reply
-from flows.engine.endpoint import Prepare, Send, with_query
+from connectors.http.request import with_query
+from flows.engine.endpoint import Prepare, Send
 from flows.engine.errors import FlowError
-from flows.engine.frame import Abandoned, Frame, Part
+from flows.engine.frame import Abandoned, Frame
 from flows.engine.limits import Allowance
 from flows.engine.messages import unreadable
 from flows.language.expressions.values import as_text, items, marked, single
@@ -20,12 +21,14 @@ from flows.message.body import Body
 from flows.message.values import Value
 from flows.message.xml import Nodes
 
+WaitingPart = Callable[[Frame, Body], Awaitable[Body]]
+
 LINK = re.compile(r'<([^<>]*)>((?:[^,"<]|"[^"]*")*)')
 LINK_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"([^"]*)"|([^\s;]*))')
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def paged(pages: Pages, prepare: Prepare, send: Send, body_of: Callable[[Reply], Body]) -> Part:
+def paged(pages: Pages, prepare: Prepare, send: Send, body_of: Callable[[Reply], Body]) -> WaitingPart:
     counted = pages.by in ("offset", "number")
     # A counted list shows its end by one more page, an empty one.
     most_calls = pages.limit + counted

@@ -105,7 +105,10 @@ class _Others:
 
     def _compile(self, name: str, text: str | bytes, workspace: Workspace) -> Outline:
         flow = _Flow(parse_document(text), workspace, self)
+        # A flow that is called answers for its own connections. Those of a library count where it is included.
+        outer, self.resolver.used = self.resolver.used, set()
         outline = flow.compile(name)
+        outline.connections, self.resolver.used = frozenset(self.resolver.used), outer
         if outline.cycle:
             outline.cycle = (name, *outline.cycle)
         if outline.program is None:
@@ -220,6 +223,7 @@ class _Flow:
                 outline.includes |= {link.callee.name, *link.outline.includes}
                 outline.calls |= link.outline.calls
                 outline.size += link.outline.size
+                self.others.resolver.used |= link.outline.connections
             else:
                 outline.calls |= {link.callee.name}
         self._refuse_size(outline.size)

@@ -38,6 +38,7 @@ class Outline:
     calling_steps: frozenset[str] = frozenset()
     config: frozenset[str] = frozenset()
     mask: frozenset[str] = frozenset()
+    connections: frozenset[tuple[str, str]] = frozenset()
     includes: frozenset[str] = frozenset()
     calls: frozenset[str] = frozenset()
     size: int = 0

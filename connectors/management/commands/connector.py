@@ -32,7 +32,9 @@ class Command(base.Command):
         self.needs_database = options["action"] != "import"
         return super().execute(*args, **options)
 
-    def handle_import(self, spec: Path, name: str, out: Path, auth: str, port: str, force: bool, **options: Any) -> None:
+    def handle_import(
+        self, spec: Path, name: str, out: Path, auth: str, port: str, force: bool, **options: Any
+    ) -> None:
         importing.run(spec, name, out, auth, port, force, self.stdout.write)
 
     def handle_add(

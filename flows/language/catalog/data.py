@@ -61,7 +61,8 @@ class DataSpec:
 
     @cached_property
     def fields(self) -> dict[str, Document]:
-        return {name: self.resolved(schema) for name, schema in self.top.get("properties", {}).items()}
+        properties = self.top.get("properties")
+        return {name: self.resolved(each) for name, each in properties.items()} if isinstance(properties, dict) else {}
 
     @cached_property
     def required(self) -> frozenset[str]:
@@ -76,14 +77,11 @@ class DataSpec:
         """The names of the sensitive fields, at any depth."""
         return frozenset(
             name
-            for _, schema in self._everywhere()
+            for whole in (self.schema, *self.reachable.values())
+            for _, schema in walk(whole, "")
             for name, child in schema.get("properties", {}).items()
             if self.resolved(child).get("sensitive")
         )
-
-    @cached_property
-    def regions(self) -> list[str]:
-        return [place for place, schema in self._everywhere() if schema.get("connection_defined")]
 
     def completed(self, arguments: Mapping[str, Value]) -> dict[str, Value]:
         """Plain data, with the defaults. Null, for a field that cannot be null, is the same as leaving it out."""
@@ -103,14 +101,12 @@ class DataSpec:
 
         def refine(place: str, schema: Document) -> Document:
             given = region_in(overlay, place) if schema.get("connection_defined") else None
-            return schema if given is None else {"additionalProperties": False, **schema, **given}
+            if given is None:
+                return schema
+            return {"additionalProperties": "properties" not in given, **schema, **given, "connection_defined": False}
 
         own = rewrite(self.schema, self.place, refine) | ({"additionalProperties": False} if self.listed else {})
         return _compile(own | {"schemas": {name: rewrite(each, name, refine) for name, each in self.reachable.items()}})
-
-    def _everywhere(self) -> Iterator[tuple[str, Document]]:
-        for place, schema in ((self.place, self.schema), *self.reachable.items()):
-            yield from walk(schema, place)
 
 
 def failures_of(schema: Schema, value: Value, within: str = "") -> list[str]:

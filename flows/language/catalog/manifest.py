@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from flows.language.catalog import keys
@@ -12,6 +13,7 @@ from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.nodes import Node
 from flows.language.readers.base import AlreadyReported, Invalid, Key, Reader, Type, Values
 from flows.language.readers.plain import map_of, matching
+from flows.language.source import Extent
 from flows.message.errors import MessageError
 
 SECRET_NAME = re.compile(r"authorization|cookie|(?:password|passphrase|secret|token|(?:api|private)[-_]?key)$", re.I)
@@ -28,15 +30,18 @@ class _ManifestReader:
         self.reader = reader
         self.thorough = thorough
         self.shared: dict[str, Any] = {}
+        self.written: list[tuple[DataSpec, Node]] = []
 
     def read(self, root: Node) -> Manifest | None:
         reader = self.reader
         values = reader.read_keys(root.entries, keys.MANIFEST_KEYS, root, "a manifest")
         self.shared.update(dict.fromkeys(values["schemas"].entries if "schemas" in values else (), True))
-        self.shared.update(self._each(values, "schemas", None, lambda _, node: read_schema(node, reader, self.shared)))
+        self.shared.update(self._each(values, "schemas", None, self._shared))
         fields = self._each(values, "connection", _FIELD_NAME, self._field)
         actions = self._each(values, "actions", keys.MEMBER, self._action)
         triggers = self._each(values, "triggers", keys.MEMBER, self._trigger)
+        if self.thorough and not reader.source.failed:
+            self._check_schemas()
         if reader.source.failed:
             return None
         manifest = Manifest(
@@ -64,6 +69,12 @@ class _ManifestReader:
 
         return self.reader.read(values[key], map_of(Type(key, item), name), key, {})
 
+    def _shared(self, name: str, node: Node) -> Any:
+        schema = read_schema(node, self.reader, self.shared)
+        if isinstance(schema, dict):
+            self.written.append((DataSpec(name, schema), node))
+        return schema
+
     def _field(self, name: str, node: Node) -> ConnectionField:
         values = self.reader.read_map(node, keys.FIELD_KEYS)
         field = ConnectionField(in_host=bool(values.pop("in", None)), **values)
@@ -72,7 +83,8 @@ class _ManifestReader:
         if field.sensitive and (field.default is not None or field.enum or field.in_host):
             raise Invalid("a manifest carries no secret, so a `sensitive` field has no `default`, `enum` or `in`")
         if field.default is not None:
-            schema = {"type": field.type} | ({"enum": list(field.enum)} if field.enum else {})
+            schema: dict[str, Any] = {"type": field.type}
+            schema |= {"enum": list(field.enum)} if field.enum else {}
             schema |= {"pattern": field.pattern} if field.pattern else {}
             self._fits(DataSpec(name, schema), field.default, node.entries["default"].value)
         return field
@@ -82,21 +94,29 @@ class _ManifestReader:
         for side in ("input", "output"):
             given = values.get(side)
             data = values[side] = read_data(given, self.reader, f"{name}.{side}", self.shared)
-            if given is not None and self.thorough and not self.reader.source.failed:
-                self._check_data(data, given, side)
+            if given is not None:
+                self.written.append((data, given))
         return values
 
-    def _check_data(self, data: DataSpec, node: Node, side: str) -> None:
-        try:
-            data.checker  # noqa: B018
-        except MessageError as error:
-            raise Invalid(str(error), _blamed(node, str(error))) from error
-        if side == "output":
+    def _check_schemas(self) -> None:
+        """All at once, since many may lead to the same shared ones; one by one only to find the place of a mistake."""
+        if _mistake_in({"anyOf": [{}, *self.shared.values(), *(data.schema for data, _ in self.written)]}, self.shared):
+            anything = dict.fromkeys(self.shared, True)
+            for data, node in self.written:
+                if mistake := _mistake_in(data.schema, anything):
+                    self.reader.source.error(_blamed(node, mistake), mistake)
+            if not self.reader.source.failed:
+                self.reader.source.error(Extent(0, 0), "a `$ref` leads to no part of `schemas`")
             return
+        for data, node in self.written:
+            if data.place.endswith(".input"):
+                self.reader.read(node, Type("input", partial(self._check_input, data)))
+
+    def _check_input(self, data: DataSpec, node: Node, _: Reader) -> None:
         if data.top.get("type", "object") != "object":
             raise Invalid("the input is given by name in `with`, so its schema must describe an object", node)
         for name, value in data.defaults.items():
-            if problems := data.failures({name: value}, within=name):
+            if problems := DataSpec(name, data.fields[name], self.shared).failures(value):
                 where = node.entries[name].value if name in node.entries else node
                 raise Invalid(f"the default does not fit: {problems[0]}", where)
 
@@ -146,6 +166,14 @@ class _ManifestReader:
             raise AlreadyReported
         if self.thorough and (problems := data.failures(value)):
             raise Invalid(f"this does not fit: {'; '.join(problems[:3])}", where)
+
+
+def _mistake_in(schema: dict[str, Any], shared: dict[str, Any]) -> str:
+    try:
+        DataSpec("", schema, shared).checker  # noqa: B018
+    except MessageError as error:
+        return str(error)
+    return ""
 
 
 def _blamed(node: Node, message: str) -> Node:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from flows.language.catalog.data import DataSpec
+from flows.language.catalog.data import DataSpec, walk
 from flows.language.expressions.compiler import Filter
 from flows.language.program import Idempotency, RetryPolicy
 from flows.message.values import Value
@@ -133,7 +133,9 @@ class Manifest:
         """The places that are `connection_defined`, by the names that an overlay gives them."""
         data = [each for spec in self.actions.values() for each in (spec.input, spec.output)]
         data += [each for spec in self.triggers.values() for each in (spec.input, spec.output)]
-        return sorted({region for each in data for region in each.regions})
+        schemas = [*self.schemas.items(), *((each.place, each.schema) for each in data)]
+        inner = (found for name, schema in schemas for found in walk(schema, name))
+        return sorted({place for place, schema in inner if schema.get("connection_defined")})
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +146,10 @@ class Package:
     version: Version
     filters: Mapping[str, Filter]
     description: str = ""
+
+    @property
+    def signatures(self) -> list[str]:
+        return [f"{self.name}.{name}({', '.join(each.parameters)})" for name, each in self.filters.items()]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -40,7 +40,8 @@ def _action(node: Node, draft: Draft, values: Values, reader: Reader) -> Action:
     _check_keys(spec, draft, node, source)
 
     named = entries["connection"].value if "connection" in entries else None
-    choose = Type("connection", lambda *_: reader.resolver.connection(entry, named and named.text, spec.scopes, name))
+    wanted = named.text if named else None
+    choose = Type("connection", lambda *_: reader.resolver.connection(entry, wanted, spec.scopes, name))
     facts = reader.read(named or node, choose)
     overlay = facts.overlay if facts else {}
     given = entries["with"].value if "with" in values else None

@@ -34,8 +34,8 @@ def _read(node: Node, frontmatter: Frontmatter, reader: Reader) -> None:
         raise Invalid(f"{entry} has no trigger `{excerpt(name)}`{suggestion(name, triggers) or known}")
     spec = triggers[name]
 
-    named = entries["connection"].value if "connection" in entries else None
-    choose = Type("connection", lambda *_: reader.resolver.connection(entry, named and named.text, spec.scopes, name))
+    named = values.get("connection")
+    choose = Type("connection", lambda *_: reader.resolver.connection(entry, named.text if named else None, spec.scopes, name))
     facts = reader.read(named or node, choose)
     overlay = facts.overlay if facts else {}
     given = entries["with"].value if "with" in values else None

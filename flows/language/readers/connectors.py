@@ -10,7 +10,7 @@ _VERSIONS = map_of(LEAST_VERSION)
 
 def _requires(node: Node, reader: Reader) -> bool:
     for name, wanted in _VERSIONS.read(node, reader).items():
-        resolve = Type("version", lambda *_, name=name, wanted=wanted: reader.resolver.entry(name, wanted))  # type: ignore[misc]
+        resolve = Type("version", lambda *_, name=name, wanted=wanted: reader.resolver.entry(name, wanted))
         reader.read(node.entries[name].value, resolve)
     return True
 

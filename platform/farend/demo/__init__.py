@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.db import transaction
 
+from farend.demo.connectors import add_connectors
 from farend.demo.receiver import HOST, start_receiver
 from flows.models.flow import Flow
 from flows.publishing.batch import rendered_findings
@@ -36,6 +37,7 @@ def install(base_url: str) -> list[str]:
         tenant, _ = Tenant.objects.get_or_create(slug=TENANT)
         EgressRule.objects.get_or_create(tenant=tenant, target=HOST)
         receiver_url = _start_far_ends(tenant)
+        add_connectors(tenant, receiver_url)
         key = _key(tenant)
         if _read(tenant, "SHOP_SECRET") is None:
             _write(tenant, "SHOP_SECRET", secrets.token_hex(16), secret=True)

@@ -26,6 +26,10 @@ def answer(method: str, target: str) -> tuple[int, str]:
             return (200, page) if page else (400, '{"error":"unknown cursor"}')
         case "GET", ["payroll", "people", person]:
             return (200, '{"id":"E1"}') if person == "E1" else (404, '{"error":"no such person"}')
+        case "POST", ["parcels", "v1", "parcels"]:
+            return 201, '{"id":"P1"}'
+        case "GET", ["parcels", "v1", "parcels", "P1"]:
+            return 200, '{"data":{"id":"P1","state":"booked"}}'
     return 200, '{"ok":true}'
 
 

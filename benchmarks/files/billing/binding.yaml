@@ -1,0 +1,5 @@
+binding: 1
+connector: billing
+kind: http
+actions:
+  ingest: { method: POST, path: /ingest }
