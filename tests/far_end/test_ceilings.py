@@ -26,6 +26,11 @@ WAYS = {
 }
 
 
+def ask_to_send(tenant, name, size):
+    with begin_post(tenant, name, f"Content-Length: {size}", "Expect: 100-continue") as connection:
+        return int(connection.recv(12).split()[1])
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_a_body_may_reach_the_ceiling_but_not_pass_it(shop, far_end, way):
     refused = shop.post("small", **WAYS[way](b"x" * 1025), **BYTES)
@@ -43,8 +48,7 @@ def test_a_flow_may_raise_the_ceiling_and_the_journal_shows_such_a_body_cut(shop
 
 
 def test_a_body_that_announces_too_much_is_refused_before_it_is_sent(shop):
-    with begin_post(shop, "default", f"Content-Length: {10 * MIB + 1}", "Expect: 100-continue") as connection:
-        assert connection.recv(12) == b"HTTP/1.1 413"
+    assert [ask_to_send(shop, "default", size) for size in (10 * MIB, 10 * MIB + 1)] == [100, 413]
 
 
 def test_a_chunked_body_is_refused_without_waiting_for_its_end(shop):
@@ -100,8 +104,9 @@ def test_the_memory_budget_turns_callers_away_and_no_backlog_can_take_all_of_it(
 
     with begin_post(tenant, "now", "Content-Length: 900000") as hoarder:
         hoarder.sendall(bytes(899_999))
-        refused = eventually(lambda: (answer := tenant.post("now", body, **BYTES)).status_code == 503 and answer)
-        assert refused.headers["Retry-After"] == "1"
+        eventually(lambda: ask_to_send(tenant, "now", len(body)) == 503)
+        refused = tenant.post("now", body, **BYTES)
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
         assert tenant.post("now", {}).status_code == 200
     # Alone, a body may be larger than the budget. So this passes only once every share has been given back.
     eventually(lambda: tenant.post("now", bytes(2 * MIB), **BYTES).status_code == 200)

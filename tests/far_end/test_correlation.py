@@ -19,14 +19,15 @@ CLOSING = (
 ALERT = call("alert", "compose {key: correlation.key, state: $}")
 
 
-def book(deadline="1h", **keys):
+def book(deadline="1h", block=None, **keys):
     opens = {"correlation_open": "ship:{{ $.id }}", "correlation_state": {"to": "{{ $.to }}"}}
-    return call("book", correlation_deadline=deadline, **opens, **keys)
+    return call("book", block, correlation_deadline=deadline, **opens, **keys)
 
 
 FLOWS = [
     flow("book", book()),
     flow("book-once", book(), call("after"), dedup_key="{{ $.id }}"),
+    flow("book-composed", book(block="compose {kg: $.kg * 1}"), call("after"), dedup_key="{{ $.id }}"),
     flow("book-briefly", book("100ms", correlation_on_timeout="late"), subflow("late", ALERT)),
     flow("book-for-flow", book("100ms", correlation_on_timeout="chase")),
     flow("book-for-a-second", book("1s", correlation_on_timeout="chase")),
@@ -104,6 +105,12 @@ def test_a_definite_failure_cancels_it_and_a_doubt_does_not(shop, far_end, order
     far_end.answer(400, Answer(reset=True), path="/book")
     statuses = [shop.post(name, order | reply).status_code for name in ("book", "confirm") * 2]
     assert statuses == [502, 404, 504, 200]
+
+
+def test_a_bad_resend_does_not_cancel_what_the_first_attempt_has_booked(shop, far_end, order, reply):
+    far_end.answer(400, path="/after")
+    assert [shop.post("book-composed", order | {"kg": kg}).status_code for kg in (1, "one")] == [502, 500]
+    assert shop.post("confirm", reply).status_code == 200
 
 
 def test_discarding_its_message_cancels_it(installation, shop, far_end, order, reply):

@@ -8,7 +8,7 @@ from tests.far_end.flow_text import call, fault, flow, step
 from tests.far_end.receiver import Answer
 
 SECRET, PASSWORD, EMAIL, SESSION = "s3cr3t/+Zq9 value", "hunter2-Vb7", "ioana@mail.example", "sid-81f3e0aa"
-MESSAGE = {"id": EMAIL, "email": EMAIL, "password": PASSWORD, "note": f"mine is {PASSWORD}"}
+MESSAGE = {"id": EMAIL, "email": EMAIL, "password": PASSWORD, "note": f"mine is {PASSWORD}", "n": 9007199254740993}
 KEYS = {"config": ["RECEIVER", "PASS"], "mask": ["email"], "log_level": "debug"}
 LEAKY = {"query": {"p": "{{ ctx.PASS }}"}, "headers": {"X-Pass": "{{ ctx.PASS }}"}, "idempotency": "keyed"}
 TELL = step("tell", "compose {said: error.body}", response_headers={"X-Said": "{{ error.body.header }}"})
@@ -84,6 +84,7 @@ def test_secrets_are_absent_from_replies_logs_pages_and_the_database(new_install
         "database": stored(site),
     }
     assert all("***" in text for text in places.values())
+    assert "9007199254740993" in places["pages"]
     for place, text in (places | {"log": server.log}).items():
         found = [form for form in spellings(SECRET, PASSWORD, EMAIL, SESSION, tenant.key) if form in text]
         assert not found, (place, re.findall(f".{{0,80}}{re.escape(found[0])}", text)[:3])

@@ -52,14 +52,16 @@ def test_three_schedulers_and_a_restart_give_one_delivery_for_each_instant(new_i
 def test_a_schedule_follows_its_publications(installation, tenant, receiver):
     entries = [{"cron": "every 1s", "assigns": {"site": site}} for site in ("north", "south")]
     clock = flow("clock", call("clock", TICK), schedule="every 1s")
-    tenant.publish(clock, flow("job", call("one", "compose assigns.site"), schedule=entries))
-    eventually(lambda: set(receiver.bodies("/one")) == {"north", "south"})
+    one = call("one", "compose {site: assigns.site, due: date_format(delivery.due)}")
+    tenant.publish(clock, flow("job", one, schedule=entries))
+    eventually(lambda: {body["site"] for body in receiver.bodies("/one")} == {"north", "south"})
     tenant.publish(flow("job", call("two", TICK), schedule="every 1s"))
-    [first_of_two, *_] = receiver.wait_for(1, "/two")
+    replaced = time.time()
+    receiver.wait_for(1, "/two")
     installation.run("unpublish", f"{tenant.slug}/job")
     withdrawn = time.time()
     pass_a_tick(receiver)
-    assert receiver.seen("/one")[-1].time < first_of_two.time + 0.5
+    assert max(instants(receiver, "/one")) < replaced
     assert max(instants(receiver, "/two")) < withdrawn
 
 
