@@ -18,7 +18,7 @@ from connectors.files import writing
 from connectors.outcomes import failure_of_reply, failure_of_wire
 from connectors.resources import Resources
 from connectors.wire import Loss, NeverSent, NotAllowed, WireError
-from tenants.directory import TenantView
+from tenants.gate import TenantView
 
 # A loop may make any number of calls. The journal keeps the first and the latest.
 MAX_EXCHANGES = 200

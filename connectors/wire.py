@@ -1,5 +1,7 @@
 """How an exchange can go wrong below the protocol. What counts is whether the request may have left."""
 
+from typing import NamedTuple
+
 
 class WireError(Exception):
     """The message is fit for a caller. `detail` may name an address, and goes to the journal only."""
@@ -28,6 +30,28 @@ class AnswerUnusable(WireError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Loss(NamedTuple):
+    """A WireError without its text, so that a rerun can raise it again. `length` is that of its message."""
+
+    kind: str
+    length: int
+    timed_out: bool
+    status: int
+
+    @classmethod
+    def of(cls, error: WireError) -> "Loss":
+        kinds = (AnswerUnusable, AnswerLost, NeverSent, WireError)
+        kind = next(each for each in kinds if isinstance(error, each))
+        return cls(kind.__name__, len(str(error)), error.timed_out, getattr(error, "status", 0))
+
+    def error(self, text: str) -> WireError:
+        """`text` begins with the message."""
+        if self.kind == "AnswerUnusable":
+            return AnswerUnusable(text[: self.length], self.status)
+        kind = {"AnswerLost": AnswerLost, "NeverSent": NeverSent}.get(self.kind, NotAllowed)
+        return kind(text[: self.length], timed_out=self.timed_out)
 
 
 class ActionFailed(Exception):

@@ -12,6 +12,7 @@ from connectors.executor import Exchange
 from flows.delivery.answers import Answer
 from flows.delivery.incoming import Incoming
 from flows.delivery.record import CallRecord, ErrorRecord, Notes, Part, Record, encode_record
+from flows.delivery.scene import Scene
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.sql import Row
 from flows.engine.errors import FlowError
@@ -62,6 +63,7 @@ class Draft(Struct):
     extras: Extras | None = None
     masker: Masker | None = None
     write: Callable[[Answer], Awaitable[None]] | None = None
+    scene: Scene | None = None
 
     async def row(self, answer: Answer) -> Row:
         duration = time.time() - self.started
@@ -69,7 +71,7 @@ class Draft(Struct):
         size = len(incoming.body) + len(answer.body)
         calls = []
         for exchange in self.exchanges:
-            calls.append(_call_record(exchange))
+            calls.append(call_record(exchange))
             size += len(exchange.call.body or b"") + len(exchange.reply.body if exchange.reply else b"")
         record = Record(
             incoming.method,
@@ -83,7 +85,11 @@ class Draft(Struct):
             None,
             self.previous,
             self.original,
+            None,
+            incoming.internal,
         )
+        if self.scene or incoming.params or incoming.facts or incoming.assigns or incoming.subflow or incoming.scope:
+            record.scene = self._sealed_scene()
         keys = [self.dedup_key, self.correlation_key]
         if size > BODY_LIMIT:
             detail = await asyncio.to_thread(self._prepared, record, keys)
@@ -108,6 +114,14 @@ class Draft(Struct):
             detail,
         )
 
+    def _sealed_scene(self) -> bytes | None:
+        incoming, scene = self.incoming, self.scene or Scene()
+        if not self.attempt or self.flow.program.log_level == "minimal":
+            return None
+        scene.params, scene.facts, scene.assigns = incoming.params, incoming.facts, incoming.assigns
+        scene.subflow, scene.scope = incoming.subflow, incoming.scope
+        return scene.sealed(BODY_LIMIT)
+
     def _as_it_is(self, record: Record) -> bytes | None:
         """The stored detail of a row that has nothing to mask, add or leave out. Most rows are such."""
         if self.extras is not None or self.flow.program.log_level == "minimal":
@@ -122,7 +136,7 @@ class Draft(Struct):
 
     def _prepared(self, record: Record, keys: list[str | None]) -> bytes:
         """The stored detail. `keys` are masked in place."""
-        extras, parts = self.extras, list(_parts(record))
+        extras, parts = self.extras, list(parts_of(record))
         minimal = self.flow.program.log_level == "minimal"
         cut = any(len(part.body) > BODY_LIMIT for part in parts) or sum(len(part.body) for part in parts) > ROW_LIMIT
         whole = None if minimal or cut else encode_record(record)
@@ -157,7 +171,7 @@ def column(text: str, length: int = KEY_LENGTH) -> str:
     return text[:length].replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
-def _call_record(exchange: Exchange) -> CallRecord:
+def call_record(exchange: Exchange) -> CallRecord:
     call, reply = exchange.call, exchange.reply
     return CallRecord(
         call.place,
@@ -170,10 +184,11 @@ def _call_record(exchange: Exchange) -> CallRecord:
         exchange.failure,
         exchange.error,
         exchange.recalled,
+        exchange.loss,
     )
 
 
-def _parts(record: Record) -> Iterator[Part]:
+def parts_of(record: Record) -> Iterator[Part]:
     yield record.received
     if record.answer is not None:
         yield record.answer

@@ -23,7 +23,9 @@ class Keys(NamedTuple):
 NO_KEYS = Keys()
 
 
-def new_token(flow: ReadyFlow, incoming: Incoming, delivery_id: str, message_id: str, attempt: int = 1) -> Token:
+def new_token(
+    flow: ReadyFlow, incoming: Incoming, delivery_id: str, message_id: str, attempt: int = 1, seed: str = ""
+) -> Token:
     delivery = {
         "id": delivery_id,
         "attempt": attempt,
@@ -33,7 +35,8 @@ def new_token(flow: ReadyFlow, incoming: Incoming, delivery_id: str, message_id:
         "version": flow.version,
     }
     # now() is read from the message's id, so that every attempt gets the same.
-    return incoming.token(flow.program, flow.ctx, delivery, seed_of(message_id), int(message_id[:14], 16) / 1e6)
+    now = int(message_id[:14], 16) / 1e6
+    return incoming.token(flow.program, flow.ctx, delivery, seed or seed_of(message_id), now)
 
 
 def read_keys(flow: ReadyFlow, incoming: Incoming, token: Token) -> Keys:

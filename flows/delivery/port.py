@@ -15,6 +15,7 @@ from flows.delivery.incoming import Incoming, key_digest, seed_of
 from flows.delivery.keys import admission, keys_if_readable, new_token
 from flows.delivery.ledger import Ledger, unavailable
 from flows.delivery.record import new_id
+from flows.delivery.scene import Forked
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.store import StoreError
 from flows.engine.errors import FlowError
@@ -37,6 +38,8 @@ class Deferred:
 
     def __init__(self) -> None:
         self.puts: dict[str, tuple[bytes, float | None]] = {}
+        self.reads: dict[str, bytes] = {}
+        self.forked: list[Forked] = []
         self.forks: list[Admission] = []
         self.fault_forks: list[Admission] = []
         self.cancels: list[bytes] = []
@@ -45,17 +48,12 @@ class Deferred:
         self.callees: dict[str, ReadyFlow] = {}
 
 
-class DeliveryPort(Executor):
-    __slots__ = ("_deferred", "_delivery", "_flow", "_message", "_node")
-    ledger: Ledger | None
+class FlowPort(Executor):
+    """What a real delivery's port and a rehearsal's have in common."""
 
-    def __init__(self, node: "Node", flow: ReadyFlow, delivery: str, message: str, ledger: Ledger | None) -> None:
-        super().__init__(node.client, flow.tenant, seed_of(message), 0.0, flow.policy.max_size, ledger)
-        self._node = node
-        self._flow = flow
-        self._delivery = delivery
-        self._message = message
-        self._deferred: Deferred | None = None
+    __slots__ = ("_deferred", "_flow")
+    _deferred: Deferred | None
+    _flow: ReadyFlow
 
     @property
     def deferred(self) -> Deferred | None:
@@ -70,6 +68,37 @@ class DeliveryPort(Executor):
         failed.reply = Reply(reply.status, headers, clean(reply.body))
         failed.args = (clean(str(failed).encode()).decode(),)
 
+    def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
+        self._defer().puts[key] = (self._packed(value, "the value to store"), ttl)
+
+    def _defer(self) -> Deferred:
+        if self._deferred is None:
+            self._deferred = Deferred()
+        return self._deferred
+
+    def _packed(self, value: Value, what: str) -> bytes:
+        packed = pack(value)
+        if len(packed) > self.max_size:
+            raise FlowError("limit", f"{what} is larger than the ceiling of {self.max_size} bytes (max_size)")
+        return packed
+
+    def _note_fork(self, place: str, target: Target, token: Token) -> None:
+        forked = Forked(place, target.subflow or target.flow, token.body.content_type, token.body.raw)
+        self._defer().forked.append(forked)
+
+
+class DeliveryPort(FlowPort):
+    __slots__ = ("_delivery", "_message", "_node")
+    ledger: Ledger | None
+
+    def __init__(self, node: "Node", flow: ReadyFlow, delivery: str, message: str, ledger: Ledger | None) -> None:
+        super().__init__(node.client, flow.tenant, seed_of(message), 0.0, flow.policy.max_size, ledger)
+        self._node = node
+        self._flow = flow
+        self._delivery = delivery
+        self._message = message
+        self._deferred = None
+
     def connection(self, connector: str, name: str) -> ConnectionView:
         found = self._node.snapshot.connections.get((self.tenant.slug, connector, name))
         if found is None:
@@ -80,22 +109,17 @@ class DeliveryPort(Executor):
     async def kv_get(self, place: str, key: str) -> Value:
         if self._deferred and key in self._deferred.puts:
             return unpack(self._deferred.puts[key][0])
-        digest = self.value_digest(key)
+        digest = value_digest(self.tenant.slug, key)
         reply = self.ledger.recall_read(place, digest) if self.ledger else None
         if reply is None:
             try:
-                reply = Reply(200, [], await self._node.store.read(_stored_value, digest))
+                reply = Reply(200, [], await self._node.store.read(stored_value, digest))
             except StoreError as error:
                 raise unavailable(error) from error
             if self.ledger:
                 self.ledger.note_read(place, digest, reply)
+        self._defer().reads.setdefault(key, reply.body)
         return unpack(reply.body)
-
-    def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
-        self._defer().puts[key] = (self._packed(value, "the value to store"), ttl)
-
-    def value_digest(self, key: str) -> bytes:
-        return key_digest(f"value {self.tenant.slug}", key)
 
     def fork(self, place: str, target: Target, token: Token) -> None:
         flow, body = self._ready(target.flow), token.body
@@ -116,6 +140,7 @@ class DeliveryPort(Executor):
         message = new_id()
         keys = keys_if_readable(flow, incoming, new_token(flow, incoming, message, message))
         queued = admission(flow, message, incoming, keys, queued=True)
+        self._note_fork(place, target, token)
         if not place.startswith(FAULT):
             self._defer().forks.append(queued)
         elif self.ledger is None or self.ledger.first_fork(place):
@@ -170,19 +195,12 @@ class DeliveryPort(Executor):
             callees[name] = snapshot.flows[lane]
         return callees[name]
 
-    def _defer(self) -> Deferred:
-        if self._deferred is None:
-            self._deferred = Deferred()
-        return self._deferred
 
-    def _packed(self, value: Value, what: str) -> bytes:
-        packed = pack(value)
-        if len(packed) > self.max_size:
-            raise FlowError("limit", f"{what} is larger than the ceiling of {self.max_size} bytes (max_size)")
-        return packed
+def value_digest(tenant: str, key: str) -> bytes:
+    return key_digest(f"value {tenant}", key)
 
 
-def _stored_value(digest: bytes) -> bytes:
+def stored_value(digest: bytes) -> bytes:
     current = StoredValue.objects.filter(Q(expires=None) | Q(expires__gt=time.time()), key=digest)
     sealed = current.values_list("value", flat=True).first()
     return pack(None) if sealed is None else unseal(sealed)

@@ -68,7 +68,7 @@ async def _version(node: Node, lane: str, taken: Taken) -> ReadyFlow:
         return await node.version(snapshot.directory.tenants[lane.partition("/")[0]], taken.version_id)
     if lane not in snapshot.flows:
         raise BrokenVersion(snapshot.broken.get(lane, "the flow is not published"))
-    flow = snapshot.flows[lane]
+    flow = snapshot.flows[lane].version_for(taken.dedup, taken.id)
     await node.store.write(lambda _: Message.objects.filter(seq=taken.seq).update(version_id=flow.version_id))
     return flow
 

@@ -9,6 +9,7 @@ import time
 from msgspec import Struct, msgpack
 
 from connectors.calls import HeaderPairs
+from connectors.wire import Loss
 
 
 class Part(Struct, array_like=True, gc=False):
@@ -34,6 +35,7 @@ class CallRecord(Struct, array_like=True, gc=False):
     failure: str | None = None
     error: str | None = None
     recalled: bool = False
+    loss: Loss | None = None
 
 
 class ErrorRecord(Struct, array_like=True, gc=False):
@@ -61,6 +63,7 @@ class Record(Struct, array_like=True, gc=False):
 
     `previous` is the earlier attempt, `original` the delivery whose answer was replayed. `now` is what now() gave.
     `unmasked` is this record before masking, encrypted; it is kept where masking changed a row and nothing was cut.
+    `internal` is as in Incoming. `scene` is a sealed Scene, or empty where that was too large to keep.
     """
 
     method: str
@@ -75,6 +78,8 @@ class Record(Struct, array_like=True, gc=False):
     previous: str | None = None
     original: str | None = None
     unmasked: bytes | None = None
+    internal: bool = False
+    scene: bytes | None = None
 
 
 encode_record = msgpack.Encoder().encode

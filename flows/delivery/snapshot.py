@@ -1,8 +1,10 @@
 """Tenants, keys and compiled flows, in memory. A snapshot never changes: a new one takes its place."""
 
+import dataclasses
 import logging
 from dataclasses import dataclass, field
 from functools import lru_cache
+from hashlib import blake2b
 
 from django.conf import settings
 from msgspec.structs import replace
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class ReadyFlow:
-    """One version of a flow with its tenant's config. `lane` is TENANT/FLOW."""
+    """One version of a flow with its tenant's config. `lane` is TENANT/FLOW. Only a live one has a `canary`."""
 
     tenant: TenantView
     name: str
@@ -37,6 +39,15 @@ class ReadyFlow:
     ctx: dict[str, str]
     policy: Policy
     mask_rules: MaskRules
+    canary: "ReadyFlow | None" = None
+    canary_percent: int = 0
+
+    def version_for(self, dedup: bytes | None, message_id: str) -> "ReadyFlow":
+        """The same on every node. `dedup` is the digest of the message's dedup key."""
+        if self.canary is None:
+            return self
+        lot = blake2b(dedup or message_id.encode(), digest_size=8, salt=self.canary.version_id.to_bytes(8)).digest()
+        return self.canary if int.from_bytes(lot) % 100 < self.canary_percent else self
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,26 +68,43 @@ def refreshed(old: Snapshot | None) -> Snapshot:
     current = revision.current()
     if old is not None and old.revision == current:
         return old
-    live = list(Flow.objects.filter(live__isnull=False).values_list("tenant__slug", "name", "live", "live__number"))
+    columns = ("tenant__slug", "name", "live", "live__number", "canary", "canary__number", "canary_percent")
+    live = list(Flow.objects.filter(live__isnull=False).values_list(*columns))
     connections, problems = load_connections(old.connections if old else {})
     new = Snapshot(current, load_directory(), connections=connections)
     tenants = new.directory.tenants
-    for (slug, _, _), connection in connections.items():
-        tenants[slug] = replace(tenants[slug], secrets=tenants[slug].secrets + hidden_in(connection.secrets))
-    for slug, name, version_id, number in live:
+    add_secrets(tenants, connections)
+
+    def usable(slug: str, version_id: int, number: int) -> ReadyFlow:
+        flow = _ready(tenants[slug], version_id, number, old.versions.get(version_id) if old else None)
+        if problem := unmet(slug, flow.program.connections, connections, problems):
+            raise BrokenVersion(problem)
+        return flow
+
+    for slug, name, version_id, number, canary_id, canary_number, percent in live:
         lane = f"{slug}/{name}"
-        known = old.versions.get(version_id) if old else None
         try:
-            flow = _ready(tenants[slug], version_id, number, known)
-            if problem := unmet(slug, flow.program.connections, connections, problems):
-                raise BrokenVersion(problem)
+            flow = usable(slug, version_id, number)
         except BrokenVersion as error:
             new.broken[lane] = str(error)
             if old is None or lane not in old.broken:
                 log.error("%s cannot run: %s", lane, error)
         else:
             new.flows[lane] = new.versions[version_id] = flow
+            try:
+                if canary_id is not None:
+                    new.versions[canary_id] = canary = usable(slug, canary_id, canary_number)
+                    new.flows[lane] = dataclasses.replace(flow, canary=canary, canary_percent=percent)
+            except BrokenVersion as error:
+                log.error("The canary of %s cannot run, and gets no traffic: %s", lane, error)
     return new
+
+
+def add_secrets(tenants: dict[str, TenantView], connections: dict[tuple[str, str, str], ConnectionView]) -> None:
+    """The credentials of a tenant's connections are masked like its secret config values."""
+    for (slug, _, _), connection in connections.items():
+        if tenant := tenants.get(slug):
+            tenants[slug] = replace(tenant, secrets=tenant.secrets + hidden_in(connection.secrets))
 
 
 def load_version(tenant: TenantView, version_id: int) -> ReadyFlow:
@@ -89,6 +117,10 @@ def _ready(tenant: TenantView, version_id: int, number: int, known: ReadyFlow | 
     for name in program.config:
         if name not in tenant.config:
             raise BrokenVersion(tenant.unreadable.get(name) or f"the config value {name} is not set")
+    return ready_flow(tenant, program, known.plan if known else plan(program), version_id, number)
+
+
+def ready_flow(tenant: TenantView, program: Program, planned: Plan, version_id: int, number: int) -> ReadyFlow:
     limit = program.rate_limit
     return ReadyFlow(
         tenant,
@@ -97,7 +129,7 @@ def _ready(tenant: TenantView, version_id: int, number: int, known: ReadyFlow | 
         version_id,
         number,
         program,
-        known.plan if known else plan(program),
+        planned,
         {name: tenant.config[name] for name in program.config},
         Policy(
             program.max_size or settings.FAREND_MAX_SIZE,

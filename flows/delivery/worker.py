@@ -12,7 +12,9 @@ from django.conf import settings
 from flows.delivery import sql
 from flows.delivery.node import Node
 from flows.delivery.queued import Taken, run_queued
+from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.store import LeaseLost, StoreError
+from flows.models import Message
 
 log = logging.getLogger(__name__)
 # How long a message that another process queued can go unnoticed.
@@ -83,7 +85,7 @@ class Worker:
 
     def _claim(self, lane: str, count: int) -> asyncio.Future[list[Taken]]:
         flow, cap = self.node.snapshot.flows.get(lane), self._cap(lane)
-        work = partial(_claim_due, lane=lane, count=count, cap=cap, version_id=flow.version_id if flow else None)
+        work = partial(_claim_due, lane=lane, count=count, cap=cap, flow=flow)
         return self.node.store.write(work, serial=cap is not None)
 
     def _start(self, lane: str, taken: Taken) -> None:
@@ -116,10 +118,22 @@ def _seconds_until_due() -> list[tuple[str, float]]:
     return [(lane, due - session.now) for lane, due in session.query(sql.FIRST_DUE_BY_LANE)]
 
 
-def _claim_due(session: sql.Session, lane: str, count: int, cap: int | None, version_id: int | None) -> list[Taken]:
+def _claim_due(session: sql.Session, lane: str, count: int, cap: int | None, flow: ReadyFlow | None) -> list[Taken]:
     now, lease_end = session.now, session.now + settings.FAREND_LEASE
     if cap is not None:
         # The flow's own limit holds across all workers. No lease ends later than one taken about now.
         [(running,)] = session.query(sql.COUNT_RUNNING, lane, now, lease_end + 60)
         count = max(0, min(count, cap - running))
-    return [Taken(*row) for row in sorted(session.query(sql.CLAIM_DUE, lease_end, version_id, lane, now, count))]
+    version_id = flow.version_id if flow and flow.canary is None else None
+    taken = [Taken(*row) for row in sorted(session.query(sql.CLAIM_DUE, lease_end, version_id, lane, now, count))]
+    return _shared_out(taken, flow) if flow and flow.canary else taken
+
+
+def _shared_out(taken: list[Taken], flow: ReadyFlow) -> list[Taken]:
+    """Give each message that has yet to start the live version or the canary."""
+    chosen = {each.seq: flow.version_for(each.dedup, each.id).version_id for each in taken if each.version_id is None}
+    for version_id in set(chosen.values()):
+        Message.objects.filter(seq__in=[seq for seq in chosen if chosen[seq] == version_id]).update(
+            version_id=version_id
+        )
+    return [each._replace(version_id=chosen.get(each.seq, each.version_id)) for each in taken]

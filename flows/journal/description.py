@@ -55,7 +55,7 @@ def record_of(row: Delivery) -> Record:
 
 def _call(call: CallRecord) -> Description:
     fields = asdict(call) | {"sent": _part(call.sent), "answered": _part(call.answered)}
-    del fields["seconds"]
+    del fields["seconds"], fields["loss"]
     return fields | {"ms": _milliseconds(call.seconds)}
 
 

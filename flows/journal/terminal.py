@@ -53,6 +53,9 @@ def _lines(row: Description) -> Iterator[str]:
 
 
 def _call(call: Description) -> Iterator[str]:
+    if call.get("held"):
+        yield from _part(f"{call['place']}, would be sent: {call['method']} {call['url']}", call["sent"])
+        return
     how = "taken from an earlier attempt" if call["recalled"] else "sent"
     yield from _part(f"{call['place']}, {how}: {call['method']} {call['url']}", call["sent"])
     yield from _part(f"{call['place']}, answered: {call['status']} in {call['ms']} ms", call["answered"])

@@ -9,7 +9,11 @@ from flows.language.frontmatter import Frontmatter
 from flows.language.program import FlowTest
 from flows.language.readers.base import Reader, Type
 
-_PLAIN_KEYS = ("send", "headers", "query", "params", "assigns", "config", "now", "answers", "expect_sent")
+_PLAIN_KEYS = (
+    *("send", "headers", "query", "params", "assigns", "config", "now", "answers", "expect_sent"),
+    *("connections", "kv", "correlation", "delivery", "subflow"),
+)
+_EXPECTED = ("status", "headers", "body", "outcome", "forks", "kv")
 _FILE = Type("file", lambda node, reader: reader.files.require(node.text))
 
 
@@ -50,6 +54,6 @@ def _read_test(section: Section, reader: Reader) -> FlowTest:
         section.name.text,
         reader.source.line_of(section.start),
         send_file=file and file.text,
-        expect={part: values[f"expect_{part}"] for part in ("status", "body", "outcome") if f"expect_{part}" in values},
+        expect={part: values[f"expect_{part}"] for part in _EXPECTED if f"expect_{part}" in values},
         **{key: values[key] for key in _PLAIN_KEYS if key in values},
     )

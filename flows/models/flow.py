@@ -13,6 +13,10 @@ class Flow(models.Model):
     live = models.ForeignKey(
         "FlowVersion", null=True, blank=True, on_delete=models.PROTECT, related_name="+", verbose_name="live version"
     )
+    canary = models.ForeignKey("FlowVersion", null=True, blank=True, on_delete=models.PROTECT, related_name="+")
+    canary_percent = models.PositiveSmallIntegerField(default=0)
+    canary_since = models.FloatField(default=0)
+    canary_note = models.TextField(blank=True, default="", help_text="Why the last canary was withdrawn.")
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="one_flow_per_name"),)

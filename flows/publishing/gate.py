@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from flows.language.findings import Finding
 from flows.publishing.batch import Candidate, FlowKey, compile_batch, count_errors
+from flows.publishing.canaries import PERCENTS, check_canaries
 from flows.publishing.folders import check_folders
 from flows.publishing.methods import check_claims
 from flows.publishing.notices import add_notices
@@ -33,20 +34,27 @@ class Refused(Exception):
         self.candidates = candidates
 
 
-def publish(files: Sequence[FlowFile], publisher: Publisher) -> list[Outcome]:
-    """Make all of `files` live, or raise Refused and change nothing."""
+def publish(files: Sequence[FlowFile], publisher: Publisher, canary: int | None = None) -> list[Outcome]:
+    """Make all of `files` live, or canaries for this percentage. Or else raise Refused and change nothing."""
+    if canary is not None and canary not in PERCENTS:
+        raise ValueError("a canary gets from 1 to 99 percent of the traffic")
     while True:
         published = Published()
         candidates = check(files, publisher, published)
+        if canary:
+            check_canaries(candidates, published)
+        _run_tests(candidates, published)
+        if count_errors(candidates):
+            raise Refused(candidates)
         add_notices(candidates, published)
         try:
-            return store(candidates, published, publisher.name)
+            return store(candidates, published, publisher.name, canary)
         except Overtaken:
             continue
 
 
 def check(files: Sequence[FlowFile], publisher: Publisher, published: Published) -> list[Candidate]:
-    """Run every check of the gate, and raise Refused unless all pass."""
+    """Run every check of the gate but the Test sections, and raise Refused unless all pass."""
     candidates = [Candidate(file) for file in files]
     # Compiling reads the tenant's other flows, and its messages would tell an outsider about them.
     allowed = [candidate for candidate in candidates if _check_membership(candidate, publisher)]
@@ -61,6 +69,14 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     if count_errors(candidates):
         raise Refused(candidates)
     return candidates
+
+
+def _run_tests(candidates: Sequence[Candidate], published: Published) -> None:
+    if any(candidate.passed.program and candidate.passed.program.tests for candidate in candidates):
+        from flows.publishing import cast, verify  # the engine, which nothing else here needs
+
+        for result in verify.run_tests(candidates, cast.live_in(published)):
+            result.candidate.findings += result.findings
 
 
 def _check_membership(candidate: Candidate, publisher: Publisher) -> bool:

@@ -15,7 +15,7 @@ from flows.publishing.sources import FlowFile, from_disk, from_paths, is_flow_fi
 
 def lint(paths: Iterable[str | Path]) -> list[Candidate]:
     """Other flows are looked for among these files, then beside the file that names them."""
-    flows_in = cache(_flows_in)
+    flows_in = cache(flows_in_folder)
     candidates = [Candidate(file) for file in from_paths(paths)]
     compile_batch(candidates, lambda key, asker: flows_in(Path(asker.label).parent).get(key), catalog_beside)
     check_claims(candidates, lambda tenant: {})
@@ -28,7 +28,7 @@ def catalog_beside(file: FlowFile) -> Catalog:
     return workspace_catalog(Path(file.label).parent, settings.FAREND_CATALOGS)
 
 
-def _flows_in(folder: Path) -> dict[FlowKey, FlowFile]:
+def flows_in_folder(folder: Path) -> dict[FlowKey, FlowFile]:
     flows: dict[FlowKey, FlowFile] = {}
     for path in filter(is_flow_file, sorted(folder.iterdir())):
         with suppress(PermissionError):

@@ -1,7 +1,11 @@
 """Moves a flow's live reference without a new version: back to an earlier one, or to none."""
 
-from django.db import transaction
+from contextlib import suppress
 
+from django.db import transaction
+from django.db.models import F
+
+from flows.delivery.canary import withdraw
 from flows.models.flow import Flow, FlowVersion
 from flows.publishing.gate import Publisher, check
 from flows.publishing.published import Overtaken, Published, as_file, live_versions
@@ -13,7 +17,15 @@ class CannotMove(Exception):
 
 
 def rollback(flow: Flow, publisher: Publisher, number: int | None = None) -> FlowVersion:
-    """Make version `number` live, or else the one that the live version replaced. It passes the gate again."""
+    """Make version `number` live, or else the one that the live version replaced. It is checked again.
+
+    With a canary and no number, the canary is withdrawn and the live version stays.
+    """
+    flow = Flow.objects.get(pk=flow.pk)
+    if number is None and flow.live and flow.canary:
+        if not withdraw(flow.pk, flow.canary.pk, f"v{flow.canary.number} was withdrawn by {publisher.name}"):
+            raise CannotMove(f"the canary of {flow} has just changed; `farend versions {flow}` shows how")
+        return flow.live
     while True:
         try:
             return _try_rollback(flow, publisher, number)
@@ -27,8 +39,22 @@ def _try_rollback(flow: Flow, publisher: Publisher, number: int | None) -> FlowV
     published.keep_pins(target)
     check([as_file(target)], publisher, published)
     with published.moving():
-        Flow.objects.filter(pk=flow.pk).update(live=target)
+        Flow.objects.filter(pk=flow.pk).update(live=target, canary=None)
     return target
+
+
+def promote(flow: Flow, publisher: Publisher) -> FlowVersion:
+    """Make the canary live. It is checked again."""
+    while True:
+        flow, published = Flow.objects.get(pk=flow.pk), Published()
+        if (canary := flow.canary) is None:
+            raise CannotMove(f"{flow} has no canary" + (f": {flow.canary_note}" if flow.canary_note else ""))
+        published.keep_pins(canary)
+        check([as_file(canary)], publisher, published)
+        with suppress(Overtaken), published.moving():
+            if Flow.objects.filter(pk=flow.pk, canary=canary).update(live=canary, canary=None):
+                return canary
+            raise CannotMove(f"the canary of {flow} has just changed; `farend versions {flow}` shows how")
 
 
 def _target(flow: Flow, live: FlowVersion | None, number: int | None) -> FlowVersion:
@@ -48,7 +74,8 @@ def _target(flow: Flow, live: FlowVersion | None, number: int | None) -> FlowVer
 def unpublish(flow: Flow) -> None:
     """Close the flow's doors. Its versions and its journal stay."""
     revision.bump()
-    others = (version for version in live_versions(flow.tenant.slug) if version.flow_id != flow.pk)
-    if callers := [version.flow.name for version in others if flow.name in version.calls]:
+    canaries = FlowVersion.objects.filter(flow__tenant=flow.tenant, flow__canary=F("pk"))
+    others = (version for version in (*live_versions(flow.tenant.slug), *canaries) if version.flow_id != flow.pk)
+    if callers := sorted({version.flow.name for version in others if flow.name in version.calls}):
         raise CannotMove(f"{flow} is called by {', '.join(callers)}; change or unpublish the callers first")
-    Flow.objects.filter(pk=flow.pk).update(live=None)
+    Flow.objects.filter(pk=flow.pk).update(live=None, canary=None)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,18 +16,23 @@ from tenants.models import Tenant
 
 @dataclass(frozen=True)
 class Outcome:
-    """`version` is now live. It is not `new` if the same content already was."""
+    """`version` is now live, or else the canary for `canary` percent. It is not `new` if it was stored already."""
 
     candidate: Candidate
     version: FlowVersion
     new: bool
+    canary: int | None = None
 
     def __str__(self) -> str:
-        return f"{'Published' if self.new else 'Unchanged:'} {'/'.join(self.candidate.key)} v{self.version.number}"
+        name = f"{'/'.join(self.candidate.key)} v{self.version.number}"
+        if self.canary:
+            return f"{name} is a canary for {self.canary}% of the traffic"
+        return f"{'Published' if self.new else 'Unchanged:'} {name}"
 
 
-def store(candidates: Sequence[Candidate], published: Published, author: str) -> list[Outcome]:
+def store(candidates: Sequence[Candidate], published: Published, author: str, canary: int | None) -> list[Outcome]:
     versions: dict[FlowKey, FlowVersion] = {}
+    shares: dict[FlowKey, int | None] = {}
 
     def version_of(key: FlowKey) -> FlowVersion:
         version = versions.get(key) or published.live(key)
@@ -41,10 +47,15 @@ def store(candidates: Sequence[Candidate], published: Published, author: str) ->
         if live and live.digest == digest:
             versions[candidate.key] = live
         else:
-            versions[candidate.key] = FlowVersion(source=source, digest=digest, author=author, replaced=live)
+            running = Flow.objects.filter(live=live, canary__digest=digest).first() if canary else None
+            fresh = FlowVersion(source=source, digest=digest, author=author, replaced=live)
+            versions[candidate.key], shares[candidate.key] = (running and running.canary) or fresh, canary
 
-    outcomes = [Outcome(each, versions[each.key], new=versions[each.key].pk is None) for each in candidates]
-    if new := [outcome for outcome in outcomes if outcome.new]:
+    outcomes = [
+        Outcome(each, versions[each.key], versions[each.key].pk is None, shares.get(each.key)) for each in candidates
+    ]
+    if shares:
+        new = [outcome for outcome in outcomes if outcome.new]
         with published.moving():
             for tenant in Tenant.objects.filter(slug__in={outcome.candidate.key[0] for outcome in new}):
                 _number(tenant, [outcome for outcome in new if outcome.candidate.key[0] == tenant.slug])
@@ -52,7 +63,18 @@ def store(candidates: Sequence[Candidate], published: Published, author: str) ->
                 tenant_slug, consulted = outcome.candidate.key[0], sorted(outcome.candidate.consulted)
                 _link(outcome, {name: version_of((tenant_slug, name)).number for name in consulted})
             _save(new)
+            if canary:
+                _share([outcome.version for outcome in outcomes if outcome.canary], canary)
+            else:
+                _make_live([outcome.version for outcome in new])
     return outcomes
+
+
+def is_unchanged(candidate: Candidate, live: FlowVersion, published: Published) -> bool:
+    """Given that the libraries that it includes are unchanged too."""
+    included = {name: published.live((candidate.key[0], name)) for name in candidate.passed.includes}
+    libraries = {name: version.digest for name, version in included.items() if version}
+    return live.digest == _digest(candidate.passed.text, candidate.passed.files, libraries)
 
 
 def _digest(source: str, files: Mapping[str, bytes], libraries: Mapping[str, str]) -> str:
@@ -78,12 +100,23 @@ def _link(outcome: Outcome, consulted: Mapping[str, int]) -> None:
 
 def _save(outcomes: Sequence[Outcome]) -> None:
     """In few statements, because deliveries wait for SQLite's lock meanwhile."""
-    versions = FlowVersion.objects.bulk_create(outcome.version for outcome in outcomes)
+    FlowVersion.objects.bulk_create(outcome.version for outcome in outcomes)
     files = (
         VersionFile(version=outcome.version, name=name, content=content)
         for outcome in outcomes
         for name, content in outcome.candidate.passed.files.items()
     )
     VersionFile.objects.bulk_create(files, batch_size=20)
+
+
+def _make_live(versions: Sequence[FlowVersion]) -> None:
     newest = FlowVersion.objects.filter(flow=OuterRef("pk")).order_by("-number").values("pk")[:1]
-    Flow.objects.filter(pk__in=[version.flow_id for version in versions]).update(live=Subquery(newest))
+    flows = Flow.objects.filter(pk__in=[version.flow_id for version in versions])
+    flows.update(live=Subquery(newest), canary=None, canary_note="")
+
+
+def _share(versions: Sequence[FlowVersion], percent: int) -> None:
+    for version in versions:
+        flow = Flow.objects.filter(pk=version.flow_id)
+        flow.exclude(canary=version).update(canary=version, canary_since=time.time(), canary_note="")
+        flow.update(canary_percent=percent)

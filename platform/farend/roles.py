@@ -14,6 +14,7 @@ import uvloop
 from django.conf import settings
 from django.db import connection
 
+from flows.delivery import canary
 from flows.delivery.node import Node, repeat
 from flows.delivery.reconciliation import reconcile
 from flows.delivery.retention import schedule_sweep
@@ -36,7 +37,10 @@ async def scheduler(node: Node) -> None:
 
 
 async def reconciler(node: Node) -> None:
-    await repeat(partial(reconcile, node), 0.5, node.stopping)
+    await asyncio.gather(
+        repeat(partial(reconcile, node), 0.5, node.stopping),
+        repeat(partial(canary.watch, node), canary.WATCH_SECONDS, node.stopping),
+    )
 
 
 def run(*services: Service) -> None:

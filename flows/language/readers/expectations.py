@@ -6,7 +6,7 @@ from flows.language.nodes import Node
 from flows.language.program import Answer
 from flows.language.readers.base import Invalid, Key, Reader, Type, Values, table, unexpected
 from flows.language.readers.http import HEADER_NAME, METHOD, STATUS
-from flows.language.readers.plain import DATA, DATA_MAP, TEXT, choice, list_of, map_of, text_of
+from flows.language.readers.plain import DATA, DATA_MAP, TEXT, choice, integer, list_of, map_of, text_of
 
 HEADER_VALUES = map_of(TEXT, HEADER_NAME)
 
@@ -21,6 +21,17 @@ SENT_KEYS = table(
     Key("query", DATA_MAP, "Parameters that it must have."),
     Key("headers", HEADER_VALUES, "Headers that it must have."),
     Key("body", DATA, "Its body."),
+)
+FORK_KEYS = table(Key("to", TEXT, "The subflow or flow."), Key("body", DATA, "Its message."))
+CORRELATION_KEYS = table(
+    Key("state", DATA, "What the opening step stored.", required=True),
+    Key("key", TEXT, "Its key, where the flow has no `correlation_key` to give it."),
+)
+DELIVERY_KEYS = table(
+    Key("door", TEXT, "The door that the message came by.", default="http"),
+    Key("file", TEXT, "The file's name."),
+    Key("row", integer(1, 10**12), "The row's number."),
+    Key("due", TEXT, "The instant at which a schedule was due."),
 )
 _FAILURE = choice("timeout", "refused")
 
@@ -48,5 +59,8 @@ def _instant(node: Node, _: Reader) -> datetime:
 
 ANSWERS = map_of(list_of(Type("replies", _answer, keys=ANSWER_KEYS)))
 SENT = map_of(list_of(Type("calls", _sent, keys=SENT_KEYS)))
+FORKS = list_of(Type("forks", lambda node, reader: reader.read_map(node, FORK_KEYS), keys=FORK_KEYS))
+CORRELATION = Type("map", lambda node, reader: reader.read_map(node, CORRELATION_KEYS), keys=CORRELATION_KEYS)
+DELIVERY = Type("map", lambda node, reader: reader.read_map(node, DELIVERY_KEYS), keys=DELIVERY_KEYS)
 INSTANT = Type("instant", _instant)
-OUTCOME = choice("delivered", "filtered", "queued", "rejected", "failed", "unknown")
+OUTCOME = choice("delivered", "filtered", "rejected", "failed", "unknown")

@@ -22,7 +22,9 @@ class Command(base.Command):
         _add_filters(self.add_action(parser, "list", "List deliveries, newest first.", lists=True), limit=50)
         show = self.add_action(parser, "show", "Show one delivery, with what each far end was sent and answered.")
         show.add_argument("id", metavar="ID")
-        show.add_argument("--json", action="store_true", help="print one JSON object")
+        form = show.add_mutually_exclusive_group()
+        form.add_argument("--json", action="store_true", help="print one JSON object")
+        form.add_argument("--as-test", action="store_true", help="print it as a Test section, masked")
         _add_filters(
             self.add_action(parser, "tail", "Print deliveries as they end, until Ctrl-C.", lists=True), limit=10
         )
@@ -35,7 +37,9 @@ class Command(base.Command):
         row = Delivery.objects.filter(id=options["id"].strip().lower()).first()
         if row is None:
             raise CommandError(f"the journal has no delivery {options['id']!r}; `farend journal list --key` finds keys")
-        if options["json"]:
+        if options["as_test"]:
+            self.stdout.write(_as_test(row))
+        elif options["json"]:
             self.listing([describe(row)], as_json=True)
         else:
             self.stdout.write(in_full(describe(row)))
@@ -53,6 +57,16 @@ class Command(base.Command):
             self.stdout.flush()
             time.sleep(0.5)
             rows = [row for row in follower.new_rows(time.time()) if row.id not in first]
+
+
+def _as_test(row: Delivery) -> str:
+    from flows.publishing.as_test import as_test  # the compiler and the engine, which reading needs neither of
+    from flows.publishing.recorded import NotRepeatable
+
+    try:
+        return as_test(row)
+    except NotRepeatable as reason:
+        raise CommandError(f"this delivery cannot be made a test: {reason}") from reason
 
 
 def _add_filters(parser: ArgumentParser, limit: int) -> None:

@@ -9,7 +9,7 @@ from flows.publishing.moves import CannotMove, rollback
 
 
 class Command(publishing.Command):
-    help = "Make the version that the live one replaced live again."
+    help = "Withdraw a flow's canary, or else make the version that the live one replaced live again."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         self.add_flow_argument(parser)
@@ -24,4 +24,6 @@ class Command(publishing.Command):
         except Refused as refusal:
             self.report(refusal.candidates)
             raise CommandError(f"that version no longer passes the checks: {refusal}") from refusal
+        if flow.canary and flow.canary != version:
+            self.stdout.write(f"The canary v{flow.canary.number} is withdrawn.")
         self.stdout.write(f"{version} is live.")

@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from flows.delivery.canary import figures
 from flows.management import publishing
 
 
@@ -17,6 +18,7 @@ class Command(publishing.Command):
             {
                 "version": version.number,
                 "live": version.pk == flow.live_id,
+                "canary": flow.canary_percent if version.pk == flow.canary_id else None,
                 "published": version.created,
                 "author": version.author,
                 "digest": version.digest if options["json"] else version.digest[:12],
@@ -25,3 +27,12 @@ class Command(publishing.Command):
             for version in flow.versions.defer("source").order_by("-number")
         )
         self.listing(rows, options["json"])
+        if options["json"]:
+            return
+        if both := figures(flow):
+            self.stdout.write("\nSince the canary began:")
+            self.listing(
+                map(vars, both), False, ("version", "percent", "deliveries", "failures", "median_ms", "p95_ms")
+            )
+        elif flow.canary_note:
+            self.stdout.write(f"\nThe canary {flow.canary_note}.")

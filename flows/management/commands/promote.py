@@ -1,0 +1,26 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from flows.management import publishing
+from flows.publishing.gate import Publisher, Refused
+from flows.publishing.moves import CannotMove, promote
+
+
+class Command(publishing.Command):
+    help = "Make a flow's canary the live version."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        self.add_flow_argument(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        flow = publishing.find_flow(options["flow"])
+        try:
+            version = promote(flow, Publisher(publishing.operator_name()))
+        except CannotMove as error:
+            raise CommandError(error) from error
+        except Refused as refusal:
+            self.report(refusal.candidates)
+            raise CommandError(f"the canary no longer passes the checks: {refusal}") from refusal
+        self.stdout.write(f"{version} is live.")

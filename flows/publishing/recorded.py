@@ -1,0 +1,189 @@
+"""A journal row as something to run again: its true values, and the world as that delivery met it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from connectors.calls import STAND_IN, Call, Reply
+from flows.delivery.incoming import Incoming, seed_of
+from flows.delivery.journal import call_record, parts_of
+from flows.delivery.record import CallRecord, Part, Record, decode_record
+from flows.delivery.scene import Scene, stored_scene
+from flows.engine.errors import FlowError
+from flows.engine.places import FAULT
+from flows.message import json
+from flows.message.errors import MessageError
+from flows.message.masking import Masker, MaskRules
+from flows.message.storage import unpack
+from flows.message.values import Value
+from flows.publishing.differences import differences, fields_of
+from flows.publishing.rehearsal import Cue, Rehearsal, Script
+from tenants.crypto import UnsealError, unseal
+
+FORK, STORE = "FORK", "STORE"
+_NO_SCENE = Scene()
+_NOT_THE_FLOW = {
+    "crashed": "its process stopped",
+    "unavailable": "the database was unavailable",
+    "timeout": "it ran out of time",
+    "changed": "it was parked for a person",
+    "correlation": "a correlation was not in the state that it needed",
+    "connection": "a connection could not be used",
+}
+
+
+class NotRepeatable(Exception):
+    """The message says why, about the delivery as `it`."""
+
+
+class Row(NamedTuple):
+    """The columns of a journal row that a rerun needs."""
+
+    id: str
+    version: int
+    door: str
+    outcome: str
+    status: int
+    message: str | None
+    detail: bytes
+
+
+class Recorded(Script):
+    """`record` has the true values, and `masked` is what the journal shows. Raises NotRepeatable."""
+
+    def __init__(self, row: Row) -> None:
+        self.row = row
+        self.record = self.masked = masked = decode_record(row.detail)
+        _check(row, masked)
+        try:
+            if masked.unmasked is not None:
+                self.record = decode_record(unseal(masked.unmasked))
+            self.scene = stored_scene(masked.scene) if masked.scene else _NO_SCENE
+        except UnsealError as error:
+            raise NotRepeatable("its true values cannot be decrypted") from error
+        self.guessed = False
+        self._used = 0
+        self._by_place: dict[str, list[CallRecord]] | None = None
+        self._asked: Counter[str] | None = None
+
+    @property
+    def cue(self) -> Cue:
+        row, record, scene = self.row, self.record, self.scene
+        path, _, query = record.target.partition("?")
+        received, message = record.received, row.message or row.id
+        incoming = Incoming(
+            *(row.door, received.content_type, received.body, received.headers, record.method, path, query),
+            *(scene.params, scene.facts, scene.assigns, scene.correlation, scene.subflow, None, record.internal),
+            *(False, scene.scope),
+        )
+        return Cue(incoming, row.id, message, seed_of(message), record.attempt, row.version, record.now)
+
+    def reply(self, call: Call) -> Reply:
+        calls = self.record.calls
+        if self._by_place is None and self._used < len(calls) and calls[self._used].place == call.place:
+            found: CallRecord | None = calls[self._used]
+            self._used += 1
+        else:
+            found = self._out_of_order(call)
+        if found is None:
+            self.guessed = True
+            return STAND_IN
+        if found.loss is not None:
+            raise found.loss.error(found.error or "")
+        if found.answered is None or found.status is None:
+            return STAND_IN
+        reply = Reply(found.status, found.answered.headers, found.answered.body)
+        return STAND_IN if found.recalled and reply == STAND_IN else reply
+
+    def _out_of_order(self, call: Call) -> CallRecord | None:
+        """By its place, or else by its address, since its step may have been renamed. The last answer repeats."""
+        calls = self.record.calls
+        if self._by_place is None or self._asked is None:
+            self._by_place, self._asked = {}, Counter(each.place for each in calls[: self._used])
+            for each in calls:
+                self._by_place.setdefault(each.place, []).append(each)
+        if call.place not in self._by_place:
+            unasked = (each for each in calls if not self._asked or not self._asked[each.place])
+            twin = next((each for each in unasked if (each.method, each.url) == (call.method, call.url)), None)
+            if twin is None:
+                return None
+            self._by_place[call.place] = self._by_place[twin.place]
+            self._asked[twin.place] += 1
+        tries = self._by_place[call.place]
+        self._asked[call.place] += 1
+        return tries[min(self._asked[call.place], len(tries)) - 1]
+
+    async def stored(self, key: str) -> Value:
+        self.guessed |= key not in self.scene.reads
+        return unpack(self.scene.reads[key]) if key in self.scene.reads else None
+
+    async def correlation(self, key: str) -> dict[str, Value] | None:
+        return unpack(self.scene.correlation) if self.scene.correlation else None
+
+    def will_retry(self, error: FlowError) -> bool:
+        """A queued attempt that was to be retried ran no fault sequence, and its receipt has another id."""
+        failed = self.masked.notes is not None and self.masked.notes.error is not None
+        handled = any(place.startswith(FAULT) for place, _, _ in self.record.steps)
+        return failed and not handled and error.retryable and self.row.message not in (None, self.row.id)
+
+    def masker(self, rules: MaskRules, also: Iterable[Part] = ()) -> Masker:
+        """Hides what the rules name, and whatever the journal hid in this row."""
+        masker, record, scene = Masker(rules), self.record, self.scene
+        for url in (record.target, *(call.url for call in record.calls)):
+            masker.learn_url(url)
+        for part in (*parts_of(record), *also, *(call.sent for call in left_behind(scene))):
+            masker.learn_headers(part.headers)
+            masker.learn_body(part.body, part.content_type)
+        for packed in filter(None, (scene.assigns, scene.correlation)):
+            masker.learn_value(unpack(packed))
+        masker.learn_value({key: unpack(packed) for key, packed in (*scene.reads.items(), *scene.puts.items())})
+        masker.learn_value(scene.params)
+        for true, hidden in zip(parts_of(record), parts_of(self.masked), strict=True):
+            if true != hidden:
+                both = ([dict(each.headers), fields_of(each.body, each.content_type)] for each in (true, hidden))
+                for difference in differences(*both):
+                    masker.learn_value(difference.before, masked=True)
+        return masker
+
+
+def _check(row: Row, record: Record) -> None:
+    if row.outcome == "queued":
+        raise NotRepeatable("it is only the receipt of a queued message")
+    if not record.attempt:
+        raise NotRepeatable("it was a duplicate, so no step ran")
+    for part in parts_of(record):
+        if part.size is not None:
+            raise NotRepeatable("a body was too large for the journal" if part.digest else "its log_level was minimal")
+    if record.scene == b"":
+        raise NotRepeatable("its stored values or forks were too large for the journal")
+    if (notes := record.notes) is None:
+        return
+    if notes.calls_left_out:
+        raise NotRepeatable("it made more calls than the journal keeps")
+    for error in filter(None, (notes.error, notes.fault_error, *notes.swallowed)):
+        if error.kind in _NOT_THE_FLOW:
+            raise NotRepeatable(_NOT_THE_FLOW[error.kind])
+    if notes.error is not None:
+        began = any(not place.startswith(FAULT) for place, _, _ in record.steps)
+        if notes.error.kind == "unknown" and not any(call.failure for call in record.calls):
+            raise NotRepeatable(_NOT_THE_FLOW["changed"])
+        if row.door in ("soap", "grpc") and not (began and notes.error.step):
+            raise NotRepeatable("its door could not read the message or write the answer")
+
+
+def left_behind(scene: Scene) -> list[CallRecord]:
+    """Forks and puts, in the form of calls."""
+    calls = [
+        CallRecord(each.place, FORK, each.target, Part([], each.content_type, each.body), 0.0) for each in scene.forks
+    ]
+    for key, packed in scene.puts.items():
+        try:
+            part = Part([], "application/json", json.encode(unpack(packed)))
+        except MessageError:
+            part = Part([], "application/octet-stream", packed)
+        calls.append(CallRecord("kv_put", STORE, key, part, 0.0))
+    return calls
+
+
+def sent_by(rehearsal: Rehearsal) -> list[CallRecord]:
+    return [*map(call_record, rehearsal.exchanges), *left_behind(rehearsal.scene)]
