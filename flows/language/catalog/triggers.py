@@ -35,7 +35,9 @@ def _read(node: Node, frontmatter: Frontmatter, reader: Reader) -> None:
     spec = triggers[name]
 
     named = values.get("connection")
-    choose = Type("connection", lambda *_: reader.resolver.connection(entry, named.text if named else None, spec.scopes, name))
+    choose = Type(
+        "connection", lambda *_: reader.resolver.connection(entry, named.text if named else None, spec.scopes, name)
+    )
     facts = reader.read(named or node, choose)
     overlay = facts.overlay if facts else {}
     given = entries["with"].value if "with" in values else None
