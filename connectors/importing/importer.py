@@ -26,6 +26,8 @@ def draft_of(spec: Path, auth: str = "", port: str = "") -> Draft:
     content = _read(spec)
     if content is None:
         raise MessageError(f"there is no file {spec}")
+    if not content.strip():
+        raise MessageError(f"{spec} is empty")
     is_xml = content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
     if port and not is_xml:
         raise MessageError("--port chooses among the ports of a WSDL, and this is not one")

@@ -100,7 +100,7 @@ class Operation:
         content, required = mapping(body, "content"), isinstance(body, dict) and body.get("required") is True
         if self._method not in ("get", "head", "delete"):
             self._body = {"body": None}
-        if not content:
+        if not content or (list(content) == [_FORM] and self._is_empty(mapping(content[_FORM], "schema"))):
             return None
         if self._method in ("get", "head"):
             return self._drop(f"a body in a {self._method.upper()}", required)
@@ -121,6 +121,12 @@ class Operation:
         if bare not in ("application/json", "*/*"):
             self._body = {"content_type": media if bare != _MULTIPART else bare, **self._body}
         return None
+
+    def _is_empty(self, schema: Document) -> bool:
+        followed = self._source.follow(schema)
+        return (
+            isinstance(followed, dict) and followed.get("properties") == {} and not followed.get("additionalProperties")
+        )
 
     def _form(self, fields: tuple[Document, set[str]] | None, encodings: Document, media: str) -> Document:
         if fields is None:

@@ -82,12 +82,14 @@ def _linked(value: Any, file: str, depth: int = 0) -> Any:
 def _parse(name: str, content: bytes) -> Any:
     try:
         text = charsets.decode(content)
-        return json.decode(text) if text.lstrip().startswith("{") else _read_yaml(text)
+        is_json = name.lower().endswith(".json") or text.lstrip().startswith("{")
+        return json.decode(text) if is_json else _read_yaml(text)
     except MessageError as error:
         raise MessageError(f"{name}: {error}") from error
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise MessageError(f"{name}{line}: not valid YAML: {error.problem}") from error
+        number = error.problem_mark.line if error.problem_mark else 0
+        line = "".join(text.splitlines()[number : number + 1])
+        raise MessageError(f"{name}, line {number + 1}: not valid YAML: {error.problem}, in {line[:60]!r}") from error
     except yaml.YAMLError as error:
         raise MessageError(f"{name}: not valid YAML: {str(error).splitlines()[0]}") from error
 
