@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import signal
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -23,6 +24,8 @@ def main():
     options = parser.parse_args()
     if options.database != "sqlite" and not programs():
         parser.error(f"{NO_PROGRAMS}; `--database sqlite` needs none")
+    # As with Ctrl-C, the nodes and the database are then stopped on the way out.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     held = [_run_on(database, options) for database in ([options.database] if options.database else DATABASES)]
     return 0 if all(held) else 1
 

@@ -95,7 +95,12 @@ class FileSender(Sender):
         if self._waiting_for is None:
             self._waiting_for = inbox.path / "done" / f"{message.number}-{time.monotonic_ns()}.json"
             inbox.drop(self._waiting_for.name, json.dumps(message.body))
+        refusal = inbox.path / "failed" / f"{self._waiting_for.name}.error.txt"
         for _ in range(50):
+            if refusal.exists():
+                assert "waits for a person" in refusal.read_text(), refusal.read_text()
+                self._waiting_for = None
+                return PARKED
             if self._waiting_for.exists():
                 self._waiting_for = None
                 return "done"
