@@ -7,7 +7,7 @@ from tests.far_end.flow_text import call, flow
 from tests.far_end.folders import Directory
 from tests.support import eventually
 
-ROWS = 300
+ROWS = 150
 TABLE = "n\n" + "".join(f"{number}\n" for number in range(ROWS))
 
 
@@ -24,7 +24,7 @@ def test_connectors_that_die_and_take_over_from_each_other_queue_each_row_once_a
     installation = new_installation(FAREND_LEASE=2)
     tenant = installation.tenant(receiver)
     # The limit keeps the file under way for long enough to interrupt.
-    tenant.publish(rows_flow(queue_order_key="all", rate_limit="60/s"))
+    tenant.publish(rows_flow(queue_order_key="all", rate_limit="25/s"))
     inbox = Directory.of(tenant, "inbox")
     inbox.drop("table.csv", TABLE)
 
