@@ -21,7 +21,7 @@ from flows.language.program import Evaluator, Pages, TextEvaluator
 from flows.language.readers.base import Invalid, Key, Reader, Type, Values, table, unexpected
 from flows.language.readers.http import HEADER_NAME, MEDIA_TYPE, METHOD, PAGES, QUERY, SETTABLE_HEADER
 from flows.language.readers.plain import map_of, text_of
-from flows.language.readers.templated import VALUE, compile_text, expression
+from flows.language.readers.templated import VALUE, compile_text, constant, expression
 from flows.language.token import Token
 from flows.message import json
 from flows.message.body import JSON, Body
@@ -36,7 +36,8 @@ _SEE_THE_REPLY = ("result", "pages")
 def _path(node: Node, reader: Reader) -> TextEvaluator:
     if not text_of(node, "a path").startswith(("/", "?")) and node.text:
         raise unexpected(node, "a path that begins with /")
-    return compile_text(node, reader, "path").evaluate
+    compiled = compile_text(node, reader, "path")
+    return compiled.evaluate if "{" in node.text else constant(node.text)
 
 
 def _body(node: Node, reader: Reader) -> Evaluator:

@@ -45,7 +45,6 @@ class _Performer:
             retry=Retry(retry.attempts, retry.initial, retry.max, retry.exponential, retry.honor_retry_after),
         )
         self.send = send_cached if action.cache else send
-        self.anonymous = ConnectionView(manifest.name)
         self.bound: tuple[ConnectionView, ConnectionView, Binding] | None = None
         # Compiled now, off the event loop.
         spec.input.checker, spec.output.checker  # noqa: B018
@@ -66,7 +65,7 @@ class _Performer:
             problem = f"the arguments do not fit {self.label}: {'; '.join(failures)}"
             raise FlowError("arguments", problem, failures=tuple(failures))
 
-        given = port.connection(self.connector, action.connection) if action.connection else self.anonymous
+        given = port.connection(self.connector, action.connection)
         bound = self.bound
         if bound is None or bound[0] is not given:
             bound = self.bound = self._bind(given)
@@ -117,7 +116,7 @@ class _Performer:
         spec = self.spec
         try:
             result = binding.result(spec.name, body)
-            if spec.validated_output:
+            if spec.validated_output and not spec.output.checker.accepts(result.value):
                 spec.output.checker.check(result)
             elif spec.output.sensitive:
                 result.value  # noqa: B018

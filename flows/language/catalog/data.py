@@ -93,8 +93,8 @@ class DataSpec:
                 input[name] = value
         return input
 
-    def failures(self, value: Value, within: str = "") -> list[str]:
-        return failures_of(self.checker, value, within)
+    def failures(self, value: Value) -> list[str]:
+        return [] if self.checker.accepts(value) else failures_of(self.checker, value)
 
     def for_paths(self, overlay: Mapping[str, Document]) -> Schema:
         """What publication checks a flow against: closed where it is `listed`, and refined by a connection."""

@@ -91,6 +91,12 @@ class JsonSchema(Schema):
         registry = jsonschema_rs.Registry(list(self._documents.items()), retriever=self._documents.__getitem__)
         return shape_of(self.json, registry.resolver(self._address))
 
+    def accepts(self, value: Value) -> bool:
+        try:
+            return self._validator.is_valid(value)
+        except ValueError:  # dates, bytes or XML nodes
+            return False
+
     def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
         format = body.format
         if format in _TABLES:

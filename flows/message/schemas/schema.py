@@ -8,6 +8,7 @@ from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
 from flows.message.schemas.failures import SchemaError
 from flows.message.schemas.shapes import Shape, why_missing
+from flows.message.values import Value
 
 HEAVY_BYTES = 64 << 10
 
@@ -34,6 +35,10 @@ class Schema(ABC):
         if next(payload.itersiblings("*"), None) is not None:
             raise SchemaError(["the SOAP Body holds more than one element"])
         return payload
+
+    def accepts(self, value: Value) -> bool:
+        """A quick yes for plain data that fits. After a no, only `check` can tell."""
+        return False
 
     def heavy(self, body: Body) -> bool:
         """Whether checking this body is too long a job for the event loop."""
