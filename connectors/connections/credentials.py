@@ -18,6 +18,8 @@ from connectors.connections.tls import tls_of
 from connectors.connections.tokens import TokenKeeper
 from connectors.wire import NeverSent, NotAllowed
 
+_HEAVY_BYTES = 256 * 1024
+
 
 class StoredCredentials(Credentials):
     """It lives until its connection is edited, and so do its token and its count of calls."""
@@ -63,6 +65,8 @@ class StoredCredentials(Credentials):
             token = await self._keeper.access(context, rejected=secrets["token"])
             signed, again = _presented(account, {"token": token}, request)
             reply, sent = await send(signed, tls), sent + again
+        if len(reply.body) > _HEAVY_BYTES:
+            return await asyncio.to_thread(self.without_echo, reply, *sent)
         return self.without_echo(reply, *sent)
 
     def without_echo(self, reply: Reply, *sent: str) -> Reply:

@@ -70,8 +70,11 @@ def options_of(manifest: Manifest, auth: str) -> list[str]:
     return [name for name in (*SCHEMES[auth].options, "ca_cert") if name not in manifest.connection]
 
 
-def binding_options(entry: Entry, kind: str) -> dict[str, str]:
-    binding = entry.binding(kind)
+def options_at_first(row: Connection, entry: Entry) -> dict[str, str]:
+    """Its own, or for a new connection those of the binding."""
+    if row.pk is not None:
+        return dict(row.options)
+    binding = entry.binding(row.binding)
     return {_BINDING_OPTIONS.get(name, name): value for name, value in (binding.auth if binding else {}).items()}
 
 
@@ -164,7 +167,7 @@ class Editor:
         plain = {name: each for name, each in declared.items() if not each.sensitive}
         allowed = options_of(self.manifest, row.auth)
         fields = {name: value for name, value in row.fields.items() if name in plain}
-        options = dict(row.options)
+        options = options_at_first(row, self.entry)
         for name, text in self.edit.settings.items():
             if name in secrets_of(self.manifest, row.auth):
                 raise Invalid(name, "this is stored with the credentials; give it as a secret")
@@ -177,7 +180,6 @@ class Editor:
                 target[name] = values.typed(name, text, plain[name]) if name in plain else values.option(name, text)
         defaults = {name: each.default for name, each in plain.items() if each.default is not None}
         row.settings = json.encode(defaults | fields).decode()
-        options = binding_options(self.entry, row.binding) | options
         row.options = {name: options[name] for name in OPTIONS if name in allowed and options.get(name)}
 
     def _origins(self) -> list[str]:

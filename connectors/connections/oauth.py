@@ -14,7 +14,7 @@ from connectors.connections.tls import tls_of
 from connectors.executor import Transport
 from connectors.http.guarded import GuardedTransport
 from connectors.wire import NeverSent, WireError
-from tenants.directory import TenantView
+from tenants.gate import TenantView
 
 TIMEOUT = 15.0
 _CEILING = 2**20

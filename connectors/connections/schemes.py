@@ -27,7 +27,7 @@ SECRETS = {
     "client_id": Setting("Client id"),
     "client_secret": Setting("Client secret"),
     "token": Setting("Token"),
-    "refresh_token": Setting("Refresh token"),
+    "refresh_token": Setting("Refresh token", "Only if you already have one."),
     "client_cert": Setting("Client certificate", "In PEM form, with any intermediates after it.", multiline=True),
     "client_key": Setting("Private key", "In PEM form, without a passphrase.", multiline=True),
 }

@@ -29,7 +29,9 @@ def account_of(row: Connection) -> Account:
     """Raises UnsealError."""
     grant, limit = grant_of(row), rate_in(row.rate_limit) if row.rate_limit else None
     secrets, origins = row.read_secrets(), tuple(row.origins)
-    return Account(row.name, row.auth, row.options, secrets, tuple(row.scopes), origins, limit, grant and grant.pk)
+    return Account(
+        row.name, row.auth, row.options, secrets, tuple(row.scopes), origins, limit, grant.pk if grant else None
+    )
 
 
 def secret_names(row: Connection) -> frozenset[str]:

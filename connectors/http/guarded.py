@@ -6,7 +6,7 @@ from time import monotonic
 import httpx
 
 from connectors.executor import Transport
-from tenants.directory import TenantView
+from tenants.gate import TenantView
 
 # Our client frames the request and inflates the answer itself.
 _LEFT_TO_THE_CLIENT = frozenset({"host", "content-length", "connection", "accept-encoding", "user-agent"})

@@ -28,12 +28,16 @@ _LIST, _CHANGE = "admin:connectors_connection_changelist", "admin:connectors_con
 
 
 class ConnectionAdmin(ReadOnlyAdmin):
-    list_display = ("name", "connector", "tenant", "default", "auth", "state")
+    list_display = ("name", "connector", "tenant", "is_default", "auth", "state")
     list_filter = ("tenant", "connector")
     search_fields = ("name", "connector")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Connection]:
         return super().get_queryset(request).select_related("tenant", "grant")
+
+    @admin.display(description="default")
+    def is_default(self, row: Connection) -> str:
+        return "yes" if row.default else "no"
 
     @admin.display(description="state")
     def state(self, row: Connection) -> str:

@@ -8,11 +8,11 @@ from django.utils.html import escape
 from unfold import widgets
 
 from connectors.connections import stored
-from connectors.connections.editing import Edit, Editor, binding_options, options_of, secrets_of
+from connectors.connections.editing import Edit, Editor, options_at_first, options_of, secrets_of
 from connectors.connections.schemes import OPTIONS, SCHEMES, SECRETS, Setting
 from connectors.connections.values import Invalid
 from connectors.models import Connection
-from flows.language.catalog.model import ConnectionField, Entry
+from flows.language.catalog.model import ActionSpec, ConnectionField, Entry, TriggerSpec
 from flows.message.text import text_of
 from tenants.models import Tenant
 
@@ -59,7 +59,7 @@ class ConnectionForm(forms.Form):
             self._add("scopes", Setting("Scopes", asked), " ".join(row.scopes if row.pk else _scopes(entry)))
         moving = "Credentials go to this origin alone, and must be entered again when it changes."
         self._add("base_url", Setting("Base URL", moving), row.base_url)
-        options = binding_options(entry, row.binding) | row.options
+        options = options_at_first(row, entry)
         for name in options_of(manifest, row.auth):
             self._add(_SETTING + name, OPTIONS[name], options.get(name))
         if len(entry.bindings) > 1:
@@ -131,5 +131,5 @@ def _setting(name: str, field: ConnectionField) -> Setting:
 
 def _scopes(entry: Entry) -> list[str]:
     manifest = entry.manifest
-    members = [*manifest.actions.values(), *manifest.triggers.values()]
+    members: list[ActionSpec | TriggerSpec] = [*manifest.actions.values(), *manifest.triggers.values()]
     return list(dict.fromkeys([*manifest.auth.scopes, *(scope for spec in members for scope in spec.scopes)]))

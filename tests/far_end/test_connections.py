@@ -191,6 +191,17 @@ def test_client_credentials_give_a_token_that_is_kept_until_it_is_rejected(tenan
     assert b"access-token-" not in stored_bytes(tenant.installation)
 
 
+def test_a_connection_may_do_without_the_consent_that_its_binding_offers(tenant, receiver):
+    Provider(receiver)
+    urls = f"auth: {{ token_url: {receiver.url}/token, authorize_url: {receiver.url}/authorize }}"
+    add_connector(tenant, MANIFEST.replace("bearer", "oauth2"), BINDING + urls)
+    options, settings = ("--base-url", receiver.url, "--scope", "stock"), {"region": "eu", "authorize_url": ""}
+    add_connection(tenant, "depot", "main", *options, secrets=CLIENT, settings=settings)
+    tenant.publish(COUNT)
+    assert tenant.post("count", {}).status_code == 200
+    assert receiver.only("/count").header("authorization") == "Bearer access-token-1"
+
+
 def test_a_token_request_obeys_the_egress_rules_and_its_failure_is_shown(tenant, receiver):
     Provider(receiver)
     secrets, base = {**CLIENT, "refresh_token": "spent-long-ago"}, ("--base-url", receiver.url)

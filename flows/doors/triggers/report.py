@@ -32,7 +32,7 @@ def trigger_rows() -> Iterator[dict[str, Any]]:
             "connection": trigger.connection or None,
             "state": "broken" if lane in snapshot.broken else _state(state),
             "worked": _moment(state.worked),
-            "failed": _moment(state.failed),
+            "failed": None if lane in snapshot.broken else _moment(state.failed),
             "error": snapshot.broken.get(lane) or state.error or None,
         }
 
