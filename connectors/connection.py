@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -63,3 +64,8 @@ class ConnectionView:
     base_url: str = ""
     binding: str = ""
     credentials: Credentials = field(default_factory=Credentials, repr=False)
+
+
+@cache
+def anonymous(connector: str) -> ConnectionView:
+    return ConnectionView(connector)

@@ -38,7 +38,8 @@ class Attempt(Course[DeliveryPort]):
         self.draft = draft
         self.claim = claim
         self.program = draft.flow.program
-        self.limit = self.program.time_limit(claim is not None and claim.mode != "sync")
+        draft.queued = claim is not None and claim.mode != "sync"
+        self.limit = self.program.time_limit(draft.queued)
         self.ledger = Ledger(node.store, claim, earlier or {}) if claim else None
         self.port = DeliveryPort(node, draft.flow, draft.id, claim.message if claim else draft.id, self.ledger)
         self.run = Run(draft.flow.plan, token, self.port)
@@ -77,7 +78,7 @@ class Attempt(Course[DeliveryPort]):
         self.node.holds[draft.id] = found.pk
 
     def _will_retry(self, error: FlowError) -> bool:
-        return self.claim is not None and not self._parked() and fates.will_retry(self.program, self.claim, error)
+        return fates.will_retry(self.program, self.draft.queued, self.draft.attempt, error) and not self._parked()
 
     def _parked(self) -> bool:
         return self.ledger is not None and bool(self.ledger.unsettled)

@@ -11,8 +11,8 @@ from flows.language.program import Program
 MAX_BACKOFF = 3600.0
 
 
-def will_retry(program: Program, claim: Claim, error: FlowError) -> bool:
-    return claim.mode != "sync" and error.retryable and claim.attempt < program.queue.max_attempts
+def will_retry(program: Program, queued: bool, attempt: int, error: FlowError) -> bool:
+    return queued and error.retryable and attempt < program.queue.max_attempts
 
 
 def after_success(program: Program, claim: Claim, answer: Answer) -> Fate:
@@ -25,7 +25,7 @@ def after_success(program: Program, claim: Claim, answer: Answer) -> Fate:
 def after_failure(program: Program, claim: Claim, error: FlowError, reason: str, parked: bool, acked: bool) -> Fate:
     if parked:
         return Fate("parked", 0.0, error.outcome, reason)
-    if will_retry(program, claim, error):
+    if will_retry(program, claim.mode != "sync", claim.attempt, error):
         return Fate("waiting", backoff(program.queue.backoff, claim.attempt, error.retry_after), error.outcome, reason)
     if claim.mode != "sync" and not acked:
         return Fate("dead", 0.0, error.outcome, reason)

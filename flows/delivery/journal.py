@@ -64,6 +64,7 @@ class Draft(Struct):
     masker: Masker | None = None
     write: Callable[[Answer], Awaitable[None]] | None = None
     scene: Scene | None = None
+    queued: bool = False
 
     async def row(self, answer: Answer) -> Row:
         duration = time.time() - self.started
@@ -87,6 +88,8 @@ class Draft(Struct):
             self.original,
             None,
             incoming.internal,
+            None,
+            self.queued,
         )
         if self.scene or incoming.params or incoming.facts or incoming.assigns or incoming.subflow or incoming.scope:
             record.scene = self._sealed_scene()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from django.db.models import Q
 
 from connectors.calls import CallFailed, Reply
-from connectors.connection import ConnectionView
+from connectors.connection import ConnectionView, anonymous
 from connectors.executor import Executor
 from flows.delivery import correlations
 from flows.delivery.claims import Admission
@@ -100,7 +100,9 @@ class DeliveryPort(FlowPort):
         self._deferred = None
 
     def connection(self, connector: str, name: str) -> ConnectionView:
-        found = self._node.snapshot.connections.get((self.tenant.slug, connector, name))
+        found = (
+            self._node.snapshot.connections.get((self.tenant.slug, connector, name)) if name else anonymous(connector)
+        )
         if found is None:
             problem = f"the connection `{name}` to `{connector}` is gone, or cannot be used"
             raise FlowError("connection", problem, status=503, retryable=True)

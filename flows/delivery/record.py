@@ -64,6 +64,7 @@ class Record(Struct, array_like=True, gc=False):
     `previous` is the earlier attempt, `original` the delivery whose answer was replayed. `now` is what now() gave.
     `unmasked` is this record before masking, encrypted; it is kept where masking changed a row and nothing was cut.
     `internal` is as in Incoming. `scene` is a sealed Scene, or empty where that was too large to keep.
+    `queued` marks an attempt that a worker made.
     """
 
     method: str
@@ -80,6 +81,7 @@ class Record(Struct, array_like=True, gc=False):
     unmasked: bytes | None = None
     internal: bool = False
     scene: bytes | None = None
+    queued: bool = False
 
 
 encode_record = msgpack.Encoder().encode

@@ -39,7 +39,8 @@ class Port(Protocol):
     async def call(self, call: Call) -> Reply:
         """The reply of a call that succeeded, perhaps in an earlier attempt. Raises CallFailed otherwise."""
 
-    def connection(self, connector: str, name: str) -> ConnectionView: ...
+    def connection(self, connector: str, name: str) -> ConnectionView:
+        """The name is empty where none was chosen: the connector needs none, or no database was there to ask."""
 
     def hide(self, texts: Iterable[str]) -> None:
         """These are the values of sensitive fields, which no record of the delivery may show."""

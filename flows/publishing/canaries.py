@@ -14,6 +14,7 @@ from flows.publishing.storage import is_unchanged
 PERCENTS = range(1, 100)
 _SHARED = (
     *DOOR_KEYS,
+    *("connection", "with", "every"),  # These belong to a trigger.
     *("library", "mode", "max_size", "timezone", "dedup_window", "queue_order_key", "queue_concurrency"),
     *("format", "charset", "csv", "namespaces"),  # Keys are read from the body with these.
 )

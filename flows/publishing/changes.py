@@ -27,7 +27,7 @@ class Change(NamedTuple):
 
 def is_same(recorded: Recorded, rerun: Rehearsal) -> bool:
     """The quick way to tell, for most deliveries. If it says no, `changes` may still find none."""
-    row, record, answer, made = recorded.row, recorded.record, rerun.answer, rerun.exchanges
+    row, record, answer, made = recorded.row, recorded.record, rerun.answer, rerun.port.exchanges
     if record.answer != Part(answer.headers, answer.content_type, answer.body) or len(made) != len(record.calls):
         return False
     for old, exchange in zip(record.calls, made, strict=True):
@@ -41,7 +41,7 @@ def is_same(recorded: Recorded, rerun: Rehearsal) -> bool:
 
 def changes(recorded: Recorded, rerun: Rehearsal) -> Iterator[Change]:
     row, record, answer = recorded.row, recorded.record, rerun.answer
-    keys = {exchange.call.place: exchange.call.idempotency_key for exchange in rerun.exchanges}
+    keys = {exchange.call.place: exchange.call.idempotency_key for exchange in rerun.port.exchanges}
     before, after = _by_place([*record.calls, *left_behind(recorded.scene)]), _by_place(sent_by(rerun))
     gone = [call for place, call in before.items() if place not in after]
     for place, new in after.items():
@@ -102,5 +102,5 @@ def _of_part(where: str, old: Part, new: Part) -> Iterator[Change]:
     for kind, path, was, now, renamed in found:
         yield Change("type changed" if kind == "retyped" else f"field {kind}", where, was, now, path, renamed)
     if not found:
-        texts = (part.body.decode(errors="replace") for part in (old, new))
-        yield Change("same fields, written differently", where, *texts)
+        old_text, new_text = (part.body.decode(errors="replace") for part in (old, new))
+        yield Change("same fields, written differently", where, old_text, new_text)

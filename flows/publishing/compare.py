@@ -43,9 +43,9 @@ class Group:
     kind: str
     where: str
     field: str
-    count: int = 0
-    versions: list[int] = field(default_factory=list)
-    examples: list[Example] = field(default_factory=list)
+    count: int
+    versions: list[int]
+    examples: list[Example]
 
 
 @dataclass
@@ -123,7 +123,7 @@ class _Comparer:
                 continue
             seen.add(key)
             if key not in self.groups:
-                self.groups[key] = Group(change.kind, change.where, masker().text(key[-1]))
+                self.groups[key] = Group(change.kind, change.where, masker().text(key[-1]), 0, [], [])
             group = self.groups[key]
             group.count += 1
             if row.version not in group.versions:

@@ -65,14 +65,15 @@ def dry_run(files: Sequence[FlowFile], publisher: Publisher, sample: Sample, liv
         cast, Cue(incoming, delivery, delivery, seed_of(delivery)), _Present(program.tenant, live_reads)
     )
 
-    draft, exchanges = rehearsal.draft, rehearsal.exchanges
+    draft, exchanges = rehearsal.draft, rehearsal.port.exchanges
     for left in left_behind(rehearsal.scene):
         headers = [("content-type", left.sent.content_type)]
         exchanges.append(
             Exchange(Call(left.place, _HELD, left.method, left.url, headers, left.sent.body), 0.0, STAND_IN)
         )
     draft.flow = replace(cast.lead, program=replace(program, log_level="normal"))  # Show bodies, whatever it keeps.
-    description = describe(Delivery(*asyncio.run(draft.row(rehearsal.answer))))
+    columns = [column.attname for column in Delivery._meta.fields]
+    description = describe(Delivery(**dict(zip(columns, asyncio.run(draft.row(rehearsal.answer)), strict=True))))
     for call, exchange in zip(description["calls"], exchanges, strict=True):
         call["held"] = exchange.reply is STAND_IN
     return description

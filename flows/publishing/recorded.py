@@ -9,7 +9,6 @@ from flows.delivery.incoming import Incoming, seed_of
 from flows.delivery.journal import call_record, parts_of
 from flows.delivery.record import CallRecord, Part, Record, decode_record
 from flows.delivery.scene import Scene, stored_scene
-from flows.engine.errors import FlowError
 from flows.engine.places import FAULT
 from flows.message import json
 from flows.message.errors import MessageError
@@ -76,7 +75,7 @@ class Recorded(Script):
             *(scene.params, scene.facts, scene.assigns, scene.correlation, scene.subflow, None, record.internal),
             *(False, scene.scope),
         )
-        return Cue(incoming, row.id, message, seed_of(message), record.attempt, row.version, record.now)
+        return Cue(incoming, row.id, message, seed_of(message), record.attempt, row.version, record.now, record.queued)
 
     def reply(self, call: Call) -> Reply:
         calls = self.record.calls
@@ -120,12 +119,6 @@ class Recorded(Script):
     async def correlation(self, key: str) -> dict[str, Value] | None:
         return unpack(self.scene.correlation) if self.scene.correlation else None
 
-    def will_retry(self, error: FlowError) -> bool:
-        """A queued attempt that was to be retried ran no fault sequence, and its receipt has another id."""
-        failed = self.masked.notes is not None and self.masked.notes.error is not None
-        handled = any(place.startswith(FAULT) for place, _, _ in self.record.steps)
-        return failed and not handled and error.retryable and self.row.message not in (None, self.row.id)
-
     def masker(self, rules: MaskRules, also: Iterable[Part] = ()) -> Masker:
         """Hides what the rules name, and whatever the journal hid in this row."""
         masker, record, scene = Masker(rules), self.record, self.scene
@@ -140,8 +133,8 @@ class Recorded(Script):
         masker.learn_value(scene.params)
         for true, hidden in zip(parts_of(record), parts_of(self.masked), strict=True):
             if true != hidden:
-                both = ([dict(each.headers), fields_of(each.body, each.content_type)] for each in (true, hidden))
-                for difference in differences(*both):
+                was, shown = ([dict(each.headers), fields_of(each.body, each.content_type)] for each in (true, hidden))
+                for difference in differences(was, shown):
                     masker.learn_value(difference.before, masked=True)
         return masker
 
@@ -186,4 +179,4 @@ def left_behind(scene: Scene) -> list[CallRecord]:
 
 
 def sent_by(rehearsal: Rehearsal) -> list[CallRecord]:
-    return [*map(call_record, rehearsal.exchanges), *left_behind(rehearsal.scene)]
+    return [*map(call_record, rehearsal.port.exchanges), *left_behind(rehearsal.scene)]

@@ -1,4 +1,4 @@
-"""A delivery that leaves no trace: the bracket's course and the real executor, with a port that answers from a script."""
+"""A delivery that leaves no trace: the bracket's course and the real executor, with a port that follows a script."""
 
 import asyncio
 import time
@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from connectors.calls import STAND_IN, Call, Reply
-from connectors.connection import ConnectionView
+from connectors.connection import ConnectionView, anonymous
 from connectors.deadlines import Watchdog
-from connectors.executor import Exchange
 from connectors.http.client import Client
-from flows.delivery import correlations
+from flows.delivery import correlations, fates
 from flows.delivery.answers import Answer
 from flows.delivery.course import Course
 from flows.delivery.incoming import Incoming
@@ -51,9 +50,6 @@ class Script:
         """One to use in place of the tenant's own."""
         return None
 
-    def will_retry(self, error: FlowError) -> bool:
-        return False
-
 
 class Cue(NamedTuple):
     """A message, with all that makes `delivery`, now() and uuid() what they are."""
@@ -65,6 +61,7 @@ class Cue(NamedTuple):
     attempt: int = 1
     version: int = 0
     now: float | None = None
+    queued: bool = False
 
 
 class Stage:
@@ -123,9 +120,9 @@ class RehearsalPort(FlowPort):
 
     def connection(self, connector: str, name: str) -> ConnectionView:
         found = self._script.connection(connector, name) or self._cast.connections.get((connector, name))
-        if found is None:
+        if found is None and name:
             raise FlowError("connection", f"the connection `{name}` to `{connector}` cannot be used", status=503)
-        return found
+        return found or anonymous(connector)
 
     async def kv_get(self, place: str, key: str) -> Value:
         if self._deferred and key in self._deferred.puts:
@@ -160,7 +157,7 @@ async def _at_once(reply: Callable[[Call], Reply], call: Call) -> Reply:
 class Rehearsal(Course[RehearsalPort]):
     """Afterwards it holds the `answer`, the `error`, and in `draft` all that a journal row would be made from."""
 
-    __slots__ = ("answer", "error", "script")
+    __slots__ = ("answer", "cue", "error", "script")
     answer: Answer
     error: FlowError | None
 
@@ -170,7 +167,7 @@ class Rehearsal(Course[RehearsalPort]):
         token.delivery["version"] = cue.version
         if cue.now is not None:
             token.started = cue.now
-        self.script, self.program = script, flow.program
+        self.cue, self.script, self.program = cue, script, flow.program
         self.loop, self.watchdog = asyncio.get_running_loop(), stage.watchdog
         self.limit = flow.program.time_limit(False) if script.live_reads else TIME_LIMIT
         self.draft = Draft(cue.id, flow, cue.incoming, (), time.time(), flow.mask_rules, now=token.started)
@@ -181,10 +178,6 @@ class Rehearsal(Course[RehearsalPort]):
     def scene(self) -> Scene:
         return self.draft.scene or Scene()
 
-    @property
-    def exchanges(self) -> list[Exchange]:
-        return self.port.exchanges
-
     async def _hold_correlation(self, key: str) -> None:
         found = await self.script.correlation(key)
         if found is None:
@@ -192,7 +185,7 @@ class Rehearsal(Course[RehearsalPort]):
         self.run.token.correlation = {**found, "key": key}
 
     def _will_retry(self, error: FlowError) -> bool:
-        return self.script.will_retry(error)
+        return fates.will_retry(self.program, self.cue.queued, self.cue.attempt, error)
 
     async def _commit(self, answer: Answer, error: FlowError | None, extras: Extras | None) -> Answer:
         self.answer, self.error = answer, error

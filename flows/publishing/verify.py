@@ -124,7 +124,6 @@ class _Scripted(Script):
         self.test = test
         self.answers = {step: [each.failure or _reply(each) for each in given] for step, given in test.answers.items()}
         self.asked: Counter[str] = Counter()
-        self.connections: dict[str, ConnectionView] = {}
 
     def reply(self, call: Call) -> Reply:
         step = step_of(call.place)

@@ -114,8 +114,8 @@ def test_compare_tells_of_calls_that_come_and_go_and_of_what_it_skipped(tenant):
         ("the answer", "type changed"),
     ]
     assert found["guessed"] == 1
-    nothing = tenant.installation.run("compare", file_of(tenant, flow("quiet", call("first"))), check=False)
-    assert nothing.status == 1 and "its log_level was minimal" in nothing.stdout
+    nothing = tenant.installation.run("compare", file_of(tenant, flow("quiet", call("first")))).stdout
+    assert "Skipped 1 delivery: its log_level was minimal.\nNothing was compared" in nothing
 
 
 @pytest.mark.parametrize("answers", [(Answer(reset=True), Answer(201, "billed\x7f\u2028\n")), (400,)])
@@ -150,3 +150,69 @@ def test_a_dry_run_sends_and_stores_nothing_but_may_read(tenant, receiver):
     assert '{"price":4,"password":"***"}' in printed and "hunter22" not in printed
     assert (receiver.only().method, tenant.journal()) == ("GET", [])
     assert site.sql(f"SELECT count(*) FROM flows_storedvalue WHERE tenant = '{tenant.slug}'") == [(0,)]
+
+
+def repeats_faithfully(tenant, folder):
+    """Every delivery that ran compares as the same, and passes as a test. Gives how many there were."""
+    site, count = tenant.installation, 0
+    for path in folder.glob("*.flow.md"):
+        rows = [row for row in tenant.journal("--flow", path.name.split(".")[0]) if row["outcome"] != "queued"]
+        found = json.loads(site.run("compare", path, "--json").stdout)
+        assert (found["compared"], found["skipped"]) == (len(rows), {})
+        sections = [site.run("journal", "show", row["id"], "--as-test").stdout for row in rows]
+        assert "The real delivery" not in "".join(sections)
+        path.write_text("\n".join([path.read_text(), *sections]))
+        count += len(rows)
+    site.run("verify", folder)
+    return count
+
+
+def test_correlations_xml_loops_and_queued_retries_are_repeated_faithfully(tenant, receiver):
+    for name in ("CARRIER", "SHOP", "ALERT", "LEDGER"):
+        tenant.installation.run("config", "set", tenant.slug, f"{name}_URL", f"{receiver.url}/{name}")
+    examples = [*ROOT.glob("examples/ship-order/*.md"), ROOT / "examples/bank-statement/bank-statement.flow.md"]
+    statement = (ROOT / "examples/bank-statement/statement.xml").read_bytes()
+    retried = flow(
+        "retried", call("take", method="PUT"), fault(call("alarm", method="PUT")), mode="queue", queue_backoff="1ms"
+    )
+    flows, files = [retried, *(path.read_text() for path in examples)], {"statement.xml": statement}
+    tenant.publish(*flows, files=files)
+    tenant.post("ship-order", {"order": "S1", "address": "Leith"})
+    tenant.post("ship-confirmed", {"reference": "S1", "tracking": "T9"})
+    receiver.answer(201, 503, 422, path="/LEDGER/entries")
+    for _ in range(2):
+        tenant.post("bank-statement", statement, content_type="application/xml")
+    receiver.answer(503, 400, path="/take")
+    tenant.ended(tenant.post("retried", {"n": 1}))
+    assert repeats_faithfully(tenant, tenant.write(*flows, files=files)) == 6
+
+
+def test_an_action_is_compared_and_dry_run_through_its_connection_with_sensitive_fields_masked(tenant, receiver):
+    site, example = tenant.installation, ROOT / "examples/book-parcel"
+    site.run(
+        "connector", "add", example / "manifest.yaml", "--binding", example / "binding.yaml", "--tenant", tenant.slug
+    )
+    site.run(
+        "connection", "add", tenant.slug, "parcels", "main", "--secret", "token=t0ken-9", "--base-url", receiver.url
+    )
+    text, files = (
+        (example / "book-parcel.flow.md").read_text(),
+        {path.name: path.read_bytes() for path in example.glob("*.yaml")},
+    )
+    tenant.publish(text)
+    receiver.answer(Answer(body={"id": "P1"}), Answer(body={"data": {"id": "P1", "state": "booked"}}))
+    message = {"order": "A-1", "ship_to": "Leith", "gate": "gate-4711"}
+    answer = tenant.post("book-parcel", message)
+    assert answer.json() == {"parcel": "P1", "state": "booked"}
+    receiver.forget()
+
+    changed = file_of(tenant, text.replace('"{{ $.ship_to }}", door_code: "{{ $.gate }}"', '"{{ $.gate }}"'))
+    printed = [
+        site.run("compare", changed, check=False).stdout,
+        site.run("journal", "show", answer.headers["Farend-Delivery-Id"], "--as-test").stdout,
+        site.run("dry_run", file_of(tenant, text), "--body", "-", stdin=json.dumps(message), check=False).stdout,
+    ]
+    assert "book: field removed: $.door_code" in printed[0] and f"POST {receiver.url}/v1/parcels" in printed[2]
+    assert "gate-4711" not in str(printed) and "t0ken-9" not in str(printed)
+    assert repeats_faithfully(tenant, tenant.write(text, files=files)) == 1
+    assert receiver.requests == []

@@ -39,8 +39,6 @@ class Command(publishing.Command):
             self.stdout.write(harmless("\n".join(_lines(found))))
         if found.differing:
             raise CommandError(f"{found.differing:,} of {_deliveries(found.compared)} would differ")
-        if not found.compared:
-            raise CommandError(f"the journal has no delivery of {found.flow} that can be run again")
 
 
 def _progress(count: int) -> None:
@@ -64,5 +62,8 @@ def _lines(found: Comparison) -> Iterator[str]:
         yield f"In {_deliveries(found.guessed)}, a new call or kv_get had nothing recorded, and got an empty answer."
     for reason, count in found.skipped.items():
         yield f"Skipped {_deliveries(count)}: {reason}."
+    if not found.compared:
+        yield f"Nothing was compared: the journal has no delivery of {found.flow} that can be run again."
+        return
     verdict = f"{found.differing:,} would differ" if found.differing else "no difference"
     yield f"Compared {_deliveries(found.compared)} of {found.flow}: {verdict}."
