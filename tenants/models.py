@@ -1,6 +1,7 @@
 import os
 import secrets
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
@@ -47,6 +48,36 @@ class Tenant(Watched):
 
     def __str__(self) -> str:
         return self.slug
+
+
+class Role(models.TextChoices):
+    """What a member may do. Each role includes those before it."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    PUBLISHER = "publisher"
+    OWNER = "owner"
+
+
+class Member(models.Model):
+    """A person's role in one tenant."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="members")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    role = models.CharField(
+        max_length=16,
+        choices=Role.choices,
+        default=Role.VIEWER,
+        help_text="A viewer reads. An operator also retries and sends messages. A publisher also changes flows. "
+        "An owner also manages members, keys, config and connections.",
+    )
+
+    class Meta:
+        ordering = ["tenant__slug", "user__username"]
+        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_role_per_member")]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.tenant}"
 
 
 class Key(Watched):
