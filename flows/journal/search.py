@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -22,7 +22,10 @@ COMMON_OUTCOMES = (Outcome.DELIVERED, Outcome.QUEUED)
 
 @dataclass(frozen=True)
 class Search:
-    """`key` is a delivery's id, a message's id, a dedup key or a correlation key. `before` is an id."""
+    """`key` is a delivery's id, a message's id, a dedup key or a correlation key. `before` is an id.
+
+    With `tenants`, no row of any other tenant is found.
+    """
 
     tenant: str = ""
     flow: str = ""
@@ -31,6 +34,7 @@ class Search:
     swallowed: bool = False
     since: float | None = None
     before: str = ""
+    tenants: Collection[str] | None = None
 
     def newest(self, limit: int) -> list[Delivery]:
         found = {row.id: row for query in self.queries() for row in query.order_by("-id")[:limit]}
@@ -49,6 +53,8 @@ class Search:
         for column in ("tenant", "flow", "outcome"):
             if value := getattr(self, column):
                 rows = rows.alias(**{f"any_{column}": Cast(column, TextField())}).filter(**{f"any_{column}": value})
+        if self.tenants is not None:
+            rows = rows.alias(owner=Cast("tenant", TextField())).filter(owner__in=self.tenants)
         return (rows.filter(lead) for lead in self._leads())
 
     def _leads(self) -> list[Q]:
@@ -57,12 +63,13 @@ class Search:
             return [Q(**{column: self.key}) for column in KEY_COLUMNS]
         if self.swallowed:
             return [Q()]
-        if self.outcome and (self.outcome not in COMMON_OUTCOMES or not (self.tenant or self.flow)):
+        tenants = [self.tenant] if self.tenant else self.tenants
+        if self.outcome and (self.outcome not in COMMON_OUTCOMES or (tenants is None and not self.flow)):
             return [Q(outcome=self.outcome)]
         if self.flow:
             owners = Flow.objects.filter(name=self.flow).values_list("tenant__slug", flat=True)
-            return [Q(tenant=tenant, flow=self.flow) for tenant in ([self.tenant] if self.tenant else owners)]
-        return [Q(tenant=self.tenant) if self.tenant else Q()]
+            return [Q(tenant=tenant, flow=self.flow) for tenant in (owners if tenants is None else tenants)]
+        return [Q()] if tenants is None else [Q(tenant=tenant) for tenant in tenants]
 
 
 def read_since(text: str) -> float:

@@ -1,3 +1,4 @@
+from flows.models.bulk import BulkJob, DeadLetter
 from flows.models.correlation import Correlation
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.models.journal import Delivery, RefusalCount
@@ -5,7 +6,9 @@ from flows.models.message import Effect, Message
 from flows.models.state import ScheduleState, StoredValue
 
 __all__ = [
+    "BulkJob",
     "Correlation",
+    "DeadLetter",
     "Delivery",
     "Effect",
     "Flow",
