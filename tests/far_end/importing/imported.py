@@ -28,11 +28,9 @@ class Imported:
             (self.folder / file).write_text(text.replace(old, new))
         self.site.run("connector", "add", self.folder / "manifest.yaml", "--binding", self.folder / "binding.yaml")
 
-    def connect(self, address, *options):
+    def connect(self, address, *options, name="mock"):
         assert address.split("/")[2].partition(":")[0] in ("127.0.0.1", "localhost")
-        self.site.run(
-            "connection", "add", self.tenant.slug, self.name, "mock", "--base-url", address, "--default", *options
-        )
+        self.site.run("connection", "add", self.tenant.slug, self.name, name, "--base-url", address, *options)
         return self
 
     def flow(self, action, *fields, flow="call", then=""):

@@ -147,9 +147,14 @@ def test_tls_checks_the_servers_name_and_presents_the_clients_certificate(tenant
     )
     secrets = ["--secret", f"client_cert={client_certificate}", "--secret", f"client_key={client_key}"]
     trust = ["--set", f"ca_cert={certificate}"]
-    for host, options, accepted in (("localhost", [], False), ("127.0.0.1", trust, False), ("localhost", trust, True)):
-        testing = imported("--auth", "mtls").connect(f"https://{host}:{port}", *secrets, *options)
-        assert testing.call("EmptyCall", {}).is_success == accepted
+    testing = imported("--auth", "mtls")
+    cases = {"stranger": ("localhost", []), "misnamed": ("127.0.0.1", trust), "trusted": ("localhost", trust)}
+    for name, (host, options) in cases.items():
+        testing.connect(f"https://{host}:{port}", *secrets, *options, name=name)
+    tenant.publish(*(testing.flow("EmptyCall", flow=name, then=f"connection: {name}\n") for name in cases))
+    for name in cases:
+        accepted = name == "trusted"
+        assert tenant.post(name, {}).is_success == accepted
         assert len(service.calls) == accepted
 
 
