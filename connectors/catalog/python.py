@@ -56,7 +56,9 @@ def _binding_class(name: str) -> type[Binding] | None:
     try:
         found = plugins()[name].load()
     except Exception as error:
-        raise Unsupported(f"the code of the connector `{name}` cannot be loaded: {error!r}") from error
+        missing = error.name if isinstance(error, ImportError) and error.name else plugins()[name].value
+        problem = f"the code of the connector `{name}` cannot be loaded ({type(error).__name__}: {missing})"
+        raise Unsupported(problem) from error
     if not (isinstance(found, type) and issubclass(found, Binding)):
         raise Unsupported(f"the entry point of the connector `{name}` is not a subclass of Binding")
     return found

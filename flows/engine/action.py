@@ -90,7 +90,12 @@ class _Performer:
         entry = self.action.entry
         binding = entry.binding(given.binding)
         if binding is None:
-            raise FlowError("connector", f"{entry} has no {given.binding or 'installed'} binding")
+            problem = f"{entry} has no {given.binding or 'installed'} binding"
+        else:
+            problem = binding.unsupported(self.spec.name)
+        if problem:
+            # Code or an extra has gone since publication. Queued messages wait for it to come back.
+            raise FlowError("connector", problem, status=503, retryable=True)
         return given, replace(given, fields=entry.manifest.field_defaults | dict(given.fields)), binding
 
     def _call(self, place: str, input: Input, key: str | None, connection: ConnectionView, binding: Binding) -> Call:
