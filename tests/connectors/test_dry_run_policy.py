@@ -2,6 +2,7 @@ import asyncio
 from time import monotonic
 
 from connectors.catalog.sources import FileCatalog
+from connectors.connection import ConnectionView
 from connectors.executor import Executor
 from connectors.http.client import Client
 from flows.engine.planner import plan
@@ -34,13 +35,18 @@ actions:
 base_url: """
 
 
+class Port(Executor):
+    def connection(self, connector, name):
+        return ConnectionView(connector)
+
+
 def test_a_dry_run_sends_reads_and_only_the_writes_that_the_far_end_is_told_not_to_commit(tmp_path):
     steps = "".join(f"## Step: {name}\naction: shop.{name}\n" for name in ("look", "buy", "quote", "unmarked"))
     tenant = TenantView(1, "acme", True, 30, EgressRules("acme", ["127.0.0.1"]), {}, (), {})
 
     async def dry_run(program, url):
         client = Client()
-        port = Executor(client, tenant, "seed", monotonic() + 30, 2**20, None)
+        port = Port(client, tenant, "seed", monotonic() + 30, 2**20, None)
         port.dry_run = True
         assert await Run(plan(program), Token(Body.of_value({}), EMPTY_REQUEST, {"API": url}, {}, "", 0), port).main()
         return [exchange.call.place for exchange in port.exchanges if exchange.suppressed]
