@@ -34,6 +34,7 @@ class Compilation:
 
     `files` are those that the flow read, and its pins from the catalog. `includes` names every library in it, at any
     depth, and `calls` the other flows that it, or one of those, calls, forks or hands a timeout to.
+    `sequences` is what was learnt of each step, errors or not; it is None only if the file is unreadable or too large.
     """
 
     program: Program | None
@@ -42,6 +43,7 @@ class Compilation:
     files: dict[str, bytes]
     includes: frozenset[str]
     calls: frozenset[str]
+    sequences: Sequences | None
 
     @property
     def text(self) -> str:
@@ -62,7 +64,7 @@ def compile_flow(text: str | bytes, workspace: Workspace) -> Compilation:
     outline = flow.compile()
     findings = sorted(set(flow.source.findings))
     files = flow.files.contents | resolver.pins()
-    return Compilation(outline.program, findings, flow.document, files, outline.includes, outline.calls)
+    return Compilation(outline.program, findings, flow.document, files, outline.includes, outline.calls, flow.sequences)
 
 
 def identify(text: str | bytes) -> Identity | None:
@@ -128,6 +130,7 @@ class _Flow:
         self.files = Files(workspace.read_file)
         self.reader = Reader(self.source, files=self.files)
         self.reader.resolver = others.resolver
+        self.sequences: Sequences | None = None
 
     def compile(self, known_as: str = "") -> Outline:
         if self.source.failed and not self.source.text:
@@ -141,7 +144,7 @@ class _Flow:
         loop_names = self._loop_names()
         self.reader.context = replace(self.reader.context, locals=loop_names)
         self.others.chain.append(name)
-        sequences = self._read_sequences(name)
+        sequences = self.sequences = self._read_sequences(name)
         self.others.chain.pop()
 
         outline = self._outline(sequences, frontmatter)

@@ -80,6 +80,7 @@ class Draft:
     successors: list[int] = field(default_factory=list)
     result: Schema | None = None  # what an action gives
     mask: set[str] = field(default_factory=set)
+    readable: frozenset[Name] = frozenset()  # what some way to this step provides
 
 
 @dataclass(slots=True)

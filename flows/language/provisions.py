@@ -66,6 +66,7 @@ class Provisions:
 
     def _check_step(self, draft: Draft, before: Names) -> Names:
         step, entries = draft.step, draft.section.entries
+        draft.readable = before
         provided = self._provided(draft)
         after = before if provided <= before else before | provided
         during = before | {Name("snapshot", step.snapshot)} if step.snapshot else before

@@ -1,0 +1,1 @@
+"""Editing a flow: the diagram, the text edits behind it, and the language server."""
