@@ -1,5 +1,6 @@
 import os
 import secrets
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -7,9 +8,9 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models
 from django.utils import timezone
 
+from tenants.audit import Audited
 from tenants.crypto import UnsealError, seal, unseal
 from tenants.gate import key_digest
-from tenants.revision import Watched
 
 validate_slug = RegexValidator(
     r"^[a-z0-9][a-z0-9-]*\Z", "“%(value)s” is not a name: use lower-case letters, digits and hyphens."
@@ -27,8 +28,11 @@ def split_names(text: str) -> list[str]:
     return names
 
 
-class Tenant(Watched):
+class Tenant(Audited):
     """An owner of flows, keys and config. Nothing is shared between tenants."""
+
+    audit_name = "tenant"
+    told = ("enabled", "retention_days")
 
     slug = models.CharField(
         max_length=63, unique=True, validators=[validate_slug], help_text="As it appears in /in/TENANT/FLOW."
@@ -59,8 +63,11 @@ class Role(models.TextChoices):
     OWNER = "owner"
 
 
-class Member(models.Model):
+class Member(Audited):
     """A person's role in one tenant."""
+
+    audit_name = "member"
+    told = ("user", "role")
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="members")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
@@ -80,14 +87,18 @@ class Member(models.Model):
         return f"{self.user} in {self.tenant}"
 
 
-class Key(Watched):
+class Key(Audited):
     """A caller's credential. Only its digest is stored."""
 
     PREFIX_LENGTH = 13
+    audit_name = "key"
+    told = ("name", "flows", "can", "expires", "revoked")
 
     class Ability(models.TextChoices):
         PUBLISH = "publish"
         READ = "read"
+        OPERATE = "operate"
+        CONFIGURE = "configure"
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="keys")
     name = models.CharField(max_length=100, blank=True, help_text="Who holds this key.")
@@ -132,8 +143,11 @@ class UnreadableValue(Exception):
     """A config value exists, but this process cannot have it."""
 
 
-class ConfigValue(Watched):
+class ConfigValue(Audited):
     """What a flow reads as `ctx.NAME`: plain text, an encrypted secret, or a variable of the server's environment."""
+
+    audit_name = "config"
+    told = ("secret", "from_env")
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="config_values")
     name = models.CharField(max_length=100, validators=[validate_identifier], help_text="Flows read it as ctx.NAME.")
@@ -155,6 +169,10 @@ class ConfigValue(Watched):
     def __str__(self) -> str:
         return self.name
 
+    def audited_values(self) -> dict[str, Any]:
+        # Not even a plain value is told: it may be a secret that was set without saying so.
+        return {"value": bytes(self.stored), **super().audited_values()}
+
     def write(self, value: str, *, secret: bool) -> None:
         self.secret = secret
         self.stored = seal(value.encode()) if secret else value.encode()
@@ -175,8 +193,11 @@ class ConfigValue(Watched):
         return None if self.secret or self.from_env else bytes(self.stored).decode(errors="replace")
 
 
-class EgressRule(Watched):
+class EgressRule(Audited):
     """A host or network that a tenant's flows may call although it is not public."""
+
+    audit_name = "egress_rule"
+    told = ("target",)
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="egress_rules")
     target = models.CharField(

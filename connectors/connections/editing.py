@@ -239,6 +239,8 @@ def replace_tokens(row: Connection, tokens: Tokens) -> None:
     row.save(update_fields=["revision", "updated"])
     Grant.objects.filter(connection=row).delete()
     row.grant = Grant.objects.create(connection=row, sealed=tokens.sealed())
+    if tokens.access or tokens.refresh:
+        row.record("authorized")
 
 
 def _destination(row: Connection, entry: Entry) -> tuple[Any, ...]:

@@ -8,16 +8,20 @@ from django.db import models
 from msgspec import Struct, msgpack
 
 from flows.message import json
-from tenants.crypto import seal, unseal
+from tenants.audit import Audited
+from tenants.crypto import UnsealError, seal, unseal
 from tenants.models import validate_slug
-from tenants.revision import Watched
 
 # A token is renewed when this share of its life is left, but no sooner than a minute before its end.
 _MARGIN, _LONGEST_MARGIN = 0.1, 60.0
 
 
-class Connection(Watched):
+class Connection(Audited):
     """One account. It is changed through `connectors.connections.editing`, which keeps its parts in step."""
+
+    audit_name = "connection"
+    told = ("auth", "default", "origins", "scopes", "rate_limit")
+    untold = ("major", "binding", "overlay", "base_url")
 
     tenant = models.ForeignKey("tenants.Tenant", models.CASCADE, related_name="connections")
     connector = models.CharField(max_length=63)
@@ -52,6 +56,14 @@ class Connection(Watched):
     def save(self, **options: Any) -> None:
         self.revision = secrets.token_hex(8)
         super().save(**options)
+
+    def audited_values(self) -> dict[str, Any]:
+        try:
+            secret = {f"secret {name}": value for name, value in self.read_secrets().items()}
+        except UnsealError:
+            secret = {"secrets": "unreadable"}
+        plain = {f"setting {name}": value for name, value in (self.fields | self.options).items()}
+        return super().audited_values() | plain | secret
 
     @property
     def fields(self) -> dict[str, Any]:

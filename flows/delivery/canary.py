@@ -9,7 +9,7 @@ from django.db import transaction
 from flows.delivery.node import Node
 from flows.delivery.record import first_id_at
 from flows.models import Delivery, Flow
-from tenants import revision
+from tenants import audit, revision
 
 log = logging.getLogger(__name__)
 WATCH_SECONDS = 2.0
@@ -72,7 +72,11 @@ def verdict(live: Figures, canary: Figures) -> str | None:
 def withdraw(flow_id: int, version_id: int, note: str) -> bool:
     """False if that version is no longer the canary."""
     revision.bump()
-    return bool(Flow.objects.filter(pk=flow_id, canary=version_id).update(canary=None, canary_note=note))
+    if not Flow.objects.filter(pk=flow_id, canary=version_id).update(canary=None, canary_note=note):
+        return False
+    flow = Flow.objects.get(pk=flow_id)
+    audit.record(flow.tenant, "flow.canary_withdrawn", flow.name, note, flow.name)
+    return True
 
 
 async def watch(node: Node) -> None:
@@ -80,8 +84,13 @@ async def watch(node: Node) -> None:
     if not any(flow.canary for flow in node.snapshot.flows.values()):
         return
     for name, *failing in await node.store.read(_failing):
-        if await node.store.write(lambda _, failing=failing: withdraw(*failing)):  # type: ignore[misc]
+        if await node.store.write(lambda _, failing=failing: _withdraw_unasked(*failing)):  # type: ignore[misc]
             log.warning("%s: the canary %s.", name, failing[-1])
+
+
+def _withdraw_unasked(flow_id: int, version_id: int, note: str) -> bool:
+    with audit.acting(*audit.SYSTEM):
+        return withdraw(flow_id, version_id, note)
 
 
 def _failing() -> list[tuple[str, int, int, str]]:

@@ -8,6 +8,7 @@ from flows.delivery import correlations, ledger, sql
 from flows.delivery.ledger import Entry
 from flows.models import Delivery, Effect, Message
 from flows.models.message import Mode, State
+from tenants import audit
 
 
 class DeadLetterError(Exception):
@@ -30,6 +31,7 @@ def retry(ids: Iterable[str]) -> int:
         messages = _locked(ids)
         for message in messages:
             _requeue(session, message, "void" if message.state == State.PARKED else None)
+        _record("retried", messages)
     return len(messages)
 
 
@@ -41,6 +43,7 @@ def resolve(ids: Iterable[str]) -> int:
             if message.state != State.PARKED:
                 raise DeadLetterError(f"{message.id} has no write in doubt to resolve; retry or discard it")
             _requeue(session, message, "kept")
+        _record("resolved", messages)
     return len(messages)
 
 
@@ -53,11 +56,20 @@ def discard(ids: Iterable[str]) -> int:
         session.change(sql.DROP_MESSAGES, [(message.id, message.epoch) for message in messages])
         session.change(sql.DROP_EFFECTS, [(message.id,) for message in messages])
         session.change(sql.UNBLOCK_OLDEST, [(bytes(message.order_key),) for message in messages if message.order_key])
+        _record("discarded", messages)
     return len(messages)
 
 
 def _locked(ids: Iterable[str]) -> list[Message]:
     return list(dead_letters().filter(id__in=list(ids)).select_for_update().order_by("seq"))
+
+
+def _record(verb: str, messages: list[Message]) -> None:
+    by_flow: dict[tuple[str, str], list[str]] = {}
+    for message in messages:
+        by_flow.setdefault((message.tenant, message.flow), []).append(message.id)
+    for (tenant, flow), ids in by_flow.items():
+        audit.record(tenant, f"dead_letter.{verb}", flow, " ".join(ids), flow)
 
 
 def _requeue(session: sql.Session, message: Message, verdict: ledger.Kind | None) -> None:

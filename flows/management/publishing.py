@@ -1,7 +1,5 @@
 """What the commands that publish and move flows share."""
 
-import getpass
-import os
 from argparse import ArgumentParser
 from collections.abc import Iterable
 
@@ -20,13 +18,6 @@ class Command(base.Command):
     def report(self, candidates: Iterable[Candidate]) -> None:
         for line in rendered_findings(candidates):
             self.stderr.write(line, style_func=str)
-
-
-def operator_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under a user id that has no name.
-        return f"user {os.getuid()}"
 
 
 def find_flow(address: str) -> Flow:

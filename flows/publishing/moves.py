@@ -9,7 +9,7 @@ from flows.delivery.canary import withdraw
 from flows.models.flow import Flow, FlowVersion
 from flows.publishing.gate import Publisher, check
 from flows.publishing.published import Overtaken, Published, as_file, live_versions
-from tenants import revision
+from tenants import audit, revision
 
 
 class CannotMove(Exception):
@@ -40,6 +40,7 @@ def _try_rollback(flow: Flow, publisher: Publisher, number: int | None) -> FlowV
     check([as_file(target)], publisher, published)
     with published.moving():
         Flow.objects.filter(pk=flow.pk).update(live=target, canary=None)
+        _record(flow, "rolled_back", f"to v{target.number}")
     return target
 
 
@@ -53,6 +54,7 @@ def promote(flow: Flow, publisher: Publisher) -> FlowVersion:
         check([as_file(canary)], publisher, published)
         with suppress(Overtaken), published.moving():
             if Flow.objects.filter(pk=flow.pk, canary=canary).update(live=canary, canary=None):
+                _record(flow, "promoted", f"v{canary.number}")
                 return canary
             raise CannotMove(f"the canary of {flow} has just changed; `farend versions {flow}` shows how")
 
@@ -78,4 +80,9 @@ def unpublish(flow: Flow) -> None:
     others = (version for version in (*live_versions(flow.tenant.slug), *canaries) if version.flow_id != flow.pk)
     if callers := sorted({version.flow.name for version in others if flow.name in version.calls}):
         raise CannotMove(f"{flow} is called by {', '.join(callers)}; change or unpublish the callers first")
-    Flow.objects.filter(pk=flow.pk).update(live=None, canary=None)
+    if Flow.objects.filter(pk=flow.pk, live__isnull=False).update(live=None, canary=None):
+        _record(flow, "unpublished")
+
+
+def _record(flow: Flow, verb: str, detail: str = "") -> None:
+    audit.record(flow.tenant, f"flow.{verb}", flow.name, detail, flow.name)

@@ -11,6 +11,7 @@ from django.db.models import Max, OuterRef, Subquery
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.publishing.batch import Candidate, FlowKey
 from flows.publishing.published import Published
+from tenants import audit
 from tenants.models import Tenant
 
 
@@ -67,6 +68,7 @@ def store(candidates: Sequence[Candidate], published: Published, author: str, ca
                 _share([outcome.version for outcome in outcomes if outcome.canary], canary)
             else:
                 _make_live([outcome.version for outcome in new])
+            _record([outcome for outcome in outcomes if outcome.candidate.key in shares])
     return outcomes
 
 
@@ -107,6 +109,16 @@ def _save(outcomes: Sequence[Outcome]) -> None:
         for name, content in outcome.candidate.passed.files.items()
     )
     VersionFile.objects.bulk_create(files, batch_size=20)
+
+
+def _record(outcomes: Sequence[Outcome]) -> None:
+    tenants = Tenant.objects.in_bulk({outcome.candidate.key[0] for outcome in outcomes}, field_name="slug")
+    entries = []
+    for outcome in outcomes:
+        slug, name = outcome.candidate.key
+        detail = f"v{outcome.version.number}" + (f", as a canary for {outcome.canary}%" if outcome.canary else "")
+        entries.append(audit.entry(tenants[slug], "flow.published", name, detail, name))
+    audit.AuditEntry.objects.bulk_create(entries)
 
 
 def _make_live(versions: Sequence[FlowVersion]) -> None:

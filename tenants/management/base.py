@@ -11,6 +11,7 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db.models import Model, QuerySet
 
+from tenants.audit import acting, operator_name
 from tenants.management.database import require_installation
 from tenants.models import Tenant
 from tenants.revision import Row
@@ -44,7 +45,8 @@ class Command(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         if self.needs_database:
             require_installation()
-        return super().execute(*args, **options)
+        with acting(operator_name, "command"):
+            return super().execute(*args, **options)
 
     def handle(self, *args: Any, **options: Any) -> None:
         getattr(self, f"handle_{options['action']}")(**options)

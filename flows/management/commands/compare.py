@@ -12,6 +12,7 @@ from flows.management import publishing
 from flows.publishing.compare import MOST_DELIVERIES, Comparison, compare
 from flows.publishing.gate import Publisher, Refused
 from flows.publishing.sources import from_disk
+from tenants.audit import operator_name
 
 
 class Command(publishing.Command):
@@ -27,7 +28,7 @@ class Command(publishing.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         if not 1 <= options["last"] <= MOST_DELIVERIES:
             raise CommandError(f"--last is between 1 and {MOST_DELIVERIES:,}")
-        files, publisher = list(map(from_disk, options["files"])), Publisher(publishing.operator_name())
+        files, publisher = list(map(from_disk, options["files"])), Publisher(operator_name())
         try:
             found = compare(files, publisher, options["last"], _progress if sys.stderr.isatty() else None)
         except Refused as refusal:

@@ -11,6 +11,7 @@ from flows.management import publishing
 from flows.publishing.dry_run import Sample, dry_run
 from flows.publishing.gate import Publisher, Refused
 from flows.publishing.sources import from_disk
+from tenants.audit import operator_name
 
 
 def pair(text: str) -> tuple[str, str]:
@@ -43,7 +44,7 @@ class Command(publishing.Command):
             *(body, options["content_type"] or guessed, options["header"], options["query"]),
             *(dict(options["param"]), dict(options["assign"])),
         )
-        files, publisher = list(map(from_disk, options["files"])), Publisher(publishing.operator_name())
+        files, publisher = list(map(from_disk, options["files"])), Publisher(operator_name())
         try:
             found = dry_run(files, publisher, sample, options["live_reads"])
         except Refused as refusal:

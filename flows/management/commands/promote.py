@@ -6,6 +6,7 @@ from django.core.management.base import CommandError
 from flows.management import publishing
 from flows.publishing.gate import Publisher, Refused
 from flows.publishing.moves import CannotMove, promote
+from tenants.audit import operator_name
 
 
 class Command(publishing.Command):
@@ -17,7 +18,7 @@ class Command(publishing.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         flow = publishing.find_flow(options["flow"])
         try:
-            version = promote(flow, Publisher(publishing.operator_name()))
+            version = promote(flow, Publisher(operator_name()))
         except CannotMove as error:
             raise CommandError(error) from error
         except Refused as refusal:

@@ -8,6 +8,7 @@ from flows.publishing.canaries import PERCENTS
 from flows.publishing.gate import Publisher, Refused, publish
 from flows.publishing.notices import stale_pins
 from flows.publishing.sources import SourceError, from_paths
+from tenants.audit import operator_name
 
 
 def percent(text: str) -> int:
@@ -28,7 +29,7 @@ class Command(publishing.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            outcomes = publish(from_paths(options["paths"]), Publisher(publishing.operator_name()), options["canary"])
+            outcomes = publish(from_paths(options["paths"]), Publisher(operator_name()), options["canary"])
         except SourceError as error:
             raise CommandError(error) from error
         except Refused as refusal:

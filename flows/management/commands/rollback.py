@@ -6,6 +6,7 @@ from django.core.management.base import CommandError
 from flows.management import publishing
 from flows.publishing.gate import Publisher, Refused
 from flows.publishing.moves import CannotMove, rollback
+from tenants.audit import operator_name
 
 
 class Command(publishing.Command):
@@ -18,7 +19,7 @@ class Command(publishing.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         flow = publishing.find_flow(options["flow"])
         try:
-            version = rollback(flow, Publisher(publishing.operator_name()), options["to"])
+            version = rollback(flow, Publisher(operator_name()), options["to"])
         except CannotMove as error:
             raise CommandError(error) from error
         except Refused as refusal:
