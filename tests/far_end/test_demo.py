@@ -42,7 +42,7 @@ def test_the_printed_line_reaches_the_receiver_and_the_journal_page_shows_the_bo
         page.get_by_label("Flow").fill(source.replace("upper(", "lowr("))
         page.get_by_role("button", name="Publish").click()
         expect(page.locator("tr", has_text="lowr($.customer.name)")).to_contain_text("`lower`")
-        page.get_by_label("Flow").fill(source.replace("upper(", "lower("))
+        page.get_by_label("Flow").fill(source.replace("upper(", "lower(").replace("IOANA", "ioana"))
         page.get_by_role("button", name="Publish").click()
         expect(page.get_by_text("v2 is live")).to_be_visible()
 

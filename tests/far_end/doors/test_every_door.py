@@ -157,3 +157,23 @@ def test_shutdown_lets_a_running_delivery_finish(door, receiver):
 def accepts_connections(server):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", server.port)) == 0
+
+
+def test_a_canary_shares_the_traffic_and_a_corrected_message_meets_the_same_version(door, receiver):
+    canary = (
+        FLOW.replace("ROOT", door.root)
+        .replace("FRONTMATTER", door.frontmatter)
+        .replace("RECEIVER }}/", "RECEIVER }}/new/")
+    )
+    door.tenant.publish(canary, files=door.files, arguments=("--canary", "50"))
+    met = set()
+    for number in range(40):
+        receiver.forget()
+        verdicts = [send(door, id=f"K{number}", note=note).verdict for note in ("bad", "good")]
+        assert verdicts == ["rejected", "delivered"]
+        alert, order = (seen.path.startswith("/new/") for seen in receiver.requests)
+        assert alert == order
+        met.add(order)
+        if len(met) == 2 and number >= 3:
+            break
+    assert met == {False, True}
