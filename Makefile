@@ -35,5 +35,5 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Farend and its test tools in $(VENV) ..."
-	@$(INSTALL) ".[dev,postgres,saxon,xmlsec]"
+	@$(INSTALL) ".[dev,postgres,saxon,smtp,sql,xmlsec]"
 	@touch $@ $(VENV)/.run

@@ -6,6 +6,8 @@ import socket
 from connectors.wire import NeverSent, NotAllowed
 from tenants.gate import TenantView
 
+CONNECT_SECONDS = 10.0
+
 
 async def allowed_addresses(tenant: TenantView, host: str, port: int) -> list[str]:
     try:
@@ -21,3 +23,29 @@ async def allowed_addresses(tenant: TenantView, host: str, port: int) -> list[st
             next(iter(refusals.values())) or "",
         )
     return allowed
+
+
+async def dial(tenant: TenantView, host: str, port: int, seconds: float) -> socket.socket:
+    """It gives up well within `seconds`, since a call that runs out of time cannot tell that it sent nothing."""
+    addresses = await allowed_addresses(tenant, host, port)
+    patience = min(CONNECT_SECONDS, seconds / 2) / len(addresses)
+    problems = []
+    for address in addresses:
+        try:
+            return await asyncio.wait_for(_connected(address, port), patience)
+        except OSError as error:
+            problems.append(f"{address} port {port}: {str(error) or 'no answer'}")
+    raise NeverSent("the far end could not be reached", "; ".join(problems))
+
+
+async def _connected(address: str, port: int) -> socket.socket:
+    made = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        made.setblocking(False)
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+        await asyncio.get_running_loop().sock_connect(made, (address, port))
+    except BaseException:
+        made.close()
+        raise
+    return made

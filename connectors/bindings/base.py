@@ -5,8 +5,9 @@ One in Python writes `perform`, and `poll` or `subscribe` for its triggers. A ki
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from connectors.bindings.context import Context
 from connectors.calls import Call, Reply
@@ -46,18 +47,27 @@ class Binding:
     AnswerLost. Any other exception counts as a lost answer.
 
     `auth` says where credentials go: `in`, `name` and `prefix` for an API key; `token_url` and `authorize_url`.
+    `libraries` maps each module that it imports when it runs to what pip must install for it.
     """
 
     kind = "python"
     needs_base_url = False
     auth: Mapping[str, str] = {}
+    libraries: Mapping[str, str] = {}
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
 
     def unsupported(self, name: str) -> str | None:
         """Why this action or trigger cannot run here, such as a missing extra. Publication asks."""
+        for module, requirement in self.libraries.items():
+            if find_spec(module) is None:
+                return f"`{self.manifest.name}` needs {module}, which is not installed: pip install '{requirement}'"
         return None
+
+    def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
+        """Arguments that cannot work, each with the reason. Publication asks, with `...` in place of each template."""
+        return ()
 
     def base_url(self, connection: ConnectionView) -> str:
         """Where an HTTP kind sends its requests, which is the only origin that gets the credentials."""

@@ -1,5 +1,6 @@
 """What a binding is handed for one call, poll or subscription."""
 
+import socket
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -10,7 +11,8 @@ from msgspec import Struct
 
 from connectors.calls import Reply
 from connectors.connection import ConnectionView, Request
-from connectors.dialing import allowed_addresses
+from connectors.connections.tls import context as tls_context
+from connectors.dialing import allowed_addresses, dial
 from tenants.gate import TenantView
 
 if TYPE_CHECKING:
@@ -42,6 +44,15 @@ class Context(Struct):
     def addresses(self, host: str, port: int) -> Awaitable[list[str]]:
         """The addresses of a host that the tenant may reach. Dial one of these, never the name."""
         return allowed_addresses(self.tenant, host, port)
+
+    def dial(self, host: str, port: int) -> Awaitable[socket.socket]:
+        """A non-blocking socket to the first of those addresses that answers. Raises NotAllowed or NeverSent."""
+        return dial(self.tenant, host, port, self.seconds_left)
+
+    def tls(self) -> ssl.SSLContext:
+        """It verifies, by the connection's `ca_cert` or else the system's authorities. It is shared: change nothing."""
+        secrets = self.connection.secrets
+        return tls_context(secrets.get("ca_cert"), secrets.get("client_cert"), secrets.get("client_key"))
 
     def http(self, request: Request) -> Awaitable[Reply]:
         """Send with the connection's credentials. Raises a WireError."""

@@ -56,6 +56,8 @@ class _Comparison:
         for key in ("sensitive", "connection_defined"):
             if old.get(key) and not new.get(key):
                 yield f"`{place}` is no longer `{key}`"
+        if self.is_input and old.get("literal", False) != new.get("literal", False):
+            yield f"`{place}` changes its `literal`"
         if self.is_input and "default" in old and old["default"] != new.get("default"):
             yield f"`{place}` changes its `default`"
         yield from self._fields(old, new, place)

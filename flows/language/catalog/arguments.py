@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from flows.language.catalog.data import DataSpec, Document, failures_of
+from flows.language.catalog.model import Entry
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.expressions.kinds import TEXT
 from flows.language.nodes import Node
@@ -10,6 +11,7 @@ from flows.language.readers.base import Use, either
 from flows.language.source import Located, Source
 from flows.message.schemas import Schema
 from flows.message.schemas.shapes import Shape
+from flows.message.values import Value
 
 
 def check_arguments(
@@ -35,11 +37,36 @@ def check_arguments(
             problems = [] if value.is_null else failures_of(schema, {name: value.value}, within=name)
             if problems:
                 source.error(value, f"this argument does not fit: {problems[0].removeprefix('$.')}")
+        elif data.fields.get(name, {}).get("literal") and not _is_fixed(value, templates):
+            advice = f" {data.fields[name]['description']}" if "description" in data.fields[name] else ""
+            source.error(value, f"`{name}` is written out in the flow, and cannot be a template.{advice}".rstrip("."))
         else:
             _check_value(value, [name], schema.shape.child(name), schema, templates, source)
     there = {*filled, *data.defaults, *(name for name, entry in entries.items() if not entry.value.is_null)}
     if not misspelt and (missing := sorted(data.required - there)):
         source.error(owner, f"{what} needs {either(missing, 'and')} in `with`")
+
+
+def ask_binding(entry: Entry, kind: str, name: str, given: Node | None, uses: Sequence[Use], source: Source) -> None:
+    """Report what the binding finds wrong with arguments that fit the manifest."""
+    binding = entry.binding(kind)
+    if given is None or binding is None or source.failed:
+        return
+    templates = {id(use.node): use for use in uses}
+
+    def known(node: Node) -> Value:
+        if node.kind == "map":
+            return {key: known(each.value) for key, each in node.entries.items()}
+        if node.kind == "list":
+            return [known(item) for item in node.items]
+        return ... if id(node) in templates else node.value
+
+    for argument, problem in binding.mistakes(name, known(given)):
+        source.error(given.entries[argument].value if argument in given.entries else given, problem)
+
+
+def _is_fixed(node: Node, templates: Mapping[int, Use]) -> bool:
+    return all(templates[id(each)].compiled.constant for each in _within(node) if id(each) in templates)
 
 
 def _check_value(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from flows.language.catalog.arguments import check_arguments, sensitive_sources
+from flows.language.catalog.arguments import ask_binding, check_arguments, sensitive_sources
 from flows.language.catalog.model import ActionSpec
 from flows.language.drafts import Draft, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
@@ -47,6 +47,7 @@ def _action(node: Node, draft: Draft, values: Values, reader: Reader) -> Action:
     given = entries["with"].value if "with" in values else None
     if given or "with" not in entries:
         check_arguments(given, spec.input, overlay, draft.uses, node, source, filled=[spec.idempotency_input])
+        ask_binding(entry, facts.binding if facts else "", name, given, draft.uses, source)
     if spec.output.schema:
         draft.result = spec.output.for_paths(overlay)
     draft.mask |= spec.input.sensitive | spec.output.sensitive

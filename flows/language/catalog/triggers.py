@@ -2,7 +2,7 @@
 
 import json
 
-from flows.language.catalog.arguments import check_arguments
+from flows.language.catalog.arguments import ask_binding, check_arguments
 from flows.language.catalog.model import TriggerSpec
 from flows.language.expressions.compiler import compile_expression
 from flows.language.expressions.errors import excerpt, suggestion
@@ -47,6 +47,7 @@ def _read(node: Node, frontmatter: Frontmatter, reader: Reader) -> None:
         source.error(entries["with"].key, f"`{node.text}` is external, so there is nothing to ask of its source")
     elif not frontmatter.refused("with"):
         check_arguments(given, spec.input, overlay, frontmatter.uses, node, source)
+        ask_binding(entry, facts.binding if facts else "", name, given, frontmatter.uses, source)
     _check_uses(spec, frontmatter, source)
 
     paths = spec.output.for_paths(overlay) if spec.output.schema else None
