@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install -qq --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run test lint bench chaos
+.PHONY: run test lint bench chaos editor-libraries
 
 run: $(VENV)/.run
 	$(BIN)/farend up --demo $(ARGS)
@@ -23,6 +23,11 @@ bench: $(VENV)/.dev
 
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.far_end.chaos $(ARGS)
+
+# Needs Node.js. The bundle is committed, so this is only for changing flows/editor/bundle/.
+editor-libraries:
+	work=$$(mktemp -d) && trap 'rm -r "$$work"' EXIT && cp flows/editor/bundle/* "$$work" && cd "$$work" \
+	&& npm install --silent --ignore-scripts && node build.js "$(CURDIR)/flows/static/flows/editor/vendor"
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Farend needs Python 3.11 or later: make PYTHON=python3.11")'
