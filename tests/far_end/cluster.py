@@ -28,15 +28,18 @@ class Cluster:
         self._folder = Path(tempfile.mkdtemp(prefix="farend-cluster-"))
         self._options = {"cwd": self._folder, "stdin": subprocess.DEVNULL}
         self._server = None
+        self._as_user = []
         if os.geteuid() == 0:
             # PostgreSQL refuses to run as root.
             user = pwd.getpwnam("nobody")
             os.chown(self._folder, user.pw_uid, user.pw_gid)
-            self._options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+            # Popen's own `user` needs a full fork, which gRPC's threads in this process can make crash.
+            self._as_user = ["setpriv", f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--clear-groups"]
 
     def __enter__(self):
         options = ["--username=farend", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([programs() / "initdb", *options, "data"], check=True, capture_output=True, **self._options)
+        command = [*self._as_user, programs() / "initdb", *options, "data"]
+        subprocess.run(command, check=True, capture_output=True, **self._options)
         self.start()
         return self
 
@@ -48,6 +51,7 @@ class Cluster:
         """Returns once it takes connections. It may be running already."""
         if self._server is None:
             command = [programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+            command = self._as_user + command
             with (self._folder / "log").open("ab") as log:
                 self._server = subprocess.Popen(command, stdout=log, stderr=log, process_group=0, **self._options)
             eventually(self._ready, 60, "PostgreSQL to start")
