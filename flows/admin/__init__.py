@@ -5,9 +5,12 @@ from django.contrib import admin
 from connectors.models import Artifact, Connection, TriggerState
 from flows.admin.catalog import CatalogAdmin
 from flows.admin.connection import ConnectionAdmin, TriggerAdmin
-from flows.admin.flow import FlowAdmin, VersionAdmin
+from flows.admin.correlations import CorrelationAdmin
+from flows.admin.dead_letters import BulkJobAdmin, DeadLetterAdmin
+from flows.admin.flow import FlowAdmin
 from flows.admin.journal import DeliveryAdmin
-from flows.models import Delivery, Flow, FlowVersion
+from flows.admin.version import VersionAdmin
+from flows.models import BulkJob, Correlation, DeadLetter, Delivery, Flow, FlowVersion
 
 admin.site.register(Artifact, CatalogAdmin)
 admin.site.register(Connection, ConnectionAdmin)
@@ -15,3 +18,6 @@ admin.site.register(TriggerState, TriggerAdmin)
 admin.site.register(Flow, FlowAdmin)
 admin.site.register(FlowVersion, VersionAdmin)
 admin.site.register(Delivery, DeliveryAdmin)
+admin.site.register(DeadLetter, DeadLetterAdmin)
+admin.site.register(BulkJob, BulkJobAdmin)
+admin.site.register(Correlation, CorrelationAdmin)

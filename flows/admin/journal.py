@@ -2,87 +2,92 @@
 
 from typing import Any
 
-from django import forms
-from django.http import Http404, HttpRequest, HttpResponse
-from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget, UnfoldBooleanWidget
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
 
-from flows.admin.base import ReadOnlyAdmin, download
+from flows.admin.base import PAGE_SIZE, BySlugAdmin, download
+from flows.admin.filters import JournalFilter
+from flows.admin.timeline import failing_lines, timeline
 from flows.journal.description import describe, record_of, summarize
-from flows.journal.search import Search, read_since
-from flows.language.document import parse_document
-from flows.models.flow import Flow, FlowVersion
-from flows.models.journal import Delivery, Outcome
-from tenants.models import Tenant
-
-PAGE_SIZE = 50
+from flows.journal.export import csv_of
+from flows.journal.search import Search
+from flows.models import Correlation, Delivery, FlowVersion, Message
 
 
-class SearchForm(forms.Form):
-    key = forms.CharField(label="Id or key", required=False, widget=UnfoldAdminTextInputWidget)
-    tenant = forms.ChoiceField(required=False, widget=UnfoldAdminSelectWidget)
-    flow = forms.ChoiceField(required=False, widget=UnfoldAdminSelectWidget)
-    outcome = forms.ChoiceField(required=False, choices=[("", "Any"), *Outcome.choices], widget=UnfoldAdminSelectWidget)
-    since = forms.CharField(required=False, widget=UnfoldAdminTextInputWidget({"placeholder": "2h or 2027-01-31"}))
-    swallowed = forms.BooleanField(label="Swallowed an error", required=False, widget=UnfoldBooleanWidget)
-    before = forms.CharField(required=False)
+class DeliveryAdmin(BySlugAdmin):
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("export/", "export", self.export_view), *super().get_urls()]
 
-    def __init__(self, data: Any) -> None:
-        super().__init__(data)
-        self._offer("tenant", Tenant.objects.values_list("slug", flat=True))
-        self._offer("flow", Flow.objects.order_by("name").values_list("name", flat=True).distinct())
-
-    def _offer(self, name: str, values: Any) -> None:
-        field = self.fields[name]
-        assert isinstance(field, forms.ChoiceField)
-        field.choices = [("", "Any"), *((value, value) for value in values)]
-
-    def clean_since(self) -> float | None:
-        try:
-            return read_since(text) if (text := self.cleaned_data["since"]) else None
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from error
-
-
-class DeliveryAdmin(ReadOnlyAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """Pages follow each other by id, because both counting and skipping rows slow down as the journal grows."""
         self.require_view(request)
-        form = SearchForm(request.GET)
-        rows = Search(**form.cleaned_data).newest(PAGE_SIZE + 1) if form.is_valid() else []
+        form = JournalFilter(request)
+        rows = form.search().newest(PAGE_SIZE + 1) if form.is_valid() else []
         return self.page(
             request,
             "journal",
+            opts=None,
             title="Journal",
             form=form,
             rows=[summarize(row) for row in rows[:PAGE_SIZE]],
             older=rows[PAGE_SIZE - 1].id if len(rows) > PAGE_SIZE else None,
         )
 
+    def export_view(self, request: HttpRequest) -> HttpResponseBase:
+        self.require_view(request)
+        form = JournalFilter(request)
+        if not form.is_valid():
+            return self.changelist_view(request)
+        headers = {"Content-Disposition": 'attachment; filename="journal.csv"'}
+        return StreamingHttpResponse(csv_of(form.search()), content_type="text/csv; charset=utf-8", headers=headers)
+
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         row = self.viewable(request, object_id)
-        if "download" in request.GET:
-            return _download(row, request.GET["download"])
+        if name := request.GET.get("download"):
+            return _as_test(request, row) if name == "test" else _download(row, name)
         versions = FlowVersion.objects.filter(flow__tenant__slug=row.tenant, flow__name=row.flow)
         version, described = versions.filter(number=row.version).first(), describe(row)
-        for error in filter(None, [described["error"], described["fault_error"], *described["swallowed_errors"]]):
-            error["in_this_flow"] = version and _has_step(version, error["step"], error["line"])
+        errors = [described["error"], described["fault_error"], *described["swallowed_errors"]]
+        if version and any(errors):
+            failing_lines(version.source, [error for error in errors if error])
         return self.page(
             request,
             "delivery",
             title=f"Delivery {row.id}",
             original=row,
             row=described,
-            version_id=version.pk if version else None,
-            started_by_it=Delivery.objects.filter(parent=row.id).values("id", "flow", "outcome")[:PAGE_SIZE],
+            version=version,
+            timeline=timeline(described),
+            **_relatives(row),
         )
 
 
-def _has_step(version: FlowVersion, name: str | None, line: int | None) -> bool:
-    """A step of a library or of a called flow has its line in that other file."""
-    document = parse_document(version.source)
-    return any((step.name.text, document.source.line_of(step.start)) == (name, line) for step in document.steps())
+def _relatives(row: Delivery) -> dict[str, Any]:
+    children = Delivery.objects.filter(parent=row.id).defer("detail").order_by("id")[:PAGE_SIZE]
+    attempts = Search(row.tenant, key=row.message).newest(PAGE_SIZE) if row.message else []
+    message = Message.objects.filter(id=row.message).defer("payload", "answer").first() if row.message else None
+    opened = Correlation.objects.filter(message=row.message or row.id).defer("payload")[:PAGE_SIZE]
+    return {
+        "children": [summarize(child) for child in children],
+        "attempts": [summarize(attempt) for attempt in reversed(attempts) if attempt.message == row.message],
+        "queued": message,
+        "opened": opened,
+    }
+
+
+def _as_test(request: HttpRequest, row: Delivery) -> HttpResponse:
+    from flows.publishing.as_test import as_test  # the engine, which the page itself does not need
+    from flows.publishing.recorded import NotRepeatable
+
+    try:
+        return download(as_test(row).encode(), f"{row.id}-test.md")
+    except NotRepeatable as reason:
+        messages.error(request, f"This delivery cannot become a test: {reason}.")
+        return redirect("admin:flows_delivery_change", row.id)
 
 
 def _download(row: Delivery, name: str) -> HttpResponse:

@@ -1,4 +1,4 @@
-"""The publication form: pasted text, uploaded files, or both."""
+"""The publication form: pasted text, uploaded files, or both, to try out and then to publish."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,17 +6,41 @@ from functools import partial
 from typing import Any
 
 from django import forms
+from django.contrib import messages
 from django.core.files.uploadedfile import UploadedFile
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldBooleanWidget
 
-from flows.delivery.versions import stored_file
+from flows.admin.base import ReadOnlyAdmin, publisher_of
+from flows.admin.samples import SampleForm, editor, example_for
+from flows.delivery.versions import BrokenVersion, load_program, stored_file
 from flows.language.folder import MAX_NAMED_FILE_SIZE
 from flows.language.source import Source
 from flows.models.flow import FlowVersion
-from flows.publishing.batch import Candidate
+from flows.publishing.batch import Candidate, rendered_findings
+from flows.publishing.compare import compare
+from flows.publishing.dry_run import dry_run
+from flows.publishing.gate import Publisher, Refused, check, publish
+from flows.publishing.notices import stale_pins
+from flows.publishing.published import Published
 from flows.publishing.sources import SUFFIX, FlowFile, from_upload
+from flows.publishing.storage import Outcome
+from tenants.access import visible_tenants
+from tenants.models import Role
 
 CONTEXT_LINES = 2
+COMPARED = 100
+# What an empty form shows as a hint.
+FIRST_FLOW = """---
+flow: hello
+tenant: TENANT
+---
+
+## Step: greet
+```compose
+{ hello: $.name }
+```"""
 
 
 class ManyFilesInput(forms.FileInput):
@@ -35,17 +59,20 @@ class ManyFilesField(forms.FileField):
 
 
 class PublicationForm(forms.Form):
-    text = forms.CharField(
-        label="Flow",
-        required=False,
-        strip=False,
-        widget=forms.Textarea({"class": "fe-editor", "rows": 22, "spellcheck": "false", "wrap": "off"}),
-    )
+    text = forms.CharField(label="Flow", required=False, strip=False, widget=editor(20, placeholder=FIRST_FLOW))
     uploads = ManyFilesField(
         label="Files",
         required=False,
         widget=ManyFilesInput({"class": "fe-upload"}),
         help_text=f"Flows (*{SUFFIX}), and the schemas and stylesheets that they name. All go live, or none.",
+    )
+    live_reads = forms.BooleanField(label="Let reads reach their far ends", required=False, widget=UnfoldBooleanWidget)
+    canary = forms.IntegerField(
+        label="Canary share (%)",
+        required=False,
+        min_value=1,
+        max_value=99,
+        widget=UnfoldAdminIntegerFieldWidget({"placeholder": "All traffic"}),
     )
 
     def __init__(self, request: HttpRequest, editing: FlowVersion | None) -> None:
@@ -65,6 +92,52 @@ class PublicationForm(forms.Form):
             kept = partial(stored_file, self.editing) if self.editing else None
             files.insert(0, from_upload("Pasted text", text, uploads, kept))
         return files
+
+
+def publication_page(admin: ReadOnlyAdmin, request: HttpRequest) -> HttpResponse:
+    edited, publisher = request.GET.get("from", ""), publisher_of(request)
+    versions = FlowVersion.objects.filter(flow__tenant__in=visible_tenants(request.user, Role.PUBLISHER))
+    form = PublicationForm(request, get_object_or_404(versions, pk=edited) if edited.isdecimal() else None)
+    trial = request.POST.get("trial")
+    sample = SampleForm(request.POST) if form.is_bound else SampleForm(initial=_example(form.editing))
+    shown: dict[str, Any] = {}
+    if form.is_valid():
+        try:
+            if trial == "dry_run":
+                shown["run"] = _dry_run(form, sample, publisher)
+            elif trial == "compare":
+                shown["comparison"] = compare(form.flow_files(), publisher, COMPARED)
+            else:
+                return _announce(request, publish(form.flow_files(), publisher, form.cleaned_data["canary"]))
+        except Refused as refusal:
+            shown = {"refusal": refusal, "files": annotated(refusal.candidates)}
+    return admin.page(
+        request, "publish", opts=None, title="Publish flows", form=form, sample=sample, trial=trial, **shown
+    )
+
+
+def _example(version: FlowVersion | None) -> dict[str, Any]:
+    try:
+        return example_for(load_program(version.pk)) if version else {}
+    except BrokenVersion:
+        return {}
+
+
+def _dry_run(form: PublicationForm, typed: SampleForm, publisher: Publisher) -> dict[str, Any] | None:
+    files = form.flow_files()
+    program = check(files, publisher, Published())[0].passed.program
+    sample = typed.sample(program) if program else None
+    return dry_run(files, publisher, sample, form.cleaned_data["live_reads"]) if sample else None
+
+
+def _announce(request: HttpRequest, outcomes: list[Outcome]) -> HttpResponse:
+    for outcome in outcomes:
+        messages.success(request, str(outcome))
+    for line in (*rendered_findings(outcome.candidate for outcome in outcomes), *stale_pins(outcomes)):
+        messages.warning(request, line)
+    if len(outcomes) == 1:
+        return redirect("admin:flows_flow_change", outcomes[0].version.flow_id)
+    return redirect("admin:flows_flow_changelist")
 
 
 def annotated(candidates: Sequence[Candidate]) -> list[dict[str, Any]]:

@@ -135,16 +135,37 @@ def _fire(flow: ReadyFlow, schedule: Schedule, line: str, session: Session) -> f
     now, zone = session.now, flow.program.timezone
     if not Flow.objects.filter(live=flow.version_id, tenant__enabled=True).exists():
         return _OVERLAP_PAUSE
-    names = {"tenant": flow.tenant.slug, "flow": flow.name, "line": line}
-    ScheduleState.objects.bulk_create([ScheduleState(**names, last_due=now)], ignore_conflicts=True)
-    state = ScheduleState.objects.select_for_update().get(**names)
+    state = _locked_state(flow, line, now)
     if (due := latest_due(schedule, zone, state.last_due, now)) is not None:
-        # The run to wait for is this line's own, or that of a line which a publication has replaced.
-        ours = ScheduleState.objects.filter(tenant=flow.tenant.slug, flow=flow.name)
-        if _GOING.filter(id__in=ours.exclude(line__in=_digests(flow) - {line}).values("message")).exists():
+        if _is_going(flow, line):
             return _OVERLAP_PAUSE
         message = tick(flow, schedule, due)
         admit(session, [message])
         state.last_due, state.message = due, message.id
         state.save()
     return next(instants_after(schedule, zone, now), NEVER) - now
+
+
+def fire_now(flow: ReadyFlow, schedule: Schedule, session: Session) -> bool:
+    """Queue an extra run of the line, unless one is going. The line's next due run waits for this one."""
+    line = _line_digest(flow, schedule)
+    state = _locked_state(flow, line, session.now)
+    if _is_going(flow, line):
+        return False
+    message = tick(flow, schedule, int(session.now))
+    admit(session, [message])
+    state.message = message.id
+    state.save()
+    return True
+
+
+def _locked_state(flow: ReadyFlow, line: str, now: float) -> ScheduleState:
+    names = {"tenant": flow.tenant.slug, "flow": flow.name, "line": line}
+    ScheduleState.objects.bulk_create([ScheduleState(**names, last_due=now)], ignore_conflicts=True)
+    return ScheduleState.objects.select_for_update().get(**names)
+
+
+def _is_going(flow: ReadyFlow, line: str) -> bool:
+    """The run to wait for is this line's own, or that of a line which a publication has replaced."""
+    ours = ScheduleState.objects.filter(tenant=flow.tenant.slug, flow=flow.name)
+    return _GOING.filter(id__in=ours.exclude(line__in=_digests(flow) - {line}).values("message")).exists()

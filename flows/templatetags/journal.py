@@ -1,5 +1,7 @@
 """Template filters for showing a journal row."""
 
+from datetime import UTC, datetime
+
 from django import template
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
@@ -8,6 +10,11 @@ from flows.journal.description import remark_on
 
 register = template.Library()
 register.filter(remark_on)
+
+
+@register.filter
+def moment(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
 
 
 @register.filter

@@ -2,6 +2,8 @@
 
 import os
 import secrets
+from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -26,7 +28,13 @@ FAREND_GRPC_CERT = os.environ.get("FAREND_GRPC_CERT", "").strip()
 FAREND_GRPC_KEY = os.environ.get("FAREND_GRPC_KEY", "").strip()
 FAREND_GRPC_CLIENT_CA = os.environ.get("FAREND_GRPC_CLIENT_CA", "").strip()
 FAREND_LOG_LEVEL = environment.choice("FAREND_LOG_LEVEL", "WARNING", "DEBUG", "INFO", "ERROR")
+FAREND_LOG_FORMAT = environment.choice("FAREND_LOG_FORMAT", "plain", "json")
+FAREND_METRICS_TOKEN = os.environ.get("FAREND_METRICS_TOKEN", "").strip()
+FAREND_TRACING = environment.switch("FAREND_TRACING", False)
+FAREND_PROXIES = environment.read("FAREND_PROXIES", [], environment.networks, "addresses or networks, joined by commas")
 
+if FAREND_TRACING and not all(map(find_spec, ("opentelemetry", "opentelemetry.sdk", "opentelemetry.exporter"))):
+    raise ImproperlyConfigured('FAREND_TRACING needs an extra: pip install ".[otel]"')
 if FAREND_MAX_SIZE > FAREND_HARD_LIMIT:
     raise ImproperlyConfigured("FAREND_MAX_SIZE is above FAREND_HARD_LIMIT")
 _public = urlsplit(FAREND_PUBLIC_URL)
@@ -58,6 +66,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django_q",
+    "axes",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -69,6 +78,7 @@ MIDDLEWARE = [
     "tenants.audit.middleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 TEMPLATES = [
     {
@@ -97,6 +107,19 @@ WHITENOISE_USE_FINDERS = True
 ALLOWED_HOSTS = [_public.hostname, "localhost", "127.0.0.1", "[::1]"] if _public.hostname else ["*"]
 CSRF_TRUSTED_ORIGINS = [FAREND_PUBLIC_URL] if FAREND_PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# Only a proxy that is trusted can say that a request came over TLS. Without one, every request would be redirected.
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE and bool(FAREND_PROXIES)
+SECURE_SSL_HOST = _public.netloc or None
+SECURE_HSTS_SECONDS = 365 * 86400 if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = environment.switch("FAREND_HSTS_SUBDOMAINS", False)
+
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_LOCKOUT_TEMPLATE = "admin/locked_out.html"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = AXES_VERBOSE = False
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
 AUTH_PASSWORD_VALIDATORS = [
@@ -109,6 +132,7 @@ UNFOLD = {
     "SITE_HEADER": "Farend",
     "SITE_SYMBOL": "swap_horiz",
     "SITE_URL": None,
+    "SIDEBAR": {"navigation": "flows.admin.sidebar.navigation"},
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}farend/icon.svg"}],
 }
 
@@ -127,8 +151,11 @@ Q_CLUSTER = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {"class": "farend.logs.JsonFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": FAREND_LOG_FORMAT}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

@@ -9,7 +9,10 @@ from typing import Any
 
 import uvicorn
 from a2wsgi import WSGIMiddleware
+from django.conf import settings
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
+from farend import metrics
 from farend.protocol import Protocol
 from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
@@ -25,6 +28,8 @@ class Application:
         self.node = node
         # Django has threads of its own, so a slow page never holds up a message.
         self.django: Any = WSGIMiddleware(_django, workers=8)
+        if settings.FAREND_PROXIES:
+            self.django = ProxyHeadersMiddleware(self.django, settings.FAREND_PROXIES)
 
     @cached_property
     def soap(self) -> Callable[[Node, Scope, Receive], Awaitable[Answer]]:
@@ -42,13 +47,16 @@ class Application:
             await respond(send, await outcomes.handle(self.node, scope))
         elif path.startswith(files.PREFIX):
             await respond(send, await files.handle(self.node, scope, receive))
+        elif path == "/metrics":
+            await respond(send, await metrics.handle(self.node, scope))
         elif path == "/healthz":
             await respond(send, _json('{"alive":true}'))
         elif path == "/readyz":
             refusal = self.node.unavailable()
             await respond(send, refused(refusal) if refusal else _json(f'{{"revision":{self.node.snapshot.revision}}}'))
         else:
-            await self.django(scope, receive, send)
+            # The admin delivers test messages through the node.
+            await self.django({**scope, "farend.node": self.node}, receive, send)
 
 
 class _Server(uvicorn.Server):
@@ -60,6 +68,7 @@ class _Server(uvicorn.Server):
 
 async def serve(node: Node, listener: socket.socket) -> None:
     """uvicorn runs each request in a task that a disconnect does not cancel, and waits for those when it stops."""
+    node.roles.add("web")
     config = uvicorn.Config(
         Application(node),
         http=Protocol,

@@ -70,7 +70,7 @@ def test_an_empty_form_says_what_it_needs(admin_client):
     assert "Paste a flow" in admin_client.post(PUBLISH, {"uploads": uploads({"s.json": SCHEMA})}).text
 
 
-def test_staff_who_are_not_superusers_get_no_page(admin_client, client, django_user_model):
+def test_staff_who_belong_to_no_tenant_get_no_page(admin_client, client, django_user_model):
     admin_client.post(PUBLISH, {"text": flow("a")})
     published, row = Flow.objects.get(), add_row()
     client.force_login(django_user_model.objects.create_user("sam", is_staff=True))

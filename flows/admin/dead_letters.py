@@ -1,0 +1,161 @@
+"""Dead letters: by cause, within a cause, and one at a time; and the progress of work on many."""
+
+import time
+from itertools import islice
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.core.exceptions import BadRequest, PermissionDenied
+from django.db.models import F, QuerySet
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect
+from django.urls import URLPattern, reverse
+from django.views.decorators.http import require_POST
+
+from flows.admin.base import PAGE_SIZE, BySlugAdmin, slugs_of
+from flows.admin.filters import FlowFilter
+from flows.delivery import bulk, causes
+from flows.delivery.causes import Cause
+from flows.delivery.dead_letters import DeadLetterError
+from flows.journal.description import describe
+from flows.models import BulkJob, Delivery, Message
+from flows.models.bulk import BulkAction
+from flows.models.message import State
+from tenants.models import Role
+
+MOST_GROUPS = 100
+_LIST = "admin:flows_deadletter_changelist"
+_DECIDED = {
+    "retry": "Queued again, on the live version.",
+    "resolve": "The write stands, and the flow goes on after its step.",
+    "discard": "Discarded. Its journal rows stay.",
+}
+
+
+class DeadLetterAdmin(BySlugAdmin):
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Message]:
+        return super().get_queryset(request).filter(given_up__isnull=False).defer("payload", "answer")
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            self.route("cause/", "cause", self.cause_view),
+            self.route("bulk/", "bulk", require_POST(self.bulk_view)),
+            self.route("<object_id>/decide/", "decide", require_POST(self.decide_view)),
+            *super().get_urls(),
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        self.require_view(request)
+        form, seen_at = FlowFilter(request), time.time()
+        groups = causes.grouped(self.get_queryset(request).filter(**form.chosen())) if form.is_valid() else []
+        operated = slugs_of(request, Role.OPERATOR)
+        jobs = BulkJob.objects.filter(position__lt=F("total")).defer("messages").order_by("pk")
+        return self.page(
+            request,
+            "dead_letters",
+            opts=None,
+            title="Dead letters",
+            form=form,
+            groups=[
+                (group, urlencode(group.cause._asdict()), operated is None or group.cause.tenant in operated)
+                for group in groups[:MOST_GROUPS]
+            ],
+            more=max(len(groups) - MOST_GROUPS, 0),
+            seen_at=repr(seen_at),
+            jobs=self.narrow(request, jobs, Role.VIEWER)[:PAGE_SIZE],
+        )
+
+    def cause_view(self, request: HttpRequest) -> HttpResponse:
+        self.require_view(request)
+        cause, letters = _cause_in(request.GET), self.get_queryset(request)
+        rest = letters.filter(seq__gt=_number(request.GET.get("after", "0"), int))
+        ids = [message for message, _ in islice(causes.members(rest, cause), PAGE_SIZE + 1)]
+        rows = list(letters.filter(id__in=ids[:PAGE_SIZE]).order_by("seq"))
+        shown = Delivery.objects.filter(id__in=[row.last_delivery or row.id for row in rows])
+        keys = dict(shown.values_list("id", "dedup_key"))
+        return self.page(
+            request,
+            "dead_letter_cause",
+            title="Dead letters",
+            cause=cause,
+            rows=[(row, keys.get(row.last_delivery or row.id)) for row in rows],
+            after=rows[-1].seq if rows and len(ids) > PAGE_SIZE else None,
+        )
+
+    def bulk_view(self, request: HttpRequest) -> HttpResponse:
+        """Only those that were dead when the page was drawn: the person has not seen the others."""
+        if not self.holds(request, Role.OPERATOR):
+            raise PermissionDenied
+        cause, action = _cause_in(request.GET), request.POST.get("action", "")
+        if action not in BulkAction.values or cause.state != State.DEAD:
+            raise BadRequest("Only dead letters that are not parked can be retried or discarded together.")
+        letters = self.narrow(request, self.get_queryset(request), Role.OPERATOR)
+        letters = letters.filter(given_up__lte=_number(request.POST.get("seen_at", ""), float))
+        if not (seen := list(causes.members(letters, cause))):
+            messages.warning(request, "None of those dead letters is left for you to decide.")
+            return redirect(_LIST)
+        return redirect("admin:flows_bulkjob_change", bulk.start(action, cause, seen, request.user.get_username()).pk)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        letter = self.viewable(request, object_id)
+        last = Delivery.objects.filter(pk=letter.last_delivery or letter.id).first()
+        doubts = causes.doubts(letter) if letter.state == State.PARKED else []
+        return self.page(
+            request,
+            "dead_letter",
+            title=f"Dead letter {letter.id}",
+            original=letter,
+            last=describe(last) if last else None,
+            doubts=[(entry, row, describe(row)["calls"][index] if row else None) for entry, row, index in doubts],
+            may_operate=self.holds(request, Role.OPERATOR, letter),
+        )
+
+    def decide_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        letter, action = self.viewable(request, object_id, Role.OPERATOR), request.POST.get("action", "")
+        if action not in _DECIDED:
+            raise BadRequest("The action is retry, resolve or discard.")
+        seen = [(letter.id, _number(request.POST.get("epoch", ""), int))]
+        try:
+            if not bulk.decide(action, seen):
+                raise DeadLetterError("this message has been tried again since you opened the page")
+        except DeadLetterError as error:
+            messages.error(request, f"Nothing was changed: {error}.")
+            return redirect("admin:flows_deadletter_change", letter.pk)
+        messages.success(request, _DECIDED[action])
+        if action == "discard":
+            return redirect(_LIST)
+        return redirect(f"{reverse('admin:flows_delivery_changelist')}?key={letter.id}")
+
+
+class BulkJobAdmin(BySlugAdmin):
+    def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False  # Jobs are reached from the dead letters.
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[BulkJob]:
+        return super().get_queryset(request).defer("messages")
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect(_LIST)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        job = self.viewable(request, object_id)
+        return self.page(request, "bulk_job", opts=None, title=str(job), job=job)
+
+
+def _cause_in(query: QueryDict) -> Cause:
+    cause = Cause(*(query.get(name, "") for name in Cause._fields))
+    if "\0" in "".join(cause):
+        raise BadRequest("A cause holds no NUL.")
+    return cause
+
+
+def _number(text: str, kind: type[int] | type[float]) -> Any:
+    try:
+        return kind(text)
+    except ValueError as error:
+        raise BadRequest(f"Found {text!r}; expected a number.") from error

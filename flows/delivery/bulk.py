@@ -1,0 +1,77 @@
+"""Retries or discards many dead letters, a batch at a time, in the background."""
+
+import time
+from collections.abc import Callable
+
+from django.db.models import F
+from django_q.tasks import async_task
+
+from flows.delivery import dead_letters, sql
+from flows.delivery.causes import Cause
+from flows.models import BulkJob
+from tenants import audit
+
+BATCH = 100
+# A long job hands over to a new task this often, so that other background work gets its turn.
+TURN_SECONDS = 20
+KEPT_SECONDS = 7 * 86400
+ACTIONS: dict[str, Callable[[list[str]], int]] = {
+    "retry": dead_letters.retry,
+    "resolve": dead_letters.resolve,
+    "discard": dead_letters.discard,
+}
+
+
+def decide(action: str, seen: list[tuple[str, int]]) -> int:
+    """Act on those that still have the epoch that the person saw. The others may since have made a write in doubt."""
+    epochs = dict(seen)
+    with sql.writing(serial=True):
+        now = dead_letters.dead_letters().filter(id__in=epochs).select_for_update().values_list("id", "epoch")
+        return ACTIONS[action]([message for message, epoch in now if epochs[message] == epoch])
+
+
+def start(action: str, cause: Cause, seen: list[tuple[str, int]], author: str) -> BulkJob:
+    """The first batch is done at once, so a small job is finished when this returns."""
+    now = time.time()
+    BulkJob.objects.filter(created__lt=now - KEPT_SECONDS, position__gte=F("total")).delete()
+    with sql.writing(serial=True):
+        job = BulkJob.objects.create(
+            tenant=cause.tenant,
+            flow=cause.flow,
+            action=action,
+            author=author,
+            created=now,
+            messages=seen,
+            total=len(seen),
+        )
+        if _advance(job):
+            _continue_later(job)
+    return job
+
+
+def run(job_id: int) -> None:
+    """Safe to run twice, and twice at once: the position moves in the batch's own transaction."""
+    job, stop = BulkJob.objects.get(pk=job_id), time.monotonic() + TURN_SECONDS
+    while (began := time.monotonic()) < stop:
+        if not _advance(job):
+            return
+        # Leave the database to deliveries for at least half of the time.
+        time.sleep(time.monotonic() - began)
+    _continue_later(job)
+
+
+def _continue_later(job: BulkJob) -> None:
+    async_task(f"{__name__}.run", job.pk, q_options={"save": False})
+
+
+def _advance(job: BulkJob) -> bool:
+    """Whether any are left."""
+    stored = BulkJob.objects.filter(pk=job.pk)
+    with sql.writing(serial=True), audit.acting(job.author, "admin"):
+        position: int = stored.values_list("position", flat=True).get()
+        changed = decide(job.action, job.messages[position : position + BATCH])
+        position = min(position + BATCH, job.total)
+        stored.update(position=position, changed=F("changed") + changed)
+        if position == job.total:
+            stored.update(messages=[])
+    return position < job.total

@@ -1,0 +1,81 @@
+"""Sorts dead letters by what went wrong, and finds the writes that a parked one is in doubt about."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from django.db.models import Count, Max, Min, QuerySet
+
+from flows.delivery import ledger
+from flows.delivery.record import decode_record
+from flows.models import Delivery, Message
+
+CAUSE_LENGTH = 200
+# How many of a message's latest deliveries are searched for a write.
+LOOK_BACK = 200
+# Quoted values, and words with a digit in them. A status stays, since a 503 and a 422 are different troubles.
+_PARTICULARS = re.compile(
+    r"""(?P<status>answered [1-5]\d\d\b)|"[^"]*"|(?<!\w)'[^']*'|(?<![\w.@-])(?=[\w.@-]*\d)[\w.@-]+"""
+)
+
+
+class Cause(NamedTuple):
+    tenant: str
+    flow: str
+    state: str
+    text: str
+
+
+@dataclass
+class Group:
+    cause: Cause
+    count: int
+    oldest: float
+    newest: float
+    example: str
+
+
+@lru_cache(maxsize=1024)
+def cause_in(reason: str | None) -> str:
+    """The reason, without what differs from one message to the next."""
+    return _PARTICULARS.sub(lambda found: found["status"] or "…", " ".join((reason or "").split()))[
+        :CAUSE_LENGTH
+    ].strip()
+
+
+def grouped(letters: QuerySet[Message]) -> list[Group]:
+    """Parked messages come first, and then the largest groups."""
+    groups: dict[Cause, Group] = {}
+    alike = letters.order_by().values_list("tenant", "flow", "state", "reason")
+    for tenant, flow, state, reason, count, oldest, newest in alike.annotate(
+        Count("seq"), Min("given_up"), Max("given_up")
+    ).iterator():
+        cause = Cause(tenant, flow, state, cause_in(reason))
+        group = groups.setdefault(cause, Group(cause, 0, oldest, newest, reason or ""))
+        group.count += count
+        group.oldest, group.newest = min(group.oldest, oldest), max(group.newest, newest)
+    return sorted(groups.values(), key=lambda group: (group.cause.state != "parked", -group.count, group.cause))
+
+
+def members(letters: QuerySet[Message], cause: Cause) -> Iterator[tuple[str, int]]:
+    """The id and epoch of each, in the order in which they were accepted."""
+    alike = letters.filter(tenant=cause.tenant, flow=cause.flow, state=cause.state).order_by("seq")
+    for message_id, epoch, reason in alike.values_list("id", "epoch", "reason").iterator():
+        if cause_in(reason) == cause.text:
+            yield message_id, epoch
+
+
+def doubts(message: Message) -> list[tuple[ledger.Entry, Delivery | None, int]]:
+    """Each write that waits for a person, with the delivery that last sent it and the call's index there.
+
+    There is no delivery if the process died before it could write one.
+    """
+    entries = [entry for entry in ledger.load_entries(message.id).values() if ledger.needs_a_person(entry)]
+    sent: dict[str, tuple[Delivery, int]] = {}
+    for row in Delivery.objects.filter(message=message.id).order_by("-id")[:LOOK_BACK].iterator(10):
+        for index, call in reversed(list(enumerate(decode_record(bytes(row.detail)).calls))):
+            if not call.recalled:
+                sent.setdefault(call.place, (row, index))
+    return [(entry, *sent.get(entry.place, (None, 0))) for entry in entries]
