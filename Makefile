@@ -40,5 +40,5 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Farend and its test tools in $(VENV) ..."
-	@$(INSTALL) ".[dev,postgres,saxon,smtp,sql,xmlsec]"
+	@$(INSTALL) ".[dev,otel,postgres,saxon,smtp,sql,xmlsec]"
 	@touch $@ $(VENV)/.run

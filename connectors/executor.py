@@ -17,6 +17,7 @@ from connectors.connection import ConnectionView, Request
 from connectors.files import writing
 from connectors.outcomes import failure_of_reply, failure_of_wire
 from connectors.resources import Resources
+from connectors.tracing import traced
 from connectors.wire import Loss, NeverSent, NotAllowed, WireError
 from tenants.gate import TenantView
 
@@ -86,6 +87,7 @@ class Executor:
         "seed",
         "sent",
         "tenant",
+        "traceparent",
         "transport",
     )
 
@@ -103,6 +105,7 @@ class Executor:
         self.sent = False
         self.in_doubt = False
         self.dry_run = False
+        self.traceparent: str | None = None
         self.hidden: set[str] | None = None
 
     async def call(self, call: Call) -> Reply:
@@ -115,6 +118,8 @@ class Executor:
             call.idempotency_key, action = key, call.action
             if header := action.binding.key_header(action.spec.name) if action else "Idempotency-Key":
                 call.headers = [*call.headers, (header, key)]
+        if self.traceparent and call.method != WRITE_FILE:
+            call.headers = traced(call.headers, self.traceparent)
         if self.dry_run and contract.writes and not (call.action and call.action.simulates):
             reply = self.suppressed(call)
             self._note(Exchange(call, 0.0, reply, suppressed=True))
@@ -155,6 +160,7 @@ class Executor:
         context = Context(
             self.transport, self.tenant, connection, deadline, ceiling, call.idempotency_key, call.refresh, simulate
         )
+        context.traceparent = self.traceparent
         await connection.credentials.take_turn(deadline)
         if call.action is None:
             return await context.http(Request(call.method, call.url, call.headers, call.body))

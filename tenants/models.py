@@ -1,5 +1,6 @@
 import os
 import secrets
+import time
 from typing import Any
 
 from django.conf import settings
@@ -45,6 +46,10 @@ class Tenant(Audited):
         validators=[MinValueValidator(1), MaxValueValidator(36500)],
         help_text="How long the journal keeps a finished delivery.",
     )
+    alert_flow = models.CharField(
+        max_length=200, blank=True, help_text="The flow that gets a message for each new dead letter of this tenant."
+    )
+    alerts_since = models.FloatField(default=0, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)
 
     class Meta:
@@ -52,6 +57,14 @@ class Tenant(Audited):
 
     def __str__(self) -> str:
         return self.slug
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.alerts_since = (self.alerts_since or time.time()) if self.alert_flow else 0
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        if self.alert_flow and not (self.pk and self.flows.filter(name=self.alert_flow, live__isnull=False).exists()):
+            raise ValidationError({"alert_flow": f"The tenant has no live flow “{self.alert_flow}”. Publish it first."})
 
 
 class Role(models.TextChoices):

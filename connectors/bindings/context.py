@@ -13,6 +13,7 @@ from connectors.calls import Reply
 from connectors.connection import ConnectionView, Request
 from connectors.connections.tls import context as tls_context
 from connectors.dialing import allowed_addresses, dial
+from connectors.tracing import traced
 from tenants.gate import TenantView
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Context(Struct):
     idempotency_key: str | None = None
     refresh: bool = False
     simulate: bool = False
+    traceparent: str | None = None
 
     @property
     def seconds_left(self) -> float:
@@ -56,6 +58,8 @@ class Context(Struct):
 
     def http(self, request: Request) -> Awaitable[Reply]:
         """Send with the connection's credentials. Raises a WireError."""
+        if self.traceparent:
+            request = Request(request.method, request.url, traced(request.headers, self.traceparent), request.body)
         return self.connection.credentials.send(request, self, self.bare_http)
 
     def bare_http(self, request: Request, tls: ssl.SSLContext | None = None) -> Awaitable[Reply]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from functools import partial
 
+from connectors.tracing import traceparent_in
 from flows.delivery import correlations, fates
 from flows.delivery.answers import Answer, not_recorded, problem
 from flows.delivery.claims import Claim
@@ -13,7 +14,7 @@ from flows.delivery.ledger import Entry, Ledger, sealed, unavailable
 from flows.delivery.node import Node
 from flows.delivery.port import DeliveryPort, value_digest
 from flows.delivery.settlement import Aftermath, Settlement, release, settle, settle_late
-from flows.delivery.store import LeaseLost, StoreDown, StoreError
+from flows.delivery.store import KeyBusy, LeaseLost, StoreDown, StoreError
 from flows.engine.errors import FlowError
 from flows.engine.run import Run
 from flows.language.token import Token
@@ -24,7 +25,7 @@ _REASON_LENGTH = 1000
 
 
 class Attempt(Course[DeliveryPort]):
-    __slots__ = ("claim", "hold", "ledger", "node")
+    __slots__ = ("claim", "hold", "ledger", "node", "span")
 
     def __init__(
         self,
@@ -42,6 +43,9 @@ class Attempt(Course[DeliveryPort]):
         self.limit = self.program.time_limit(draft.queued)
         self.ledger = Ledger(node.store, claim, earlier or {}) if claim else None
         self.port = DeliveryPort(node, draft.flow, draft.id, claim.message if claim else draft.id, self.ledger)
+        self.port.traceparent = traceparent_in(draft.incoming.headers)
+        if node.spans is not None:
+            self.span, self.port.traceparent = node.spans.begin(draft, self.port.traceparent)
         self.run = Run(draft.flow.plan, token, self.port)
         self.hold: correlations.Hold | None = None
         draft.now = token.started
@@ -89,12 +93,20 @@ class Attempt(Course[DeliveryPort]):
         settlement = Settlement(await draft.row(answer), claim, None, aftermath)
         if error is not None:
             self._fail(settlement, answer, error)
-        elif claim is not None:
+        elif claim is not None and self.ledger is not None:
             settlement.fate = fates.after_success(self.program, claim, answer)
+            settlement.fate.has_ledger = self.ledger.written
 
+        if self.node.spans is not None:
+            self.node.spans.end(self.span, draft, answer, error)
         store = self.node.store
         try:
-            await store.submit(settle, settlement, settlement.serial)
+            while True:
+                try:
+                    await store.submit(settle, settlement, settlement.serial)
+                    break
+                except KeyBusy:
+                    await asyncio.sleep(0.1)
         except LeaseLost:
             return problem("unknown", 504, "unavailable", "Another delivery has taken this message over.")
         except StoreError as failure:

@@ -28,6 +28,7 @@ class Admission(Struct, gc=False):
     row: Row | None = None
     identity: str | None = None
     remember: float = 0.0  # Set by a source that lists a message again and again: for so long, its key is no news.
+    first_write: str | None = None
 
 
 class Claim(Struct, gc=False):
@@ -41,6 +42,7 @@ class Claim(Struct, gc=False):
     deduplicated: bool = True
     order_key: bytes | None = None
     previous: str | None = None
+    first_write: str | None = None  # The place whose intent is on disk with this very claim.
 
 
 class Duplicate(NamedTuple):
@@ -74,14 +76,7 @@ def admit(session: Session, admissions: list[Admission]) -> list[Claim | Duplica
     """A new message gets a Claim, which matters only if it is not queued."""
     now = session.now
     lease_end = now + settings.FAREND_LEASE
-    rows = [
-        (
-            *(new.id, new.tenant, new.flow, new.lane),
-            *(_entry(new, now) if new.queued else ("sync", "running", lease_end, 1, 1)),
-            *(now, new.version_id, new.dedup, new.order_key, new.closes, new.payload),
-        )
-        for new in admissions
-    ]
+    rows = [_message_row(new, now, lease_end) for new in admissions]
     order_keys = {(new.order_key,) for new in admissions if new.order_key}
     if not order_keys:
         # Two nodes that take the same keys in the same order cannot deadlock.
@@ -93,15 +88,21 @@ def admit(session: Session, admissions: list[Admission]) -> list[Claim | Duplica
         keys = {(new.dedup,) for new in admissions if new.dedup}
         known = {row[0]: _Known(*row) for row in session.find(sql.FIND_BY_DEDUP, list(keys))}
         fresh = [new for new in admissions if not new.dedup or (new.dedup in known and known[new.dedup].id == new.id)]
-    session.change(sql.ADD_DELIVERIES, [new.row for new in fresh if new.row])
-    claims = {new.id: Claim(new.id, 1, 1, now) for new in fresh}
+    session.journal([new.row for new in fresh if new.row])
+    claims = {new.id: Claim(new.id, 1, 1, now, first_write=new.first_write) for new in fresh}
     results = [claims.get(new.id) or _duplicate(session, new, known.get(new.dedup)) for new in admissions]
     session.change(sql.UNBLOCK_OLDEST, list(order_keys))
     return results
 
 
-def _entry(new: Admission, now: float) -> Row:
-    return ("queue", "blocked", None, 0, 0) if new.order_key else ("queue", "waiting", now, 0, 0)
+def _message_row(new: Admission, now: float, lease_end: float) -> Row:
+    entry: Row
+    if not new.queued:
+        entry = ("sync", "running", lease_end, 1, 1, now)
+    else:
+        entry = ("queue", "blocked", None, 0, 0, now) if new.order_key else ("queue", "waiting", now, 0, 0, now)
+    keys = (new.version_id, new.dedup, new.order_key, new.closes, new.first_write, new.payload)
+    return (new.id, new.tenant, new.flow, new.lane, *entry, *keys)
 
 
 def _duplicate(session: Session, new: Admission, old: _Known | None) -> Claim | Duplicate:

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 
@@ -17,6 +18,9 @@ from flows.delivery.store import Store, StoreError
 from flows.models import Correlation
 from tenants.directory import TenantView
 from tenants.gate import STALE, Gate, Refusal
+
+if TYPE_CHECKING:
+    from flows.delivery.spans import Spans
 
 log = logging.getLogger(__name__)
 REFRESH_SECONDS = 0.2
@@ -40,6 +44,8 @@ class Node:
         self.queued_bytes: Counter[str] = Counter()
         self.due_lanes: set[str] = set()
         self.work_arrived = asyncio.Event()
+        self.roles: set[str] = set()
+        self.spans: Spans | None = None
         self._refusals: Counter[tuple[str, str, str, str]] = Counter()
         self._fresh_until = time.monotonic() + STALE_SECONDS
         self._refreshing = asyncio.Lock()

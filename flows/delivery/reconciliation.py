@@ -74,7 +74,7 @@ def _end(session: sql.Session, row: Correlation, journal_row: sql.Row | None, ha
     still_overdue = correlations.overdue(session.now).filter(pk=row.pk, opener=row.opener)
     if not still_overdue.update(state=CorrelationState.OVERDUE, ended=session.now):
         return None
-    session.change(sql.ADD_DELIVERIES, [journal_row] if journal_row else [])
+    session.journal([journal_row] if journal_row else [])
     if handover is None:
         return None
     admit(session, [handover])

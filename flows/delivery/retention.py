@@ -9,11 +9,11 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django_q.models import Schedule
 
 from flows.delivery.record import first_id_at
-from flows.delivery.sql import Session
-from flows.models import Correlation, Delivery, Effect, Message, RefusalCount, StoredValue
+from flows.delivery.sql import ADD_REFUSALS, Session
+from flows.models import Correlation, Delivery, Effect, Heartbeat, Message, RefusalCount, Rollup, StoredValue
+from flows.models.monitoring import DAY, SLOTS
 from tenants.models import Tenant
 
-DAY = 86400
 BATCH = 500
 # Well within the job's time limit. What is left is taken at the next run.
 SWEEP_SECONDS = 600
@@ -33,7 +33,10 @@ def sweep() -> int:
     now, stop = Session().now, time.monotonic() + SWEEP_SECONDS
     count = _prune(Message.objects.filter(expires__lte=now), stop, _forget_effects)
     count += _prune(StoredValue.objects.filter(expires__lte=now), stop)
-    count += _prune(RefusalCount.objects.filter(hour__lt=now - REFUSAL_DAYS * DAY), stop)
+    count += _prune(RefusalCount.objects.filter(hour__gt=0, hour__lt=now - REFUSAL_DAYS * DAY), stop, _keep_sums)
+    count += _prune(Heartbeat.objects.filter(seen__lt=now - DAY), stop)
+    for span, slots in SLOTS.items():
+        count += _prune(Rollup.objects.filter(span=span, start__lt=now - span * slots), stop)
     unfinished = Message.objects.filter(id=OuterRef("message"), expires=None)
     for slug, days in Tenant.objects.values_list("slug", "retention_days"):
         cutoff = now - days * DAY
@@ -55,6 +58,12 @@ def _prune(rows: QuerySet[Any], stop: float, before: Callable[[QuerySet[Any]], N
         # Leave the database to deliveries for at least half of the time.
         time.sleep(time.monotonic() - began)
     return count
+
+
+def _keep_sums(refusals: QuerySet[RefusalCount]) -> None:
+    """The metrics count refusals since the beginning, and a counter must never fall."""
+    for row in refusals.select_for_update().values_list("tenant", "flow", "door", "reason", "count"):
+        Session().change(ADD_REFUSALS, [(0.0, *row)])
 
 
 def _forget_effects(messages: QuerySet[Message]) -> None:

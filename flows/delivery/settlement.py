@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from flows.delivery import correlations, ledger, sql
-from flows.delivery.claims import Admission, Claim, admit
+from flows.delivery.claims import BUSY, Admission, Claim, admit
 from flows.delivery.sql import Row, Session
-from flows.delivery.store import LeaseLost
-from flows.models import Delivery
+from flows.delivery.store import KeyBusy, LeaseLost
+from flows.models import Delivery, Message
 
 
 class Fate(Struct, gc=False):
@@ -18,6 +18,7 @@ class Fate(Struct, gc=False):
     reason: str | None = None
     answer: bytes | None = None
     entries: bytes | None = None
+    has_ledger: bool = True
 
 
 class Aftermath(Struct):
@@ -48,7 +49,7 @@ def settle(session: Session, settlements: list[Settlement]) -> None:
     claimed = [(each.row[0], each.claim, each.fate) for each in settlements if each.claim and each.fate]
     if claimed:
         _move_messages(session, claimed)
-    session.change(sql.ADD_DELIVERIES, [each.row for each in settlements])
+    session.journal([each.row for each in settlements])
     aftermaths = [(each.row[0], each.aftermath) for each in settlements if each.aftermath is not None]
     if aftermaths:
         _apply(session, aftermaths)
@@ -63,6 +64,8 @@ def settle_late(session: Session, settlements: list[Settlement]) -> None:
 def release(session: Session, claims: list[Claim]) -> None:
     """End the lease of an attempt that sent nothing and could not commit, so that a resend need not wait for it."""
     session.change(sql.RENEW_LEASES, [(claim.message, claim.epoch, session.now) for claim in claims])
+    unsent = [claim.message for claim in claims if claim.first_write]
+    Message.objects.filter(id__in=unsent, epoch=1).update(first_write=None)
 
 
 def _move_messages(session: Session, claimed: list[tuple[str, Claim, Fate]]) -> None:
@@ -71,7 +74,8 @@ def _move_messages(session: Session, claimed: list[tuple[str, Claim, Fate]]) -> 
     for delivery, claim, fate in claimed:
         state = fate.state
         if state is None or state == "done":
-            finished.append((claim.message,))
+            if fate.has_ledger:
+                finished.append((claim.message,))
         elif fate.entries:
             appends.append((claim.message, claim.epoch, fate.entries))
         if claim.order_key:
@@ -113,5 +117,6 @@ def _apply(session: Session, aftermaths: list[tuple[str, Aftermath]]) -> None:
         for key, tenant, value, ttl in aftermath.values:
             values[key] = (key, tenant, value, None if ttl is None else session.now + ttl)
     session.change(sql.PUT_VALUES, [values[key] for key in sorted(values)])
-    if forks := [fork for _, aftermath in aftermaths for fork in aftermath.forks]:
-        admit(session, forks)
+    forks = [fork for _, aftermath in aftermaths for fork in aftermath.forks]
+    if forks and BUSY in admit(session, forks):
+        raise KeyBusy

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.db import connection, transaction
 
+from flows.delivery.tally import TALLY
+
 Row = tuple[Any, ...]
 _SERIAL_LOCK = 0x466172656E64
 _MOST_ROWS = 256
@@ -35,7 +37,7 @@ ADD_DELIVERIES = Statement(
 ADD_MESSAGES = Statement(
     "INSERT INTO flows_message ({names}) SELECT {names} FROM {new} WHERE true ON CONFLICT DO NOTHING",
     "id text, tenant text, flow text, lane text, mode text, state text, due float8, epoch int, attempts int, "
-    "accepted float8, version_id bigint, dedup bytea, order_key bytea, closes bytea, payload bytea",
+    "accepted float8, version_id bigint, dedup bytea, order_key bytea, closes bytea, first_write text, payload bytea",
 )
 FIND_BY_DEDUP = Statement(
     "SELECT m.dedup, m.id, m.mode, m.state, m.due, m.epoch, m.attempts, m.accepted, m.expires, m.last_delivery, "
@@ -84,13 +86,26 @@ ADD_REFUSALS = Statement(
     "ON CONFLICT (hour, tenant, flow, door, reason) DO UPDATE SET count = flows_refusalcount.count + excluded.count",
     "hour float8, tenant text, flow text, door text, reason text, count bigint",
 )
+ADD_ROLLUPS = Statement(
+    "INSERT INTO flows_rollup ({names}) SELECT {names} FROM {new} WHERE true "
+    "ON CONFLICT (span, tenant, start, flow, outcome, bucket) DO UPDATE "
+    "SET count = flows_rollup.count + excluded.count, seconds = flows_rollup.seconds + excluded.seconds",
+    "span int, tenant text, start float8, flow text, outcome text, bucket int, count bigint, seconds float8",
+)
+PUT_HEARTBEATS = Statement(
+    "INSERT INTO flows_heartbeat ({names}) SELECT {names} FROM {new} WHERE true "
+    "ON CONFLICT (process, role) DO UPDATE SET seen = excluded.seen",
+    "process text, role text, seen float8",
+)
 # A lease that has run out is due like any other message. A large payload is read later, within the memory budget.
 # No IS NULL in the RETURNING clause: SQLite 3.40 answers it wrongly there.
 CLAIM_DUE = Statement(
     "UPDATE flows_message SET state = 'running', due = ?, epoch = epoch + 1, attempts = attempts + 1, "
+    "first_write = CASE WHEN epoch = 0 AND version_id IS NULL AND length(payload) <= 65536 "
+    "THEN ? ELSE first_write END, "
     "version_id = coalesce(version_id, ?) WHERE seq {among}(SELECT seq FROM flows_message "
     "WHERE lane = ? AND due <= ? ORDER BY due, seq LIMIT ? {skip_locked}){end_among} "
-    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, "
+    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, first_write, "
     "length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
 )
 COUNT_RUNNING = Statement(
@@ -114,12 +129,17 @@ class Session:
         self._postgres = connection.vendor == "postgresql"
         self._execute = _server_cursor().execute if self._postgres else connection.connection.execute
         self.now: float = time.time()
+        self.journalled: list[Row] = []
         if self._postgres:
             self.now = self._execute(_opening(serial)).fetchone()[0]
 
     def change(self, statement: Statement, rows: Sequence[Row]) -> int:
         """How many rows of the table it changed."""
         return sum(cursor.rowcount for cursor in self._run(statement, rows))
+
+    def journal(self, rows: Sequence[Row]) -> None:
+        self.change(ADD_DELIVERIES, rows)
+        self.journalled += rows
 
     def find(self, statement: Statement, rows: Sequence[Row]) -> list[Row]:
         return [row for cursor in self._run(statement, rows) for row in cursor.fetchall()]
@@ -147,7 +167,9 @@ def writing(serial: bool = False) -> Iterator[Session]:
     Whatever touches an order key must be serial: its messages then commit in the order of their `seq`.
     """
     with transaction.atomic(), connection.wrap_database_errors:
-        yield Session(serial)
+        session = Session(serial)
+        yield session
+    TALLY.add(session.journalled)
 
 
 @cache

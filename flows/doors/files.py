@@ -32,6 +32,8 @@ def watches_in(snapshot: Snapshot) -> list[Watch]:
 
 
 async def serve(node: Node) -> None:
+    node.roles.add("files")
+
     async def offer(watch: Watch, items: list[Item]) -> Receipt:
         return await take_in(node, watch.tenant, watch.flow, items)
 

@@ -3,6 +3,7 @@ from flows.models.correlation import Correlation
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.models.journal import Delivery, RefusalCount
 from flows.models.message import Effect, Message
+from flows.models.monitoring import Heartbeat, Rollup
 from flows.models.state import ScheduleState, StoredValue
 
 __all__ = [
@@ -13,8 +14,10 @@ __all__ = [
     "Effect",
     "Flow",
     "FlowVersion",
+    "Heartbeat",
     "Message",
     "RefusalCount",
+    "Rollup",
     "ScheduleState",
     "StoredValue",
     "VersionFile",

@@ -56,7 +56,10 @@ class Delivery(models.Model):
 
 
 class RefusalCount(models.Model):
-    """How often a door turned callers away in one hour. A tenant or flow that does not exist is counted as ""."""
+    """How often a door turned callers away in one hour. A tenant or flow that does not exist is counted as "".
+
+    The hour 0 holds the sum of all hours that have been pruned.
+    """
 
     hour = models.FloatField()
     tenant = models.TextField()

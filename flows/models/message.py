@@ -1,7 +1,7 @@
 """Messages that can come again, and the ledger of what their attempts did."""
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 
 
 class State(models.TextChoices):
@@ -18,6 +18,10 @@ class Mode(models.TextChoices):
     SYNC = "sync"
     QUEUE = "queue"
     ADOPTED = "adopted"  # A sync message that a person put on the queue. Its duplicates still want the answer.
+
+
+# A dead letter that was retried and given up again is a new one.
+UNALERTED = Q(given_up__isnull=False) & (Q(alerted__isnull=True) | Q(alerted__lt=F("given_up")))
 
 
 def _index_where_set(*fields: str, column: str) -> models.Index:
@@ -45,8 +49,10 @@ class Message(models.Model):
     dedup = models.BinaryField(null=True)
     order_key = models.BinaryField(null=True)
     closes = models.BinaryField(null=True, help_text="The key of the correlation that it replies to.")
+    first_write = models.TextField(null=True, help_text="The ledger's first intent, where it rode on the first claim.")
     expires = models.FloatField(null=True)
     given_up = models.FloatField(null=True)
+    alerted = models.FloatField(null=True, help_text="The `given_up` that alerts have dealt with.")
     last_delivery = models.TextField(null=True)
     outcome = models.TextField(null=True)
     reason = models.TextField(null=True)
@@ -64,6 +70,7 @@ class Message(models.Model):
             _index_where_set("closes", column="closes"),
             _index_where_set("expires", column="expires"),
             _index_where_set("given_up", column="given_up"),
+            models.Index(fields=["tenant", "given_up"], condition=UNALERTED, name="message_unalerted"),
         )
 
     def __str__(self) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from connectors.tracing import TRACEPARENT
 from flows.delivery.record import CallRecord, Part
 from flows.engine.places import FAULT, step_of
 from flows.message.values import Value
@@ -89,7 +90,9 @@ def _of_call(old: CallRecord, new: CallRecord) -> Iterator[Change]:
 
 
 def _of_part(where: str, old: Part, new: Part) -> Iterator[Change]:
-    before, after = ({name.lower(): value for name, value in part.headers} for part in (old, new))
+    before, after = (
+        {name.lower(): value for name, value in part.headers if name.lower() != TRACEPARENT} for part in (old, new)
+    )
     for name in sorted(before.keys() | after.keys()):
         was, now = before.get(name), after.get(name)
         # A multipart boundary is made from the content.

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from importlib.util import find_spec
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -40,6 +41,10 @@ def read(name: str, default: T, parse: Callable[[str], T], expected: str) -> T:
 
 def directories(text: str) -> list[Path]:
     return [Path(part).expanduser().absolute() for part in text.split(os.pathsep) if part]
+
+
+def networks(text: str) -> list[str]:
+    return [str(ip_network(part)) for part in text.replace(",", " ").split()]
 
 
 def size(name: str, default: int) -> int:

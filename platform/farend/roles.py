@@ -22,6 +22,7 @@ from flows.delivery.snapshot import Snapshot, refreshed
 from flows.delivery.store import StoreError
 from flows.delivery.worker import Worker
 from flows.doors.schedule import Scheduler
+from flows.monitoring import alerts, heartbeats, rollups
 
 log = logging.getLogger(__name__)
 # Returns once `node.stopping` is set and its own deliveries have finished.
@@ -29,10 +30,12 @@ Service = Callable[[Node], Coroutine[Any, Any, None]]
 
 
 async def worker(node: Node) -> None:
+    node.roles.add("worker")
     await Worker(node).serve()
 
 
 async def scheduler(node: Node) -> None:
+    node.roles.add("scheduler")
     await repeat(Scheduler(node).fire_due, 0.05, node.stopping)
 
 
@@ -40,6 +43,15 @@ async def reconciler(node: Node) -> None:
     await asyncio.gather(
         repeat(partial(reconcile, node), 0.5, node.stopping),
         repeat(partial(canary.watch, node), canary.WATCH_SECONDS, node.stopping),
+        repeat(alerts.Alerts(node).send_new, alerts.LOOK_SECONDS, node.stopping),
+    )
+
+
+async def _keep_up(node: Node) -> None:
+    await asyncio.gather(
+        node.keep_up(),
+        repeat(partial(rollups.flush, node), rollups.FLUSH_SECONDS),
+        repeat(partial(heartbeats.beat, node), heartbeats.BEAT_SECONDS),
     )
 
 
@@ -59,9 +71,13 @@ def run(*services: Service) -> None:
 
 async def _serve(snapshot: Snapshot, services: Sequence[Service]) -> None:
     node = Node(snapshot)
+    if settings.FAREND_TRACING:
+        from flows.delivery.spans import Spans
+
+        node.spans = Spans()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, node.stopping.set)
-    upkeep = asyncio.create_task(node.keep_up())
+    upkeep = asyncio.create_task(_keep_up(node))
     tasks = [asyncio.create_task(service(node)) for service in services]
     # A service that ends by itself has failed. The others finish their work, and the process then says so.
     await asyncio.wait([*tasks, asyncio.create_task(node.stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
@@ -74,6 +90,11 @@ async def _serve(snapshot: Snapshot, services: Sequence[Service]) -> None:
     with suppress(StoreError):
         await node.tidy()
     upkeep.cancel()
+    node.roles.clear()
+    with suppress(StoreError):
+        await asyncio.gather(rollups.flush(node), heartbeats.beat(node))
+    if node.spans is not None:
+        node.spans.close()
     await node.client.resources.close_idle(0)
     for task in ended:
         task.result()

@@ -69,6 +69,7 @@ INSTALLED_APPS = [
     "axes",
 ]
 MIDDLEWARE = [
+    "flows.api.routing.middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -134,6 +135,15 @@ UNFOLD = {
     "SITE_URL": None,
     "SIDEBAR": {"navigation": "flows.admin.sidebar.navigation"},
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}farend/icon.svg"}],
+}
+
+# Neither is an installed app: they bring no models, and the API serves no pages.
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "flows.api.schema.EndpointSchema", "URL_FORMAT_OVERRIDE": None}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Farend",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "POSTPROCESSING_HOOKS": [],
 }
 
 Q_CLUSTER = {

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 APPS = ("farend", "tenants", "flows", "connectors")
-OTHERS = "changepassword, check, createsuperuser, dbshell, qcluster, shell, showmigrations"
+OTHERS = "changepassword, check, createsuperuser, dbshell, shell, showmigrations"
 
 
 def overview() -> str:

@@ -19,6 +19,7 @@ _RELEASE_SECONDS = 5
 
 async def serve(node: Node, listener: socket.socket, tls: Tls | None, shared: bool) -> None:
     """`listener` stands in until the library takes the port. If that is `shared`, other processes have it too."""
+    node.roles.add("grpc")
     port = _Port(node, listener)
     with listener:
         await port.wait_until_needed()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 async def serve(node: Node) -> None:
+    node.roles.add("triggers")
     triggers = _Triggers(node)
     await repeat(triggers.follow, REFRESH_SECONDS, node.stopping)
     for runner, _ in triggers.running.values():

@@ -28,6 +28,11 @@ class Command(base.Command):
             action.add_argument("targets", nargs="+", metavar="HOST_OR_CIDR")
         self.add_action(parser, "enable", "Take messages again.").add_argument("slug", metavar="SLUG")
         self.add_action(parser, "disable", "Refuse messages, and pause the queue.").add_argument("slug", metavar="SLUG")
+        alerts = self.add_action(parser, "alerts", "Name the flow that is told of each new dead letter.")
+        alerts.add_argument("slug", metavar="SLUG")
+        choice = alerts.add_mutually_exclusive_group(required=True)
+        choice.add_argument("flow", nargs="?", metavar="FLOW")
+        choice.add_argument("--off", action="store_true", help="send no more alerts")
         self.add_action(parser, "list", "List the tenants.", lists=True)
 
     @transaction.atomic
@@ -64,6 +69,13 @@ class Command(base.Command):
     def handle_disable(self, slug: str, **options: Any) -> None:
         Tenant.objects.filter(pk=base.find_tenant(slug).pk).update(enabled=False)
         self.stdout.write(f"{slug} is disabled.")
+
+    @transaction.atomic
+    def handle_alerts(self, slug: str, flow: str | None, **options: Any) -> None:
+        tenant = base.find_tenant(slug)
+        tenant.alert_flow = flow or ""
+        base.save(tenant)
+        self.stdout.write(f"New dead letters of {slug} are reported to {flow or 'no flow'}.")
 
     def handle_list(self, json: bool, **options: Any) -> None:
         rows = (

@@ -1,0 +1,1 @@
+"""What the dashboard, the metrics and the alerts are made from."""

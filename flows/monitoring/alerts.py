@@ -1,0 +1,102 @@
+"""Tells the flow that a tenant has named of each new dead letter, once."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from django.conf import settings
+from django.db.models import F
+from django.urls import reverse
+
+from flows.delivery import sql
+from flows.delivery.claims import Admission, admit
+from flows.delivery.incoming import Incoming, unsealed
+from flows.delivery.keys import admission, keys_if_readable, new_token
+from flows.delivery.node import Node
+from flows.delivery.record import new_id
+from flows.delivery.snapshot import ReadyFlow
+from flows.message import json
+from flows.message.body import JSON
+from flows.models import Delivery, Message
+from flows.models.message import UNALERTED, State
+from tenants.crypto import UnsealError
+from tenants.models import Tenant
+
+LOOK_SECONDS = 1.0
+BATCH = 100
+DOOR = "alert"
+
+
+class Alerts:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._revision: int | None = None
+        self._since: dict[str, float] = {}
+
+    async def send_new(self) -> bool:
+        """True if there may be more to do. While an alert flow cannot run, its dead letters wait for it."""
+        store, snapshot = self.node.store, self.node.snapshot
+        if snapshot.revision != self._revision:
+            self._since, self._revision = await store.read(_alert_lanes), snapshot.revision
+        more = False
+        for lane, since in self._since.items():
+            if lane in snapshot.flows and (found := await store.read(_new_alerts, snapshot.flows[lane], since)):
+                serial = any(alert and alert.order_key for _, alert in found)
+                await store.write(partial(_queue, found=found), serial)
+                self.node.announce(lane)
+                more |= len(found) == BATCH
+        return more
+
+
+def _alert_lanes() -> dict[str, float]:
+    tenants = Tenant.objects.filter(enabled=True).exclude(alert_flow="")
+    return {f"{tenant.slug}/{tenant.alert_flow}": tenant.alerts_since for tenant in tenants}
+
+
+def _new_alerts(flow: ReadyFlow, since: float) -> list[tuple[Message, Admission | None]]:
+    letters = Message.objects.filter(UNALERTED, tenant=flow.tenant.slug, given_up__gte=since).order_by("given_up")
+    return [
+        (letter, None if letter.flow == flow.name or _began_with_an_alert(letter) else _alert(flow, letter))
+        for letter in letters.defer("payload", "answer")[:BATCH]
+    ]
+
+
+def _began_with_an_alert(letter: Message) -> bool:
+    """What an alert forks, or hands a timeout to, must not raise the next alert when it fails."""
+    door, parent = "", letter.last_delivery
+    if parent is None:
+        with suppress(UnsealError, Message.DoesNotExist):
+            incoming = unsealed(letter.payload or b"")
+            door, parent = incoming.door, incoming.parent
+    while parent and door != DOOR:
+        door, parent = Delivery.objects.filter(pk=parent).values_list("door", "parent").first() or ("", None)
+    return door == DOOR
+
+
+def _alert(flow: ReadyFlow, letter: Message) -> Admission:
+    delivery = letter.last_delivery
+    body = {
+        "id": letter.id,
+        "tenant": letter.tenant,
+        "flow": letter.flow,
+        "outcome": letter.outcome,
+        "reason": letter.reason,
+        "parked": letter.state == State.PARKED,
+        "attempts": letter.attempts,
+        "given_up": datetime.fromtimestamp(letter.given_up or 0, UTC).isoformat(timespec="seconds"),
+        "delivery": delivery,
+        "url": delivery and settings.FAREND_PUBLIC_URL + reverse("admin:flows_delivery_change", args=[delivery]),
+    }
+    incoming, message = Incoming(DOOR, JSON, json.encode(body), parent=delivery, internal=True), new_id()
+    keys = keys_if_readable(flow, incoming, new_token(flow, incoming, message, message))
+    return admission(flow, message, incoming, keys, queued=True)
+
+
+def _queue(session: sql.Session, found: list[tuple[Message, Admission | None]]) -> None:
+    """The mark and the alert commit together. Of several workers, only the one that sets the mark sends."""
+    alerts = []
+    for letter, alert in found:
+        unmarked = Message.objects.filter(UNALERTED, seq=letter.seq, given_up=letter.given_up)
+        if unmarked.update(alerted=F("given_up")) and alert is not None:
+            alerts.append(alert)
+    admit(session, alerts)

@@ -1,0 +1,60 @@
+"""What waits in each flow: for a worker, or for a person."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from threading import Lock
+from time import monotonic
+
+from django.db.models import Count, Min
+
+from flows.models import Message
+from flows.models.message import State
+
+# A count that took one second is good for twenty, so that pages and scrapes cannot keep the database busy.
+REST_FACTOR = 20
+QUICK_SECONDS = 0.05
+
+
+@dataclass
+class Backlog:
+    """`queued` counts messages that wait, back off or run. `oldest` is when the first of them was accepted."""
+
+    queued: int = 0
+    oldest: float | None = None
+    dead: int = 0
+
+
+class _Latest:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._lanes: dict[str, Backlog] = {}
+        self._good_until = 0.0
+
+    def __call__(self) -> dict[str, Backlog]:
+        with self._lock:
+            began = monotonic()
+            if began >= self._good_until:
+                self._lanes = count()
+                took = monotonic() - began
+                self._good_until = 0.0 if took < QUICK_SECONDS else began + took * REST_FACTOR
+            return self._lanes
+
+
+def count() -> dict[str, Backlog]:
+    """By TENANT/FLOW. Each query's first condition is that of a partial index, which leaves finished messages out."""
+    lanes: dict[str, Backlog] = defaultdict(Backlog)
+    due = Message.objects.filter(due__isnull=False)
+    blocked = Message.objects.filter(order_key__isnull=False, order_key__gt=b"", state=State.BLOCKED)
+    firsts = []
+    for messages in (due, blocked):
+        for lane, number, first in messages.values_list("lane").annotate(number=Count("*"), first=Min("seq")):
+            lanes[lane].queued += number
+            firsts.append(first)
+    for lane, accepted in Message.objects.filter(seq__in=firsts).order_by("-accepted").values_list("lane", "accepted"):
+        lanes[lane].oldest = accepted
+    for lane, number in Message.objects.filter(given_up__gt=0).values_list("lane").annotate(number=Count("*")):
+        lanes[lane].dead = number
+    return dict(lanes)
+
+
+backlogs = _Latest()

@@ -1,0 +1,34 @@
+import logging
+import multiprocessing
+import time
+from contextlib import suppress
+from typing import Any
+
+from django.db import DatabaseError, InterfaceError, connection
+from django_q.management.commands import qcluster
+
+from flows.delivery import sql
+from flows.monitoring import heartbeats
+
+
+class Command(qcluster.Command):
+    help = "Run the background jobs, such as retention and bulk retries."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        # django-q2 gives its logger a handler and a format of its own.
+        logger = logging.getLogger("django-q")
+        logger.handlers, logger.propagate = [], True
+        super().handle(*args, **options)
+        due = 0.0
+        while multiprocessing.active_children():
+            if time.monotonic() >= due:
+                _beat("jobs")
+                due = time.monotonic() + heartbeats.BEAT_SECONDS
+            time.sleep(0.2)
+        _beat()
+
+
+def _beat(*roles: str) -> None:
+    with suppress(DatabaseError, InterfaceError), sql.writing() as session:
+        heartbeats.record(session, roles)
+    connection.close_if_unusable_or_obsolete()
