@@ -40,6 +40,12 @@ class AuditEntry(models.Model):
     def __str__(self) -> str:
         return f"{self.action} {self.subject}"
 
+    @classmethod
+    def matching(cls, flow: str = "", actor: str = "", action: str = "") -> models.QuerySet["AuditEntry"]:
+        """`action` may be just the start of one."""
+        wanted = {"flow": flow, "actor": actor, "action__startswith": action}
+        return cls.objects.filter(**{lookup: text for lookup, text in wanted.items() if text})
+
     def describe(self) -> dict[str, Any]:
         told = ("actor", "via", "action", "subject", "flow", "detail")
         return {"id": self.pk, "time": self.time, "tenant": self.slug, **{name: getattr(self, name) for name in told}}

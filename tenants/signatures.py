@@ -32,6 +32,11 @@ _DECODERS: dict[str, Callable[[str], bytes]] = {
 }
 
 
+def signature_header(scheme: str, options: Mapping[str, str]) -> str:
+    own = {"standard-webhooks": "Webhook-Signature", "stripe": "Stripe-Signature"}
+    return own.get(scheme) or {**HMAC_DEFAULTS, **_HMAC_PRESETS.get(scheme, options)}["header"]
+
+
 def verify(
     scheme: str, options: Mapping[str, str], secret: str, headers: Mapping[str, str], raw: bytes, now: float
 ) -> bool:

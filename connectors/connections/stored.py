@@ -66,6 +66,19 @@ def trouble_of(row: Connection) -> str:
     return problem_of(row) or (grant.error if grant else "")
 
 
+def describe(row: Connection) -> dict[str, object]:
+    """All that may be shown of it. Of secrets, that is their names."""
+    return {
+        "tenant": row.tenant.slug,
+        **{key: getattr(row, key) for key in ("connector", "name", "default", "auth", "scopes", "options")},
+        "fields": row.fields,
+        "secrets": sorted(secret_names(row)),
+        "base_url": row.base_url or None,
+        "rate_limit": row.rate_limit or None,
+        "problem": trouble_of(row) or None,
+    }
+
+
 def facts_of(row: Connection) -> ConnectionFacts:
     names, scopes = secret_names(row).union(row.fields), frozenset(row.scopes)
     return ConnectionFacts(

@@ -1,6 +1,8 @@
 """What a person can do with a message that was given up or parked."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
 
 from django.db.models import Q, QuerySet
 
@@ -17,6 +19,15 @@ class DeadLetterError(Exception):
 
 def dead_letters() -> QuerySet[Message]:
     return Message.objects.filter(given_up__isnull=False).defer("payload", "answer")
+
+
+def describe(message: Message) -> dict[str, Any]:
+    return {
+        **{name: getattr(message, name) for name in ("id", "tenant", "flow", "state", "outcome", "attempts")},
+        "since": datetime.fromtimestamp(message.given_up or 0, UTC),
+        "delivery": message.last_delivery,
+        "reason": message.reason,
+    }
 
 
 def find(some_id: str) -> Message | None:

@@ -16,7 +16,10 @@ class Command(base.Command):
         parser.add_argument("flow", metavar="TENANT/FLOW")
 
     def report(self, candidates: Iterable[Candidate]) -> None:
-        for line in rendered_findings(candidates):
+        self.print_findings(rendered_findings(candidates))
+
+    def print_findings(self, lines: Iterable[str]) -> None:
+        for line in lines:
             self.stderr.write(line, style_func=str)
 
 

@@ -55,6 +55,17 @@ class FlowVersion(models.Model):
             raise TypeError("A published version never changes. Publish a new one.")
         super().save(*args, **kwargs)
 
+    def describe(self) -> dict[str, Any]:
+        return {
+            "version": self.number,
+            "live": self.pk == self.flow.live_id,
+            "canary": self.flow.canary_percent if self.pk == self.flow.canary_id else None,
+            "published": self.created,
+            "author": self.author,
+            "digest": self.digest,
+            "includes": self.includes,
+        }
+
     @property
     def includes(self) -> list[str]:
         return [f"{name} v{number}" for name, number in self.pins.items()]

@@ -19,10 +19,14 @@ from tenants.models import ConfigValue, Tenant
 
 @dataclass(frozen=True)
 class Publisher:
-    """`tenants` are the slugs that they belong to. None is the installation's operator, who belongs to all."""
+    """`tenants` are the slugs that they belong to. None is the installation's operator, who belongs to all.
+
+    With `flows`, they may publish no others.
+    """
 
     name: str
     tenants: Collection[str] | None = None
+    flows: Collection[str] | None = None
 
 
 class Refused(Exception):
@@ -81,10 +85,13 @@ def _run_tests(candidates: Sequence[Candidate], published: Published) -> None:
 
 def _check_membership(candidate: Candidate, publisher: Publisher) -> bool:
     identity = candidate.file.identity
-    if identity is None or publisher.tenants is None or identity.tenant in publisher.tenants:
+    if identity and publisher.tenants is not None and identity.tenant not in publisher.tenants:
+        span, what = identity.tenant_span, f"for the tenant `{identity.tenant}`"
+    elif identity and publisher.flows is not None and identity.name not in publisher.flows:
+        span, what = identity.name_span, f"the flow `{identity.name}`"
+    else:
         return True
-    message = f"{publisher.name} may not publish for the tenant `{identity.tenant}`"
-    candidate.findings.append(Finding.at(identity.tenant_span, message))
+    candidate.findings.append(Finding.at(span, f"{publisher.name} may not publish {what}"))
     return False
 
 

@@ -133,6 +133,7 @@ UNFOLD = {
     "SITE_HEADER": "Farend",
     "SITE_SYMBOL": "swap_horiz",
     "SITE_URL": None,
+    "DASHBOARD_CALLBACK": "flows.admin.dashboard.dashboard",
     "SIDEBAR": {"navigation": "flows.admin.sidebar.navigation"},
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": f"{STATIC_URL}farend/icon.svg"}],
 }

@@ -72,18 +72,7 @@ class Command(base.Command):
         self.stdout.write(f"Removed {row}.")
 
     def handle_list(self, tenant: str | None, json: bool, **options: Any) -> None:
-        rows = (
-            {
-                "tenant": row.tenant.slug,
-                **{key: getattr(row, key) for key in ("connector", "name", "default", "auth", "scopes", "options")},
-                "fields": row.fields,
-                "secrets": sorted(stored.secret_names(row)),
-                "base_url": row.base_url or None,
-                "rate_limit": row.rate_limit or None,
-                "problem": stored.trouble_of(row) or None,
-            }
-            for row in base.of_tenant(stored.connections(), tenant)
-        )
+        rows = map(stored.describe, base.of_tenant(stored.connections(), tenant))
         columns = ("tenant", "connector", "name", "default", "auth", "base_url", "problem")
         self.listing(rows, json, columns, "There are no connections yet. `farend connection add` makes one.")
 

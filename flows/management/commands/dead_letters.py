@@ -1,6 +1,5 @@
 from argparse import ArgumentParser
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 from django.core.management import CommandError
@@ -32,20 +31,7 @@ class Command(base.Command):
             self.add_action(parser, name, text).add_argument("ids", nargs="+", metavar="ID")
 
     def handle_list(self, **options: Any) -> None:
-        rows = (
-            {
-                "id": message.id,
-                "tenant": message.tenant,
-                "flow": message.flow,
-                "state": message.state,
-                "outcome": message.outcome,
-                "attempts": message.attempts,
-                "since": datetime.fromtimestamp(message.given_up or 0, UTC),
-                "delivery": message.last_delivery,
-                "reason": message.reason,
-            }
-            for message in _filtered(options).iterator()
-        )
+        rows = map(dead_letters.describe, _filtered(options).iterator())
         columns = ("id", "tenant", "flow", "state", "outcome", "since", "reason")
         self.listing(rows, options["json"], columns, "There are no dead letters.")
 

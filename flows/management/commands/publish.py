@@ -1,9 +1,11 @@
+import os
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from django.core.management.base import CommandError
 
 from flows.management import publishing
+from flows.publishing import remote
 from flows.publishing.canaries import PERCENTS
 from flows.publishing.gate import Publisher, Refused, publish
 from flows.publishing.notices import stale_pins
@@ -26,8 +28,16 @@ class Command(publishing.Command):
         parser.add_argument(
             "--canary", type=percent, metavar="PERCENT", help="give them only this share of the traffic"
         )
+        parser.add_argument("--server", metavar="URL", help="publish there, with the key in FAREND_KEY")
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        self.needs_database = options["server"] is None
+        return super().execute(*args, **options)
 
     def handle(self, *args: Any, **options: Any) -> None:
+        if options["server"] is not None:
+            self.handle_remote(options["paths"], options["server"], options["canary"])
+            return
         try:
             outcomes = publish(from_paths(options["paths"]), Publisher(operator_name()), options["canary"])
         except SourceError as error:
@@ -37,4 +47,19 @@ class Command(publishing.Command):
             raise CommandError(f"nothing was published: {refusal}") from refusal
         self.report(outcome.candidate for outcome in outcomes)
         for line in (*map(str, outcomes), *stale_pins(outcomes)):
+            self.stdout.write(line)
+
+    def handle_remote(self, paths: list[str], server: str, canary: int | None) -> None:
+        key = os.environ.get("FAREND_KEY", "").strip()
+        if not key.isascii() or not key.isidentifier():
+            raise CommandError("set FAREND_KEY to a key from `farend key add TENANT --can publish`")
+        try:
+            warnings, lines = remote.publish(paths, server, key, canary)
+        except SourceError as error:
+            raise CommandError(error) from error
+        except remote.RemoteError as error:
+            self.print_findings(error.findings)
+            raise CommandError(error) from error
+        self.print_findings(warnings)
+        for line in lines:
             self.stdout.write(line)

@@ -14,18 +14,9 @@ class Command(publishing.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         flow = publishing.find_flow(options["flow"])
-        rows = (
-            {
-                "version": version.number,
-                "live": version.pk == flow.live_id,
-                "canary": flow.canary_percent if version.pk == flow.canary_id else None,
-                "published": version.created,
-                "author": version.author,
-                "digest": version.digest if options["json"] else version.digest[:12],
-                "includes": version.includes,
-            }
-            for version in flow.versions.defer("source").order_by("-number")
-        )
+        rows = [version.describe() for version in flow.versions.defer("source").order_by("-number")]
+        if not options["json"]:
+            rows = [row | {"digest": row["digest"][:12]} for row in rows]
         self.listing(rows, options["json"])
         if options["json"]:
             return

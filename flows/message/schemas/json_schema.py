@@ -77,6 +77,11 @@ class JsonSchema(Schema):
                 raise MessageError("this schema would accept anything; put its fields under `properties`")
             _check_keywords(document)
 
+    @property
+    def documents(self) -> dict[str, Any]:
+        """By address: the schema itself, then those that it refers to."""
+        return self._documents
+
     def _stored_address(self, address: str) -> str:
         """A published schema's `$id` moves its references to the web; the files beside it answer for them."""
         identifier = self._documents[self._address].get("$id")

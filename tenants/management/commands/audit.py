@@ -21,9 +21,6 @@ class Command(base.Command):
     def handle_list(self, tenant: str | None, limit: int, json: bool, **options: Any) -> None:
         if limit < 1:
             raise CommandError("--limit is at least 1")
-        wanted = {"flow": options["flow"], "actor": options["actor"], "action__startswith": options["what"]}
-        entries = base.of_tenant(
-            AuditEntry.objects.filter(**{key: text for key, text in wanted.items() if text}), tenant
-        )
+        entries = base.of_tenant(AuditEntry.matching(options["flow"], options["actor"], options["what"]), tenant)
         columns = ("time", "tenant", "actor", "via", "action", "subject", "detail")
         self.listing((entry.describe() for entry in entries[:limit]), json, columns, "No entry matches.")

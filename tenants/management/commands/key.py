@@ -18,7 +18,12 @@ class Command(base.Command):
         add.add_argument("--name", default="", help="who holds it")
         add.add_argument("--flow", action="extend", type=split_names, default=[], help="limit it to these flows")
         add.add_argument(
-            "--can", action="extend", type=split_names, default=[], metavar="publish,read", help="besides delivering"
+            "--can",
+            action="extend",
+            type=split_names,
+            default=[],
+            metavar="publish,read",
+            help="and operate or configure, in the API",
         )
         add.add_argument(
             "--expires", type=_instant, metavar="WHEN", help="such as 2030-01-31 or 2030-01-31T18:00+02:00"

@@ -1,0 +1,1 @@
+"""The REST API. Importing this package loads nothing: see `routing`."""
