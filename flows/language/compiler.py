@@ -211,9 +211,7 @@ class _Flow:
     def _outline(self, sequences: Sequences, frontmatter: Frontmatter) -> Outline:
         drafts = sequences.drafts()
         outline = Outline(library=frontmatter.values["library"], size=len(self.document.steps()))
-        outline.calling_steps = frozenset(
-            draft.step.name for draft in drafts if draft.section.entries.keys() & {"endpoint", "action", "file"}
-        )
+        outline.calling_steps = frozenset(draft.step.name for draft in drafts if draft.calls_out)
         outline.mask = frozenset(frontmatter.values.get("mask", ())).union(*(draft.mask for draft in drafts))
         for link in links_of(drafts):
             if link.outline is None:

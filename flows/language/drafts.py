@@ -82,6 +82,11 @@ class Draft:
     mask: set[str] = field(default_factory=set)
     readable: frozenset[Name] = frozenset()  # what some way to this step provides
 
+    @property
+    def calls_out(self) -> bool:
+        """Whether a test can answer for it."""
+        return bool(self.section.entries.keys() & {"endpoint", "action", "file"})
+
 
 @dataclass(slots=True)
 class Sequences:

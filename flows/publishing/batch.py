@@ -63,12 +63,12 @@ def compile_batch(candidates: Sequence[Candidate], find_elsewhere: FindElsewhere
         return batch.get(key) or find_elsewhere(key, asker)
 
     for candidate in candidates:
-        workspace = _Workspace(candidate.file, candidate, find, catalog_of)
+        workspace = BatchWorkspace(candidate.file, candidate, find, catalog_of)
         candidate.compilation = compile_flow(candidate.file.content, workspace)
         candidate.findings += candidate.compilation.findings
 
 
-class _Workspace:
+class BatchWorkspace:
     def __init__(self, file: FlowFile, root: Candidate, find: FindElsewhere, catalog_of: CatalogOf) -> None:
         self.catalog_of = catalog_of
         self.file = file
@@ -83,10 +83,10 @@ class _Workspace:
     def read_file(self, name: str) -> bytes | None:
         return self.file.read_file(name)
 
-    def find_flow(self, name: str) -> tuple[str | bytes, "_Workspace"] | None:
+    def find_flow(self, name: str) -> tuple[str | bytes, "BatchWorkspace"] | None:
         identity = self.root.file.identity
         other = self.find((identity.tenant, name), self.file) if identity else None
         if other is None:
             return None
         self.root.consulted.add(name)
-        return other.content, _Workspace(other, self.root, self.find, self.catalog_of)
+        return other.content, BatchWorkspace(other, self.root, self.find, self.catalog_of)

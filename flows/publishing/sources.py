@@ -47,7 +47,11 @@ def from_paths(paths: Iterable[str | Path]) -> list[FlowFile]:
 
 def from_disk(path: Path) -> FlowFile:
     with path.open("rb") as file:
-        content = file.read(MAX_FILE_SIZE + 1)
+        return from_text(path, file.read(MAX_FILE_SIZE + 1))
+
+
+def from_text(path: Path, content: str | bytes) -> FlowFile:
+    """The flow at `path`, whether or not this is what has been saved there."""
     return FlowFile(str(path), content, cache(partial(read_within, path.parent.resolve())))
 
 
