@@ -8,25 +8,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import Truncator
-from unfold.admin import ModelAdmin, TabularInline
+from unfold.admin import TabularInline
 from unfold.decorators import display
 
-from tenants.forms import ConfigValueForm, EgressRuleForm, KeyForm
-from tenants.models import ConfigValue, EgressRule, Key, Tenant
-
-
-class SuperuserAdmin(ModelAdmin):
-    """Pages for the installation's administrators alone, whatever permissions other users have been given."""
-
-    fixed_fields: tuple[str, ...] = ()  # Chosen when a row is added, and never changed.
-
-    def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return getattr(request.user, "is_superuser", False)
-
-    has_view_permission = has_add_permission = has_change_permission = has_delete_permission = has_module_permission
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
-        return (*self.readonly_fields, *self.fixed_fields) if obj else tuple(self.readonly_fields)
+from tenants.access import is_administrator, may_somewhere
+from tenants.forms import ConfigValueForm, EgressRuleForm, KeyForm, MemberForm
+from tenants.models import ConfigValue, EgressRule, Key, Member, Role, Tenant
+from tenants.pages import TenantFilter, TenantScopedAdmin
 
 
 class EgressRuleInline(TabularInline):
@@ -37,18 +25,39 @@ class EgressRuleInline(TabularInline):
     verbose_name = "host or network"
     verbose_name_plural = "Private hosts and networks that its flows may call"
 
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return True  # For whoever may see the tenant.
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_administrator(request.user)
+
+    has_add_permission = has_delete_permission = has_change_permission
+
 
 @admin.register(Tenant)
-class TenantAdmin(SuperuserAdmin):
-    list_display = ["slug", "enabled", "may_call", "retention_days", "links"]
+class TenantAdmin(TenantScopedAdmin):
+    tenant_path = "pk"
+    list_display = ["slug", "enabled", "may_call", "retention_days"]
     list_filter = ["enabled"]
     search_fields = ["slug"]
-    fields = ["slug", "enabled", "retention_days"]
+    fields = ["slug", "enabled", "retention_days", "alert_flow"]
     fixed_fields = ("slug",)
     inlines = [EgressRuleInline]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Tenant]:
         return super().get_queryset(request).prefetch_related("egress_rules")
+
+    def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return is_administrator(request.user)
+
+    has_delete_permission = has_add_permission
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        fixed = super().get_readonly_fields(request, obj)
+        return fixed if is_administrator(request.user) else (*fixed, "enabled", "retention_days")
+
+    def get_list_display(self, request: HttpRequest) -> list[str]:
+        return [*self.list_display, "links"] if may_somewhere(request.user, Role.OWNER) else self.list_display
 
     @display(description="May call")
     def may_call(self, tenant: Tenant) -> str:
@@ -57,18 +66,35 @@ class TenantAdmin(SuperuserAdmin):
     @display(description="Go to")
     def links(self, tenant: Tenant) -> str:
         return format_html(
-            '<a class="text-link" href="{0}?{2}">Keys</a> · <a class="text-link" href="{1}?{2}">Config</a>',
+            '<a class="text-link" href="{0}?{2}">Keys</a> · <a class="text-link" href="{1}?{2}">Config</a> · '
+            '<a class="text-link" href="{3}?{2}">Members</a>',
             reverse("admin:tenants_key_changelist"),
             reverse("admin:tenants_configvalue_changelist"),
             f"tenant__id__exact={tenant.pk}",
+            reverse("admin:tenants_member_changelist"),
         )
 
 
+@admin.register(Member)
+class MemberAdmin(TenantScopedAdmin):
+    view_role = Role.OWNER
+    list_display = ["user", "tenant", "role"]
+    list_filter = [("tenant", TenantFilter), "role"]
+    list_select_related = ["tenant", "user"]
+    search_fields = ["user__username"]
+    form = MemberForm
+    fields = ["tenant", "user", "role"]
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return ["role"] if obj else self.fields
+
+
 @admin.register(Key)
-class KeyAdmin(SuperuserAdmin):
+class KeyAdmin(TenantScopedAdmin):
+    view_role = Role.OWNER
     form = KeyForm
     list_display = ["key", "tenant", "status", "serves", "abilities", "expires", "created"]
-    list_filter = ["tenant"]
+    list_filter = [("tenant", TenantFilter)]
     list_select_related = ["tenant"]
     search_fields = ["name", "prefix"]
     fields = ["tenant", "name", "flows", "can", "expires"]
@@ -114,14 +140,26 @@ class KeyAdmin(SuperuserAdmin):
 
 
 @admin.register(ConfigValue)
-class ConfigValueAdmin(SuperuserAdmin):
+class ConfigValueAdmin(TenantScopedAdmin):
+    view_role = Role.OWNER
     form = ConfigValueForm
     list_display = ["name", "tenant", "content", "updated"]
-    list_filter = ["tenant", "secret"]
+    list_filter = [("tenant", TenantFilter), "secret"]
     list_select_related = ["tenant"]
     search_fields = ["name"]
     fields = ["tenant", "name", "value", "secret", "from_env"]
     fixed_fields = ("tenant", "name")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        """The server's environment is the administrators': an owner cannot point a value at it, or unmask one."""
+        return is_administrator(request.user) if obj and obj.from_env else super().has_change_permission(request, obj)
+
+    has_delete_permission = has_change_permission
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        if is_administrator(request.user):
+            return self.fields
+        return ["tenant", "name", "from_env"] if obj and obj.from_env else ["tenant", "name", "value", "secret"]
 
     @display(description="Value")
     def content(self, value: ConfigValue) -> str:

@@ -1,6 +1,7 @@
 from typing import Any
 
 from django import forms
+from django.contrib.auth.models import User
 from unfold.widgets import (
     UnfoldAdminCheckboxSelectMultipleWidget,
     UnfoldAdminTextareaWidget,
@@ -8,7 +9,7 @@ from unfold.widgets import (
 )
 
 from tenants.egress import normalize_target
-from tenants.models import ConfigValue, EgressRule, Key, split_names
+from tenants.models import ConfigValue, EgressRule, Key, Member, split_names
 
 
 class EgressRuleForm(forms.ModelForm):
@@ -21,6 +22,26 @@ class EgressRuleForm(forms.ModelForm):
             return normalize_target(self.cleaned_data["target"])
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
+
+
+class MemberForm(forms.ModelForm):
+    # Typed, since a list would name the people of other tenants.
+    user = forms.ModelChoiceField(
+        User.objects.all(),
+        to_field_name="username",
+        widget=UnfoldAdminTextInputWidget,
+        help_text="The name that the person logs in with. Administrators create users.",
+        error_messages={"invalid_choice": "There is no user of this name. An administrator can create one."},
+    )
+
+    class Meta:
+        model = Member
+        fields = ["role"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            del self.fields["user"]
 
 
 class KeyForm(forms.ModelForm):

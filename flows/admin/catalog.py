@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 
-from flows.admin.base import ReadOnlyAdmin
+from flows.admin.base import ReadOnlyAdmin, slugs_of
 from flows.language.catalog.data import DataSpec
 from flows.language.catalog.model import Manifest
 from flows.message import json
@@ -15,7 +15,8 @@ class CatalogAdmin(ReadOnlyAdmin):
         from connectors.catalog.listing import listed  # only this page needs it
 
         self.require_view(request)
-        rows = [(each, each.summary()) for each in listed()]
+        slugs = slugs_of(request)
+        rows = [(each, each.summary()) for each in listed() if slugs is None or each.tenant in (None, *slugs)]
         if "name" not in request.GET:
             return self.page(request, "catalog", title="Catalog", rows=[summary for _, summary in rows])
         for each, summary in rows:

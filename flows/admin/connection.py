@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
@@ -17,19 +17,23 @@ from connectors.connections.editing import entry_for
 from connectors.connections.schemes import HTTP
 from connectors.connections.values import Invalid
 from connectors.models import Artifact, Connection
-from flows.admin.base import ReadOnlyAdmin
+from flows.admin.base import BySlugAdmin, ReadOnlyAdmin, slugs_of
 from flows.admin.connection_form import ChoiceOfConnector, ConnectionForm
 from flows.doors.triggers.report import trigger_rows
 from flows.language.catalog.model import Entry
 from flows.publishing.dependents import flows_needing
+from tenants.access import visible_tenants
+from tenants.models import Role
+from tenants.pages import TenantFilter
 
 _PENDING = "oauth_consent"
 _LIST, _CHANGE = "admin:connectors_connection_changelist", "admin:connectors_connection_change"
 
 
 class ConnectionAdmin(ReadOnlyAdmin):
+    view_role = Role.OWNER
     list_display = ("name", "connector", "tenant", "is_default", "auth", "state")
-    list_filter = ("tenant", "connector")
+    list_filter = (("tenant", TenantFilter), "connector")
     search_fields = ("name", "connector")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Connection]:
@@ -44,7 +48,7 @@ class ConnectionAdmin(ReadOnlyAdmin):
         return stored.trouble_of(row) or "ready"
 
     def has_add_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.has_view_permission(request)
+        return self.has_view_permission(request, obj)
 
     has_change_permission = has_delete_permission = has_add_permission
 
@@ -61,8 +65,10 @@ class ConnectionAdmin(ReadOnlyAdmin):
     def add_view(self, request: HttpRequest, form_url: str = "", extra_context: Any = None) -> HttpResponse:
         if not self.has_add_permission(request):
             raise PermissionDenied
-        names = {*catalog_for(None).namespaces(), *Artifact.objects.values_list("namespace", flat=True)}
-        choice = ChoiceOfConnector(request.GET if "connector" in request.GET else None, sorted(names))
+        tenants = visible_tenants(request.user, Role.OWNER)
+        added = Artifact.objects.filter(Q(tenant=None) | Q(tenant__in=tenants))
+        names = {*catalog_for(None).namespaces(), *added.values_list("namespace", flat=True)}
+        choice = ChoiceOfConnector(request.GET if "connector" in request.GET else None, tenants, sorted(names))
         if choice.is_valid():
             tenant, (connector, _, auth) = (
                 choice.cleaned_data["tenant"],
@@ -133,6 +139,7 @@ class ConnectionAdmin(ReadOnlyAdmin):
             messages.error(request, "Not connected: this answer is not the one that was awaited. Press Connect again.")
             return redirect(_LIST)
         pending = request.session.pop(_PENDING)
+        self.viewable(request, str(pending["connection"]))
         try:
             withheld = consent.finish(pending, request.GET)
         except consent.NotConnected as error:
@@ -148,10 +155,12 @@ class ConnectionAdmin(ReadOnlyAdmin):
         return settings.FAREND_PUBLIC_URL + path if settings.FAREND_PUBLIC_URL else request.build_absolute_uri(path)
 
 
-class TriggerAdmin(ReadOnlyAdmin):
+class TriggerAdmin(BySlugAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         self.require_view(request)
-        return self.page(request, "triggers", title="Polls and subscriptions", rows=list(trigger_rows()))
+        slugs = slugs_of(request)
+        rows = [row for row in trigger_rows() if slugs is None or row["tenant"] in slugs]
+        return self.page(request, "triggers", title="Polls and subscriptions", rows=rows)
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None

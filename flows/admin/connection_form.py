@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 from django.http import QueryDict
 from django.utils.html import escape
 from unfold import widgets
@@ -20,11 +21,12 @@ _SETTING, _SECRET = "setting_", "secret_"
 
 
 class ChoiceOfConnector(forms.Form):
-    tenant = forms.ModelChoiceField(Tenant.objects.all(), to_field_name="slug", widget=widgets.UnfoldAdminSelectWidget)
+    tenant = forms.ModelChoiceField(Tenant.objects.none(), to_field_name="slug", widget=widgets.UnfoldAdminSelectWidget)
     connector = forms.ChoiceField(widget=widgets.UnfoldAdminSelectWidget)
 
-    def __init__(self, data: QueryDict | None, connectors: list[str]) -> None:
+    def __init__(self, data: QueryDict | None, tenants: QuerySet[Tenant], connectors: list[str]) -> None:
         super().__init__(data)
+        self.fields["tenant"].queryset = tenants  # type: ignore[attr-defined]
         self.fields["connector"].choices = [  # type: ignore[attr-defined]
             *((name, name) for name in connectors if name != "http"),
             *((f"http:{auth}", f"http, with {auth}") for auth in SCHEMES),

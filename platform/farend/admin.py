@@ -1,12 +1,15 @@
 """Fits the pages that Django and django-q2 bring into this admin."""
 
+from typing import Any
+
 from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.models import Group, User
+from django.http import HttpRequest
 from django_q import admin as jobs_admin
 from unfold.forms import AdminPasswordChangeForm, UserChangeForm, UserCreationForm
 
-from tenants.admin import SuperuserAdmin
+from tenants.pages import SuperuserAdmin
 
 # django-q2's pages would let a form name any Python function to run.
 admin.site.unregister([User, Group, jobs_admin.Schedule, jobs_admin.Success, jobs_admin.Failure, jobs_admin.OrmQ])
@@ -23,3 +26,8 @@ class UserAdmin(auth_admin.UserAdmin, SuperuserAdmin):  # type: ignore[misc]
         (None, {"fields": ("username", "password", "email")}),
         ("Access", {"fields": ("is_active", "is_staff", "is_superuser")}),
     )
+
+    def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
+        # Logging in here is all that a user is for. What they then see depends on their memberships.
+        obj.is_staff |= not change
+        super().save_model(request, obj, form, change)
