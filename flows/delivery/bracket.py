@@ -15,7 +15,7 @@ from flows.delivery.node import Node
 from flows.delivery.record import new_id
 from flows.delivery.settlement import Settlement, release, settle
 from flows.delivery.snapshot import ReadyFlow
-from flows.delivery.store import StoreError
+from flows.delivery.store import StoreDown, StoreError
 from flows.engine.errors import FlowError
 from flows.language.token import Token
 
@@ -79,6 +79,8 @@ async def _admitted(node: Node, draft: Draft, token: Token, keys: Keys, queued: 
         draft.message, draft.attempt = draft.id, 0
         answer = accepted(flow.lane, draft.id)
         new.row = await draft.row(answer)
+    else:
+        new.first_write = flow.first_write
     pause = 0.005
     try:
         while isinstance(found := await node.store.submit(admit, new, new.order_key is not None), Duplicate):
@@ -86,7 +88,10 @@ async def _admitted(node: Node, draft: Draft, token: Token, keys: Keys, queued: 
                 return await answer_duplicate(node, draft, found)
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.2)
-    except StoreError:
+    except StoreError as error:
+        if isinstance(error, StoreDown) and not queued:
+            # The claim may be on disk all the same.
+            node.store.owe(release, Claim(new.id, 1, 1, 0.0, first_write=new.first_write))
         return not_recorded(sent=False)
     if queued:
         node.announce(flow.lane)

@@ -13,7 +13,7 @@ from flows.delivery.claims import Claim
 from flows.delivery.store import LeaseLost, Store, StoreError
 from flows.engine.errors import FlowError
 from flows.engine.places import FAULT, step_of
-from flows.models import Effect
+from flows.models import Effect, Message
 from tenants.crypto import seal, unseal
 
 # intent:  the write may have gone out, and we know no more.
@@ -41,7 +41,8 @@ def sealed(entries: list[Entry]) -> bytes:
 
 def load_entries(message_id: str) -> dict[str, Entry]:
     """The entries in force, by place. A read is in force only if it came before a write that may have happened."""
-    latest: dict[str, Entry] = {}
+    first = Message.objects.filter(id=message_id).values_list("first_write", flat=True).first()
+    latest = {first: Entry("intent", first, idempotency="none")} if first else {}
     for blob in Effect.objects.filter(message=message_id).order_by("pk").values_list("entries", flat=True):
         for entry in _decode(unseal(blob)):
             if entry.kind in ("read", "intent"):
@@ -72,14 +73,17 @@ def append(session: sql.Session, appends: list[tuple[str, int, bytes]]) -> None:
 class Ledger:
     """One attempt's view. `unsettled` are the places that wait for a person; `pending` is not yet on disk."""
 
-    __slots__ = ("_claim", "_has_result", "_store", "earlier", "pending", "unsettled")
+    __slots__ = ("_claim", "_has_result", "_rode", "_store", "earlier", "pending", "unsettled", "written")
 
     def __init__(self, store: Store, claim: Claim, earlier: dict[str, Entry]) -> None:
         self._store = store
         self._claim = claim
         self._has_result = False
         self.earlier = earlier
-        self.pending: list[Entry] = []
+        self.written = claim.epoch > 1
+        # An intent that rode on the claim is taken back, unless the flow does reach that write.
+        self._rode = claim.first_write
+        self.pending = [Entry("void", self._rode)] if self._rode else []
         self.unsettled = {place: entry for place, entry in earlier.items() if needs_a_person(entry)}
 
     async def begin(self, call: Call, digest: bytes) -> Reply | None:
@@ -94,6 +98,9 @@ class Ledger:
         if entry is not None and entry.kind != "read" and (recalled := self._recall_write(entry, call, digest)):
             return recalled
         intent = Entry("intent", place, digest, None, contract.idempotency)
+        if place == self._rode:
+            self._rode, self.pending, self.unsettled[place] = None, [], intent
+            return None
         self.pending.append(intent)
         try:
             await self.flush()
@@ -145,7 +152,7 @@ class Ledger:
         if not entries:
             return
         self.pending = [entry for entry in self.pending if entry.kind == "forked"]
-        self._has_result = False
+        self._has_result, self.written = False, True
         try:
             await self._store.submit(append, (self._claim.message, self._claim.epoch, sealed(entries)))
         except (StoreError, LeaseLost) as error:

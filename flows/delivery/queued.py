@@ -32,6 +32,7 @@ class Taken(NamedTuple):
     dedup: bytes | None
     order_key: bytes | None
     last_delivery: str | None
+    first_write: str | None
     size: int
     payload: bytes | None
 
@@ -94,6 +95,7 @@ async def _attempt(node: Node, flow: ReadyFlow, taken: Taken) -> None:
     claim = Claim(
         *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
         *(taken.dedup is not None, taken.order_key, taken.last_delivery),
+        taken.first_write if taken.epoch == 1 else None,
     )
     await Attempt(node, draft, token, claim, earlier).deliver(error, handle)
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from connectors.connection import ConnectionView
 from connectors.connections.account import hidden_in
 from connectors.connections.stored import load_connections, unmet
+from flows.delivery.first_write import first_write
 from flows.delivery.versions import BrokenVersion, load_program
 from flows.engine.planner import Plan, plan
 from flows.language.program import Program
@@ -39,6 +40,7 @@ class ReadyFlow:
     ctx: dict[str, str]
     policy: Policy
     mask_rules: MaskRules
+    first_write: str | None
     canary: "ReadyFlow | None" = None
     canary_percent: int = 0
 
@@ -137,6 +139,7 @@ def ready_flow(tenant: TenantView, program: Program, planned: Plan, version_id: 
             (limit.count, limit.seconds) if limit else None,
         ),
         mask_rules(frozenset(program.mask), tenant.secrets, program.read_options),
+        first_write(program),
     )
 
 

@@ -33,6 +33,10 @@ class LeaseLost(Exception):
     """Another holder has claimed the message or the correlation since."""
 
 
+class KeyBusy(Exception):
+    """A delivery that has yet to end holds a key, and its outcome decides what this write must do. Try again."""
+
+
 class Store:
     def __init__(self) -> None:
         self.down = False
@@ -72,7 +76,7 @@ class Store:
                 await asyncio.sleep(0.25)
                 try:
                     await self.submit(handler, item, serial)
-                except StoreDown:
+                except (StoreDown, KeyBusy):
                     continue
                 except (StoreError, LeaseLost):
                     pass
@@ -127,7 +131,7 @@ class Store:
             self._loop.call_soon(self._start)
 
     def _translated(self, error: Exception) -> Exception:
-        if isinstance(error, LeaseLost):
+        if isinstance(error, LeaseLost | KeyBusy):
             return error
         if _is_outage(error):
             return self._went_down(error)

@@ -124,8 +124,9 @@ def _claim_due(session: sql.Session, lane: str, count: int, cap: int | None, flo
         # The flow's own limit holds across all workers. No lease ends later than one taken about now.
         [(running,)] = session.query(sql.COUNT_RUNNING, lane, now, lease_end + 60)
         count = max(0, min(count, cap - running))
-    version_id = flow.version_id if flow and flow.canary is None else None
-    taken = [Taken(*row) for row in sorted(session.query(sql.CLAIM_DUE, lease_end, version_id, lane, now, count))]
+    first_write, version_id = (flow.first_write, flow.version_id) if flow and flow.canary is None else (None, None)
+    rows = session.query(sql.CLAIM_DUE, lease_end, first_write, version_id, lane, now, count)
+    taken = [Taken(*row) for row in sorted(rows)]
     return _shared_out(taken, flow) if flow and flow.canary else taken
 
 
