@@ -108,7 +108,7 @@ def publication_page(admin: ReadOnlyAdmin, request: HttpRequest) -> HttpResponse
             elif trial == "compare":
                 shown["comparison"] = compare(form.flow_files(), publisher, COMPARED)
             else:
-                return _announce(request, publish(form.flow_files(), publisher, form.cleaned_data["canary"]))
+                return announce(request, publish(form.flow_files(), publisher, form.cleaned_data["canary"]))
         except Refused as refusal:
             shown = {"refusal": refusal, "files": annotated(refusal.candidates)}
     return admin.page(
@@ -130,7 +130,7 @@ def _dry_run(form: PublicationForm, typed: SampleForm, publisher: Publisher) -> 
     return dry_run(files, publisher, sample, form.cleaned_data["live_reads"]) if sample else None
 
 
-def _announce(request: HttpRequest, outcomes: list[Outcome]) -> HttpResponse:
+def announce(request: HttpRequest, outcomes: list[Outcome]) -> HttpResponse:
     for outcome in outcomes:
         messages.success(request, str(outcome))
     for line in (*rendered_findings(outcome.candidate for outcome in outcomes), *stale_pins(outcomes)):

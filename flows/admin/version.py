@@ -3,13 +3,16 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 from django.db.models.functions import Length
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import URLPattern
 
 from flows.admin.base import ReadOnlyAdmin, download
+from flows.admin.editor import edit_page
 from flows.delivery.versions import stored_file
 from flows.language.catalog.lookup import PINS
 from flows.models.flow import FlowVersion
@@ -21,6 +24,9 @@ MOST_COMPARED_LINES = 5000
 
 class VersionAdmin(ReadOnlyAdmin):
     tenant_path = "flow__tenant"
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("<object_id>/edit/", "edit", partial(edit_page, self)), *super().get_urls()]
 
     def has_module_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False  # Versions are reached from their flow.

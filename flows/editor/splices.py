@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 from flows.language.findings import Span
@@ -31,9 +32,13 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
 def narrowed(text: str, splice: Splice) -> Splice:
     """Without the beginning and the end that it would leave as they are."""
     old, new = text[splice.start : splice.end], splice.text
-    head = len(commonprefix([old, new]))
-    tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _common_length(old, new)
+    tail = _common_length(old[head:][::-1], new[head:][::-1])
     return Splice(splice.start + head, splice.end - tail, new[head : len(new) - tail])
+
+
+def _common_length(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 class EditorText:
