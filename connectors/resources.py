@@ -34,8 +34,9 @@ class Resources:
 
     @asynccontextmanager
     async def use(
-        self, context: "Context", make: Callable[["Context"], AbstractAsyncContextManager[Any]]
+        self, context: "Context", make: Callable[["Context"], AbstractAsyncContextManager[Any]], lasting: bool = False
     ) -> AsyncIterator[Any]:
+        """A `lasting` resource looks after its own failures, and is not replaced because of one."""
         connection = context.connection
         key = (context.tenant.slug, connection.connector, connection.name, make)
         held = self._current.get(key)
@@ -50,7 +51,7 @@ class Resources:
                         held.resource.append(await held.stack.enter_async_context(make(context)))
             yield held.resource[0]
         except BaseException as error:
-            if not isinstance(error, ActionFailed) and self._current.get(key) is held:
+            if not (lasting or isinstance(error, ActionFailed)) and self._current.get(key) is held:
                 del self._current[key]
             raise
         finally:

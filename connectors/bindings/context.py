@@ -2,8 +2,8 @@
 
 import socket
 import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,13 +13,26 @@ from connectors.calls import Reply
 from connectors.connection import ConnectionView, Request
 from connectors.connections.tls import context as tls_context
 from connectors.dialing import allowed_addresses, dial
+from connectors.pool import Session, open_pool
 from connectors.tracing import traced
+from connectors.wire import ActionFailed
+from flows.message.body import ReadOptions
 from tenants.gate import TenantView
 
 if TYPE_CHECKING:
     from connectors.executor import Transport
 
 Resource = TypeVar("Resource")
+Lent = TypeVar("Lent", bound=Session)
+
+
+class Listener(Struct, frozen=True):
+    """The flow that a trigger runs for. `id` is the same on all nodes, and no other installation's flow has it."""
+
+    flow: str
+    id: str
+    every: float
+    options: ReadOptions
 
 
 class Context(Struct):
@@ -37,6 +50,7 @@ class Context(Struct):
     idempotency_key: str | None = None
     refresh: bool = False
     simulate: bool = False
+    listener: Listener | None = None
     traceparent: str | None = None
 
     @property
@@ -76,3 +90,20 @@ class Context(Struct):
         when it has been idle for a minute, at shutdown, and after a use that raised anything but ActionFailed.
         """
         return self.transport.resources.use(self, make)
+
+    @asynccontextmanager
+    async def session(self, connect: Callable[["Context"], Awaitable[Lent]], most: int) -> AsyncIterator[Lent]:
+        """One of at most `most` sessions, for this call alone. Raises NeverSent if none can be had in good time.
+
+        A session is kept for later calls while it is `usable`, unless its use raised anything but ActionFailed.
+        """
+        async with self.transport.resources.use(self, open_pool, lasting=True) as pool:
+            session, sound = await pool.take(connect, most, self), False
+            try:
+                yield session
+                sound = True
+            except ActionFailed:
+                sound = True
+                raise
+            finally:
+                pool.give_back(session, sound)

@@ -14,7 +14,7 @@ import grpc
 
 from connectors.bindings.context import Context
 from connectors.calls import HeaderPairs
-from connectors.http.client import CONNECT_SECONDS
+from connectors.dialing import CONNECT_SECONDS
 from connectors.http.connection import too_large
 from connectors.http.request import Origin
 from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NeverSent, NotAllowed

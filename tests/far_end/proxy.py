@@ -1,0 +1,75 @@
+"""A TCP proxy on loopback whose connections a test can cut."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Proxy:
+    """While it is `refusing`, it hangs up on each caller. `accepted` counts the others."""
+
+    def __init__(self, target_port):
+        self.target_port = target_port
+        self.refusing = False
+        self.accepted = 0
+        self._marker = None
+        self._sockets = set()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def cut(self):
+        _hang_up(*self._sockets.copy())
+
+    def cut_after(self, marker):
+        """Pass on the next request that holds these bytes, and hang up in place of its answer."""
+        self._marker = marker
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        _hang_up(self._listener)
+        self._listener.close()
+        self.cut()
+
+    def _serve(self):
+        with suppress(OSError):
+            while True:
+                caller, _ = self._listener.accept()
+                threading.Thread(target=self._relay, args=[caller], daemon=True).start()
+
+    def _relay(self, caller):
+        with caller, suppress(OSError):
+            if self.refusing:
+                return
+            with socket.create_connection(("127.0.0.1", self.target_port)) as target:
+                self.accepted += 1
+                self._sockets |= {caller, target}
+                doomed = threading.Event()
+                answers = threading.Thread(target=_pump, args=[target, caller, lambda _: not doomed.is_set()])
+
+                def watch(data):
+                    if self._marker and self._marker in data:
+                        self._marker = None
+                        doomed.set()
+                    return True
+
+                answers.start()
+                _pump(caller, target, watch)
+                answers.join()
+                self._sockets -= {caller, target}
+
+
+def _pump(source, sink, passes):
+    with suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        while (data := source.recv(65536)) and passes(data):
+            sink.sendall(data)
+    _hang_up(source, sink)
+
+
+def _hang_up(*sockets):
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
