@@ -1,0 +1,1 @@
+"""`farend lsp`: the language server."""
