@@ -11,8 +11,8 @@ FAREND = [sys.executable, str(Path(__file__).parent.parent / "manage.py")]
 
 
 class Installation:
-    def __init__(self, home: Path, flows: tuple[str, ...], receiver_url: str) -> None:
-        self.env = {"FAREND_HOME": str(home)}
+    def __init__(self, home: Path, flows: tuple[str, ...], receiver_url: str, database_url: str = "") -> None:
+        self.env = {"FAREND_HOME": str(home)} | ({"DATABASE_URL": database_url} if database_url else {})
         self.log = home.with_suffix(".log")
         self.port = free_port()
         self.grpc_port = free_port()

@@ -2,6 +2,7 @@
 
 import time
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -69,9 +70,9 @@ class DeadLetterAdmin(BySlugAdmin):
     def cause_view(self, request: HttpRequest) -> HttpResponse:
         self.require_view(request)
         cause, letters = _cause_in(request.GET), self.get_queryset(request)
-        rest = letters.filter(seq__gt=_number(request.GET.get("after", "0"), int))
-        ids = [message for message, _ in islice(causes.members(rest, cause), PAGE_SIZE + 1)]
-        rows = list(letters.filter(id__in=ids[:PAGE_SIZE]).order_by("seq"))
+        after = _number(request.GET.get("after", "0"), int)
+        ids = [message for message, _ in islice(causes.members(letters, cause, after), PAGE_SIZE + 1)]
+        rows = sorted(letters.filter(id__in=ids[:PAGE_SIZE]), key=attrgetter("seq"))
         shown = Delivery.objects.filter(id__in=[row.last_delivery or row.id for row in rows])
         keys = dict(shown.values_list("id", "dedup_key"))
         return self.page(

@@ -21,7 +21,7 @@ from flows.delivery.incoming import Incoming
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.versions import BrokenVersion
 from flows.doors import by_hand
-from flows.journal.description import summarize
+from flows.journal.description import with_errors
 from flows.journal.search import Search
 from flows.models.flow import Flow
 from flows.publishing import moves
@@ -96,7 +96,7 @@ class FlowAdmin(ReadOnlyAdmin):
             figures=figures(flow),
             seen=_references(flow),
             versions=flow.versions.defer("source").order_by("-number"),
-            rows=[summarize(row) for row in Search(flow.tenant.slug, flow.name).newest(RECENT_DELIVERIES)],
+            rows=with_errors(Search(flow.tenant.slug, flow.name).newest(RECENT_DELIVERIES)),
             dead=dead_letters().filter(lane=str(flow)).count(),
             may_operate=self.holds(request, Role.OPERATOR, flow),
             may_publish=self.holds(request, Role.PUBLISHER, flow),

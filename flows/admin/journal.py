@@ -10,7 +10,7 @@ from django.urls import URLPattern
 from flows.admin.base import PAGE_SIZE, BySlugAdmin, download
 from flows.admin.filters import JournalFilter
 from flows.admin.timeline import failing_lines, timeline
-from flows.journal.description import describe, record_of, summarize
+from flows.journal.description import describe, record_of, with_errors
 from flows.journal.export import csv_of
 from flows.journal.search import Search
 from flows.models import Correlation, Delivery, FlowVersion, Message
@@ -31,7 +31,7 @@ class DeliveryAdmin(BySlugAdmin):
             opts=None,
             title="Journal",
             form=form,
-            rows=[summarize(row) for row in rows[:PAGE_SIZE]],
+            rows=with_errors(rows[:PAGE_SIZE]),
             older=rows[PAGE_SIZE - 1].id if len(rows) > PAGE_SIZE else None,
         )
 
@@ -72,8 +72,8 @@ def _relatives(row: Delivery) -> dict[str, Any]:
     message = Message.objects.filter(id=row.message).defer("payload", "answer").first() if row.message else None
     opened = Correlation.objects.filter(message=row.message or row.id).defer("payload")[:PAGE_SIZE]
     return {
-        "children": [summarize(child) for child in children],
-        "attempts": [summarize(attempt) for attempt in reversed(attempts) if attempt.message == row.message],
+        "children": with_errors(list(children)),
+        "attempts": with_errors([attempt for attempt in reversed(attempts) if attempt.message == row.message]),
         "queued": message,
         "opened": opened,
     }

@@ -59,7 +59,7 @@ class ManyFilesField(forms.FileField):
 
 
 class PublicationForm(forms.Form):
-    text = forms.CharField(label="Flow", required=False, strip=False, widget=editor(20, placeholder=FIRST_FLOW))
+    text = forms.CharField(label="Flow", required=False, strip=False, widget=editor(25, placeholder=FIRST_FLOW))
     uploads = ManyFilesField(
         label="Files",
         required=False,

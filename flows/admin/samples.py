@@ -25,7 +25,7 @@ def editor(rows: int, **more: str) -> forms.Textarea:
 
 
 class SampleForm(forms.Form):
-    body = forms.CharField(required=False, strip=False, widget=editor(8))
+    body = forms.CharField(required=False, strip=False, widget=editor(6, wrap="soft"))
     content_type = forms.CharField(required=False, initial="application/json", widget=UnfoldAdminTextInputWidget)
     target = forms.CharField(
         label="Path and query", required=False, widget=UnfoldAdminTextInputWidget({"placeholder": "/orders/7?rush=1"})

@@ -10,7 +10,14 @@ from django.urls import reverse
 GROUPS = {
     "": {"delivery": "receipt_long", "deadletter": "report", "correlation": "hourglass_top"},
     "Build": {"flow": "account_tree", "connection": "cable", "triggerstate": "bolt", "artifact": "extension"},
-    "Manage": {"tenant": "apartment", "key": "key", "configvalue": "tune", "member": "group", "user": "person"},
+    "Manage": {
+        "tenant": "apartment",
+        "key": "key",
+        "configvalue": "tune",
+        "member": "group",
+        "user": "person",
+        "auditentry": "history",
+    },
 }
 
 

@@ -34,7 +34,10 @@ def timeline(row: Description) -> list[dict[str, Any]]:
 
 
 def failing_lines(source: str, errors: list[Description]) -> None:
-    """Give each error the `lines` of its step. A step of a library or of a called flow is in another file."""
+    """Give each error the `lines` of its step, and the numbers to be `marked`: its broken rules, or its heading.
+
+    A step of a library or of a called flow is in another file.
+    """
     document = parse_document(source)
     here = {(step.name.text, document.source.line_of(step.start)) for step in document.steps()}
     lines = document.source.text.split("\n")
@@ -43,3 +46,6 @@ def failing_lines(source: str, errors: list[Description]) -> None:
             body = takewhile(lambda line: not line.startswith("## "), lines[first : first + MOST_LINES])
             section = "\n".join([lines[first - 1], *body]).rstrip()
             error["lines"] = list(enumerate(section.split("\n"), start=first))
+            rules = [f'"{text}"' for text in (error["message"], *error["failures"])]
+            broken = [number for number, line in error["lines"] if any(rule in line for rule in rules)]
+            error["marked"] = broken or [first]

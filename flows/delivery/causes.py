@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from django.db.models import Count, Max, Min, QuerySet
+from django.db.models import Count, F, Max, Min, QuerySet
 
 from flows.delivery import ledger
 from flows.delivery.record import decode_record
 from flows.models import Delivery, Message
 
-CAUSE_LENGTH = 200
+CAUSE_LENGTH = 300
 # How many of a message's latest deliveries are searched for a write.
 LOOK_BACK = 200
-# Quoted values, and words with a digit in them. A status stays, since a 503 and a 422 are different troubles.
+# Quoted values, and words with a digit in them. A step's name and a status stay: they tell troubles apart.
 _PARTICULARS = re.compile(
-    r"""(?P<status>answered [1-5]\d\d\b)|"[^"]*"|(?<!\w)'[^']*'|(?<![\w.@-])(?=[\w.@-]*\d)[\w.@-]+"""
+    r"""(?P<kept>answered [1-5]\d\d\b|(?<!\S)[\w-]+: |`[\w-]+`)"""
+    r"""|"[^"]*"|(?<!\w)'[^']*'|(?<![\w.@-])(?=[\w.@-]*\d)[\w.@-]+"""
 )
 
 
@@ -40,9 +41,7 @@ class Group:
 @lru_cache(maxsize=1024)
 def cause_in(reason: str | None) -> str:
     """The reason, without what differs from one message to the next."""
-    return _PARTICULARS.sub(lambda found: found["status"] or "…", " ".join((reason or "").split()))[
-        :CAUSE_LENGTH
-    ].strip()
+    return _PARTICULARS.sub(lambda found: found["kept"] or "…", " ".join((reason or "").split()))[:CAUSE_LENGTH].strip()
 
 
 def grouped(letters: QuerySet[Message]) -> list[Group]:
@@ -59,9 +58,11 @@ def grouped(letters: QuerySet[Message]) -> list[Group]:
     return sorted(groups.values(), key=lambda group: (group.cause.state != "parked", -group.count, group.cause))
 
 
-def members(letters: QuerySet[Message], cause: Cause) -> Iterator[tuple[str, int]]:
-    """The id and epoch of each, in the order in which they were accepted."""
-    alike = letters.filter(tenant=cause.tenant, flow=cause.flow, state=cause.state).order_by("seq")
+def members(letters: QuerySet[Message], cause: Cause, after: int = 0) -> Iterator[tuple[str, int]]:
+    """The id and epoch of each, in the order in which they were accepted. `after` is a `seq`."""
+    # The sum keeps SQLite from walking the whole table by its key.
+    letters = letters.alias(place=F("seq") + 0).filter(place__gt=after).order_by("place")
+    alike = letters.filter(tenant=cause.tenant, flow=cause.flow, state=cause.state)
     for message_id, epoch, reason in alike.values_list("id", "epoch", "reason").iterator():
         if cause_in(reason) == cause.text:
             yield message_id, epoch
@@ -73,9 +74,10 @@ def doubts(message: Message) -> list[tuple[ledger.Entry, Delivery | None, int]]:
     There is no delivery if the process died before it could write one.
     """
     entries = [entry for entry in ledger.load_entries(message.id).values() if ledger.needs_a_person(entry)]
-    sent: dict[str, tuple[Delivery, int]] = {}
+    sent: dict[str, tuple[Delivery | None, int]] = {}
     for row in Delivery.objects.filter(message=message.id).order_by("-id")[:LOOK_BACK].iterator(10):
         for index, call in reversed(list(enumerate(decode_record(bytes(row.detail)).calls))):
             if not call.recalled:
                 sent.setdefault(call.place, (row, index))
-    return [(entry, *sent.get(entry.place, (None, 0))) for entry in entries]
+    unsent: tuple[Delivery | None, int] = (None, 0)
+    return [(entry, *sent.get(entry.place, unsent)) for entry in entries]

@@ -1,6 +1,7 @@
 """A journal row as plain data, for `--json`, the terminal and the admin alike."""
 
 import base64
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,6 +24,15 @@ def summarize(row: Delivery) -> Description:
         "ms": _milliseconds(row.duration),
         **{name: getattr(row, name) for name in links},
     }
+
+
+def with_errors(rows: Sequence[Delivery]) -> list[Description]:
+    """Summaries for a list, where each failure says what its `error` was. Only their details are read."""
+    errors = {}
+    for row in Delivery.objects.filter(id__in=[row.id for row in rows if row.status >= 400]).iterator(10):
+        if error := (record_of(row).notes or Notes()).error:
+            errors[row.id] = f"{error.step}: {error.message}" if error.step else error.message
+    return [summarize(row) | {"error": errors.get(row.id)} for row in rows]
 
 
 def describe(row: Delivery) -> Description:

@@ -2,11 +2,14 @@
 
 from datetime import UTC, datetime
 
+import msgspec
 from django import template
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
 from flows.journal.description import remark_on
+
+READABLE_LINE = 120
 
 register = template.Library()
 register.filter(remark_on)
@@ -15,6 +18,18 @@ register.filter(remark_on)
 @register.filter
 def moment(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+
+
+@register.filter
+def indented_json(text: str) -> str:
+    """Nothing, unless it is one long line of JSON. Every number keeps its digits."""
+    if len(text) <= READABLE_LINE or "\n" in text.strip():
+        return ""
+    try:
+        indented = msgspec.json.format(text)
+    except (ValueError, RecursionError):
+        return ""
+    return indented if len(indented) < 10 * len(text) else ""  # Deep nesting would be mostly spaces.
 
 
 @register.filter
