@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from tests.far_end.callers import begin_post, status_on, together
+from tests.far_end.calls import in_background
 from tests.far_end.flow_text import call, flow, step
 from tests.far_end.receiver import Answer
 from tests.support import eventually
@@ -17,6 +18,7 @@ FLOWS = [
     flow("picky", step("keep", "condition $.keep"), call("picky"), **KEY),
     flow("later", call("later"), mode="queue", **KEY),
     flow("impatient", call("impatient"), **KEY),
+    flow("forking", call("forking", into="told"), step("hand-over", "fork other")),
 ]
 
 
@@ -107,3 +109,17 @@ def test_on_the_queue_a_duplicate_gets_the_same_receipt_before_and_after_deliver
     [(status, *_)] = {(each.status_code, each.content, each.headers["Location"], delivery(each)) for each in answers}
     assert (status, shop.outcome(answers[0])["status"]) == (202, 200)
     far_end.only()
+
+
+def test_a_fork_is_delivered_although_a_delivery_that_held_its_key_then_fails(shop, far_end):
+    far_end.answer(Answer(400, hold=True), 200, path="/other")
+    holder = in_background(shop.post, "other", {"id": "shared", "from": "caller"})
+    far_end.wait_for(1, "/other")
+    forking = in_background(shop.post, "forking", {"id": "shared", "from": "fork"})
+    far_end.wait_for(1, "/forking")
+    with pytest.raises(TimeoutError):
+        forking.result(0.3)
+    far_end.release()
+
+    assert (holder.result().status_code, forking.result().status_code) == (502, 200)
+    assert [request.json()["from"] for request in far_end.wait_for(2, "/other")] == ["caller", "fork"]
