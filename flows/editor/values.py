@@ -14,6 +14,8 @@ from flows.language.nodes import Entry
 from flows.language.readers.base import Key
 from flows.language.source import Extent
 
+# What YAML would read without complaint, but as something else; and templates, which people expect in quotes.
+_MORE_THAN_TEXT = re.compile(r"""^["'[{|>]|^(?:~|null)$|\{\{""", re.IGNORECASE)
 _COLON = re.compile(r"""["']?\s*:""")
 # Up to the last line that continues a key at this indentation. Blank lines and comments after that are not its own.
 _MORE_LINES = r"(?:(?:\n[ \t]*(?:#.*)?)*?\n(?: {{{0}}}[ \t]+[^\s#]| {{{0}}}(?:- |[\]}}])).*)*"
@@ -125,7 +127,7 @@ def _editable_arguments(section: Section) -> Mapping[str, Entry]:
 
 def _spellings(typed: str, margin: int, as_text: bool, nested: bool) -> Iterator[str]:
     """The ways to write what was typed, the plainest first."""
-    if not as_text or not ("{{" in typed or typed.startswith(tuple("\"'[{|>"))):
+    if not (as_text and _MORE_THAN_TEXT.search(typed)):
         yield f" {typed}"
     if not as_text and (nested or "\n" in typed):
         yield "\n" + indent(typed, " " * (margin + 2))
@@ -152,7 +154,7 @@ def _write(
         node, end = entry.value, slot.start + len(splice.text)
         written = _slot_of(after.source.text, entry, inline=node.end == end)
         is_plain = node.kind == "scalar" and node.style in ("", "raw")
-        if written.end == end and (not is_plain or (node.text == typed and not (node.is_null and path[1:] == ()))):
+        if written.end == end and (not is_plain or node.text == typed):
             return [narrowed(text, splice)]
     raise Refusal(f"this cannot be written as the value of `{path[-1]}`")
 

@@ -1,5 +1,5 @@
 export { Graph, layout } from "@dagrejs/dagre";
-export { defaultKeymap, history, historyKeymap, isolateHistory } from "@codemirror/commands";
+export { defaultKeymap, history, historyKeymap, isolateHistory, undo } from "@codemirror/commands";
 export { lintGutter, setDiagnostics } from "@codemirror/lint";
 export { Decoration, EditorView, MatchDecorator, ViewPlugin, keymap, lineNumbers } from "@codemirror/view";
 export { html, render } from "htm/preact";

@@ -1,13 +1,12 @@
 // Draws the graph. With `editing` its steps can be chosen and moved; without, it shows the way that a delivery took.
 import { useDrag } from "./drag.js";
-import { START, arrange, shapeOf, shortened } from "./layout.js";
+import { START, arrange, isTooLarge, shapeOf, shortened } from "./layout.js";
 import { html, useMemo } from "./vendor/libraries.js";
 
 export const MAIN = "main";
 export const FAULT = "fault";
 export const SUBFLOW = "subflow:";
 
-const MAX_STEPS = 1000;
 const TERMINALS = { [MAIN]: "message in", [FAULT]: "error" };
 const KEY_MOVES = { ArrowUp: -1, ArrowDown: 1 };
 
@@ -38,9 +37,11 @@ export function Diagram({ sequences, shown, ...rest }) {
         (id) => html`
           <section key=${id} class=${classes("fe-lane", id === FAULT && "fe-fault")} aria-label=${sequences[id].title}>
             <h3>${sequences[id].title}</h3>
-            ${sequences[id].nodes.length > MAX_STEPS
-              ? html`<p>A sequence of more than ${MAX_STEPS.toLocaleString("en")} steps is not drawn.</p>`
-              : html`<${Sheet} id=${id} sequence=${sequences[id]} ...${rest} />`}
+            ${
+              isTooLarge(sequences[id])
+                ? html`<p>This sequence has too many steps or long jumps to be drawn.</p>`
+                : html`<${Sheet} id=${id} sequence=${sequences[id]} ...${rest} />`
+            }
           </section>
         `,
       )}
@@ -76,20 +77,28 @@ function Sheet({ id, sequence, onOpen, isBroken, editing }) {
     const transform = isLifted ? `translate(${drag.dx}px, ${drag.dy}px)` : "";
     const face = html`<${Face} node=${node} number=${index + 1} />`;
     return html`
-      <div key=${index} class=${look} data-name=${node.name} data-state=${node.state} style=${{ ...box(index), transform }}>
-        ${editing
-          ? html`<button
-              type="button"
-              class="fe-face"
-              aria-pressed=${isChosen}
-              aria-keyshortcuts="Alt+ArrowUp Alt+ArrowDown"
-              onClick=${() => editing.choose(placeOf(index))}
-              onPointerDown=${(event) => beginDrag(event, index)}
-              onKeyDown=${(event) => onKeyDown(event, index)}
-            >
-              ${face}
-            </button>`
-          : html`<div class="fe-face">${face}</div>`}
+      <div
+        key=${index}
+        class=${look}
+        data-name=${node.name}
+        data-state=${node.state}
+        style=${{ ...box(index), transform }}
+      >
+        ${
+          editing
+            ? html`<button
+                type="button"
+                class="fe-face"
+                aria-pressed=${isChosen}
+                aria-keyshortcuts="Alt+ArrowUp Alt+ArrowDown"
+                onClick=${() => editing.choose(placeOf(index))}
+                onPointerDown=${(event) => beginDrag(event, index)}
+                onKeyDown=${(event) => onKeyDown(event, index)}
+              >
+                ${face}
+              </button>`
+            : html`<div class="fe-face">${face}</div>`
+        }
         ${node.calls.map(({ name, sequence }) =>
           sequence
             ? html`<button type="button" class="fe-call" onClick=${() => onOpen(sequence)}>Open ${name} →</button>`

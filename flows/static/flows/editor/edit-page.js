@@ -20,7 +20,8 @@ const editor = mount(part("diagram"), { ask, reveal: pane.reveal });
 async function post(body) {
   const headers = { "Content-Type": "application/json", "X-CSRFToken": csrfToken() };
   const response = await fetch(location.pathname, { method: "POST", headers, body: JSON.stringify(body) });
-  if (response.redirected) throw new Error("You are logged out. Log in on another tab, and your text will still be here.");
+  if (response.redirected)
+    throw new Error("You are logged out. Log in on another tab, and your text will still be here.");
   if (!response.ok) throw new Error(`The server answered ${response.status} ${response.statusText}.`);
   return response.json();
 }
@@ -54,7 +55,9 @@ const notify = (content) => render(content && html`<p class="fe-note fe-is-error
 async function publish(over) {
   part("publish").disabled = true;
   try {
-    await editor.settled();
+    // After any edit that is under way, and so that no later answer replaces the gate's findings.
+    clearTimeout(timer);
+    await editor.refresh();
     const text = pane.text();
     const { location: next, moved, findings } = await post({ text, publish: true, over });
     if (next) {
@@ -76,5 +79,6 @@ async function publish(over) {
   }
 }
 
+part("undo").addEventListener("click", pane.undo);
 part("publish").addEventListener("click", () => publish(opened.live));
 window.addEventListener("beforeunload", (event) => pane.text() !== saved && event.preventDefault());

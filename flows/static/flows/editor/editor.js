@@ -11,8 +11,10 @@ export function mount(element, host) {
 
   function show(changes) {
     state = { ...state, ...changes };
-    const problem = state.refusal && html`<p class="fe-note fe-is-error" role="alert"><${Prose} text=${state.refusal} /></p>`;
-    const editor = state.graph && html`<${Editor} ...${state} problem=${problem} ask=${ask} reveal=${host.reveal?.bind(host)} />`;
+    const problem =
+      state.refusal && html`<p class="fe-note fe-is-error" role="alert"><${Prose} text=${state.refusal} /></p>`;
+    const editor =
+      state.graph && html`<${Editor} ...${state} problem=${problem} ask=${ask} reveal=${host.reveal?.bind(host)} />`;
     render(html`<div class="fe-visual">${editor ?? problem}</div>`, element);
   }
 
@@ -32,7 +34,7 @@ export function mount(element, host) {
   }
 
   ask();
-  return { refresh: () => ask(), settled: () => queue };
+  return { refresh: () => ask() };
 }
 
 function Editor({ graph, findings, palette, problem, ask, reveal }) {
@@ -83,10 +85,21 @@ function Editor({ graph, findings, palette, problem, ask, reveal }) {
     const shared = { palette, edit: ask };
     if (adding) {
       const cancel = () => setAdding(null);
-      return html`<${Picker} key=${adding} place=${adding} sequences=${sequences} add=${add} cancel=${cancel} ...${shared} />`;
+      return html`<${Picker}
+        key=${adding}
+        place=${adding}
+        sequences=${sequences}
+        add=${add}
+        cancel=${cancel}
+        ...${shared}
+      />`;
     }
     if (!chosen) {
-      return html`<${FrontmatterForm} form=${graph.frontmatter} findings=${findingsOf(graph.frontmatter)} ...${shared} />`;
+      return html`<${FrontmatterForm}
+        form=${graph.frontmatter}
+        findings=${findingsOf(graph.frontmatter)}
+        ...${shared}
+      />`;
     }
     const { nodes } = sequences[chosen.sequence];
     const node = nodes[chosen.index];
@@ -111,7 +124,13 @@ function Editor({ graph, findings, palette, problem, ask, reveal }) {
           <button type="button" onClick=${() => choose(null)}>Settings</button>
         </div>
       </div>
-      <${Diagram} sequences=${sequences} shown=${shown} onOpen=${open} isBroken=${isBroken} editing=${{ chosen, choose, move }} />
+      <${Diagram}
+        sequences=${sequences}
+        shown=${shown}
+        onOpen=${open}
+        isBroken=${isBroken}
+        editing=${{ chosen, choose, move }}
+      />
       ${problem}
     </div>
     <aside class="fe-panel" aria-label="Form">${panel()}</aside>

@@ -2,7 +2,8 @@
 import { html, useEffect, useLayoutEffect, useRef, useState } from "./vendor/libraries.js";
 
 /** Documentation and findings put code between backticks. */
-export const Prose = ({ text }) => text.split("`").map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
+export const Prose = ({ text }) =>
+  text.split("`").map((part, index) => (index % 2 ? html`<code>${part}</code>` : part));
 
 export const Findings = ({ findings }) =>
   findings.map(({ severity, message }) => html`<p class="fe-note fe-is-${severity}"><${Prose} text=${message} /></p>`);
@@ -11,7 +12,11 @@ export function FrontmatterForm({ form, findings, palette, edit }) {
   return html`
     <h3>Settings of the flow</h3>
     <${Findings} findings=${findings} />
-    <${Keys} form=${form} declared=${palette.frontmatter} set=${(key, value) => edit({ op: "key", step: null, key, value })} />
+    <${Keys}
+      form=${form}
+      declared=${palette.frontmatter}
+      set=${(key, value) => edit({ op: "key", step: null, key, value })}
+    />
   `;
 }
 
@@ -27,7 +32,9 @@ export function StepForm({ step, node, count, findings, palette, edit, move }) {
     ${form.prose && html`<p>${form.prose}</p>`}
     <div class="fe-buttons">
       <button type="button" disabled=${step.index === 0} onClick=${() => move(step, step.index - 1)}>Move up</button>
-      <button type="button" disabled=${step.index === count - 1} onClick=${() => move(step, step.index + 1)}>Move down</button>
+      <button type="button" disabled=${step.index === count - 1} onClick=${() => move(step, step.index + 1)}>
+        Move down
+      </button>
       <button type="button" onClick=${() => edit({ op: "delete", step })}>Delete</button>
     </div>
     <${Findings} findings=${findings} />
@@ -44,8 +51,14 @@ export function StepForm({ step, node, count, findings, palette, edit, move }) {
       set=${(key, value) => edit({ op: "key", step, key, value })}
     />
     ${action && html`<${Arguments} action=${action} given=${new Map(form.arguments)} set=${setArgument} />`}
-    ${(form.block || actionName === undefined) &&
-    html`<${Block} block=${form.block} docs=${palette.blocks} set=${(block) => edit({ op: "block", step, ...block })} />`}
+    ${
+      (form.block || actionName === undefined) &&
+      html`<${Block}
+        block=${form.block}
+        docs=${palette.blocks}
+        set=${(block) => edit({ op: "block", step, ...block })}
+      />`
+    }
   `;
 }
 
@@ -137,20 +150,22 @@ function Field({ name, value, declaration = {}, isNew, isLong, set, remove }) {
     <div class="fe-field">
       <span><code>${name}</code>${required && " required"}</span>
       ${remove && html`<button type="button" aria-label="Remove ${name}" title="Remove" onClick=${remove}>×</button>`}
-      ${choices.length
-        ? html`<select ...${shared} onChange=${(event) => commit(event.target.value)}>
-            <option value="">${fallback ? `(${fallback})` : ""}</option>
-            ${[...new Set([...choices, current])].filter(Boolean).map((choice) => html`<option>${choice}</option>`)}
-          </select>`
-        : html`<textarea
-            ...${shared}
-            rows=${Math.max(isLong ? 4 : 1, current.split("\n").length)}
-            spellcheck=${false}
-            placeholder=${fallback}
-            onInput=${(event) => setTyped(event.target.value)}
-            onBlur=${(event) => typed !== null && commit(event.target.value)}
-            onKeyDown=${onKeyDown}
-          />`}
+      ${
+        choices.length
+          ? html`<select ...${shared} onChange=${(event) => commit(event.target.value)}>
+              <option value="">${fallback ? `(${fallback})` : ""}</option>
+              ${[...new Set([...choices, current])].filter(Boolean).map((choice) => html`<option>${choice}</option>`)}
+            </select>`
+          : html`<textarea
+              ...${shared}
+              rows=${Math.max(isLong ? 4 : 1, current.split("\n").length)}
+              spellcheck=${false}
+              placeholder=${fallback}
+              onInput=${(event) => setTyped(event.target.value)}
+              onBlur=${(event) => typed !== null && commit(event.target.value)}
+              onKeyDown=${onKeyDown}
+            />`
+      }
       ${doc && html`<small><${Prose} text=${doc} /></small>`}
     </div>
   `;

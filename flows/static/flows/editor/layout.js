@@ -9,6 +9,12 @@ const ROW_HEIGHT = 19;
 const TERMINAL = { width: 104, height: 26 };
 const MAX_LABEL = 28;
 const CHARACTER_WIDTH = 6.8;
+const MAX_STEPS = 1000;
+const MAX_STEPS_JUMPED = 10_000;
+
+/** The layout's work grows with every step that a jump passes, and it holds up the page. */
+export const isTooLarge = ({ nodes, edges }) =>
+  nodes.length > MAX_STEPS || edges.reduce((sum, edge) => sum + edge.to - edge.from - 1, 0) > MAX_STEPS_JUMPED;
 
 export const shortened = (label) => (label.length > MAX_LABEL ? `${label.slice(0, MAX_LABEL - 1)}…` : label);
 

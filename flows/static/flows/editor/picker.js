@@ -25,7 +25,7 @@ export function Picker({ place, sequences, palette, add, cancel }) {
   return html`
     <h3>${heading}</h3>
     ${!place.sequence && html`<label class="fe-field"><span>Name of the subflow</span><input ref=${subflow} /></label>`}
-    <label class="fe-field"><span>Name of the step</span><input ref=${name} placeholder="after what it does" /></label>
+    <label class="fe-field"><span>Name of the step</span><input ref=${name} placeholder="optional" /></label>
     <input
       type="search"
       aria-label="Search"
@@ -34,8 +34,8 @@ export function Picker({ place, sequences, palette, add, cancel }) {
     />
     <div class="fe-buttons"><button type="button" onClick=${cancel}>Cancel</button></div>
     ${groups.map(
-      ({ title, choices }) => html`
-        <details key=${title} open=${Boolean(search) || groups.length === 1}>
+      ({ title, choices }, index) => html`
+        <details key=${title} open=${Boolean(search) || index === 0}>
           <summary>${title} <i>${choices.length}</i></summary>
           ${choices.map(
             (choice) => html`

@@ -12,6 +12,7 @@ import {
   lineNumbers,
   lintGutter,
   setDiagnostics,
+  undo,
 } from "./vendor/libraries.js";
 
 const MARKS = ["fe-heading", "fe-aside", "fe-fence", "fe-key", "fe-template"];
@@ -57,6 +58,7 @@ export function textPane(parent, text, onTyped) {
 
   return {
     text: () => view.state.doc.toString(),
+    undo: () => undo(view),
     apply(edits) {
       const changes = edits.map(({ range, newText }) => ({ ...extent(range), insert: newText }));
       view.dispatch({ changes, userEvent: "diagram", annotations: isolateHistory.of("full") });
@@ -66,7 +68,9 @@ export function textPane(parent, text, onTyped) {
       view.dispatch(setDiagnostics(view.state, diagnostics));
     },
     reveal(line) {
-      view.dispatch({ effects: EditorView.scrollIntoView(offset({ line, character: 0 }), { y: "start", yMargin: 40 }) });
+      view.dispatch({
+        effects: EditorView.scrollIntoView(offset({ line, character: 0 }), { y: "start", yMargin: 40 }),
+      });
     },
     goTo(position) {
       view.dispatch({ selection: { anchor: offset(position) }, scrollIntoView: true });

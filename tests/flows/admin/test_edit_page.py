@@ -1,0 +1,72 @@
+import pytest
+
+from flows.models import Flow
+from flows.publishing.gate import Publisher, publish
+from flows.publishing.sources import FlowFile
+from tenants.models import Member, Tenant
+from tests.flows.publishing.flow_texts import flow, library
+
+
+def published(text):
+    return publish([FlowFile("a.flow.md", text, lambda name: None)], Publisher("ana"))[0].version
+
+
+@pytest.fixture
+def version(db):
+    Tenant.objects.create(slug="acme")
+    Tenant.objects.create(slug="other")
+    return published(flow("a"))
+
+
+@pytest.fixture
+def member(version, client, django_user_model):
+    user = django_user_model.objects.create_user("bo", is_staff=True)
+    client.force_login(user)
+    return Member.objects.create(tenant=version.flow.tenant, user=user, role="publisher")
+
+
+def address(version):
+    return f"/admin/flows/flowversion/{version.pk}/edit/"
+
+
+def post(client, version, **body):
+    return client.post(address(version), body, content_type="application/json")
+
+
+def live_source(name="a"):
+    return Flow.objects.get(tenant__slug="acme", name=name).live.source
+
+
+def test_only_a_publisher_of_the_tenant_may_edit(client, version, member):
+    foreign = published(flow("a", tenant="other"))
+    assert client.get(address(version)).status_code == 200
+    assert post(client, version, text=1).status_code == 400
+    assert post(client, foreign, text="", request={}).status_code == 404
+    member.role = "operator"
+    member.save()
+    client.force_login(member.user)
+    assert client.get(address(version)).status_code == 403
+    assert post(client, version, text=flow("a", "compose\n2"), publish=True, over=version.pk).status_code == 403
+
+
+def test_naming_another_tenant_shows_and_changes_nothing_of_it(client, version, member):
+    published(flow("lib", front="library: true", tenant="other"))
+    [finding] = post(client, version, text=flow("a", "include\nlib", tenant="other"), request={}).json()["findings"]
+    assert "there is no library `lib`" in finding["message"]
+    [finding] = post(client, version, text=flow("lib", tenant="other"), publish=True).json()["findings"]
+    assert finding["message"] == "bo may not publish for the tenant `other`"
+
+
+def test_a_library_that_went_live_after_the_version_is_found(client, version, member):
+    published(library("lib"))
+    assert post(client, version, text=flow("a", "include\nlib"), request={}).json()["findings"] == []
+
+
+@pytest.mark.parametrize(("name", "news"), [("a", "has gone live since you opened"), ("b", "is another flow")])
+def test_someone_elses_version_is_replaced_only_knowingly(client, version, member, name, news):
+    theirs, mine = published(flow(name, "compose\n2")), flow(name, "compose\n3")
+    moved = post(client, version, text=mine, publish=True, over=version.pk).json()["moved"]
+    assert news in moved["message"] and "by ana" in moved["message"]
+    assert live_source(name) == theirs.source
+    assert "location" in post(client, version, text=mine, publish=True, over=moved["live"]).json()
+    assert live_source(name) == mine
