@@ -12,6 +12,7 @@ from unfold.admin import TabularInline
 from unfold.decorators import display
 
 from tenants.access import is_administrator, may_somewhere
+from tenants.audit import AuditEntry
 from tenants.forms import ConfigValueForm, EgressRuleForm, KeyForm, MemberForm
 from tenants.models import ConfigValue, EgressRule, Key, Member, Role, Tenant
 from tenants.pages import TenantFilter, TenantScopedAdmin
@@ -166,3 +167,29 @@ class ConfigValueAdmin(TenantScopedAdmin):
         if value.from_env:
             return f"from the environment: {value.from_env}"
         return "•••••••• (secret)" if value.secret else Truncator(value.shown or "").chars(80)
+
+
+@admin.register(AuditEntry)
+class AuditEntryAdmin(TenantScopedAdmin):
+    view_role = Role.OWNER
+    list_display = ["when", "slug", "actor", "via", "action", "subject", "summary"]
+    list_filter = [("tenant", TenantFilter)]
+    search_fields = ["actor", "action", "subject", "detail"]
+    fields = ["when", "slug", "actor", "via", "action", "subject", "detail"]
+    readonly_fields = ["when"]
+    sortable_by = ()
+    actions = None
+    show_full_result_count = False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    has_add_permission = has_delete_permission = has_change_permission
+
+    @display(description="Time (UTC)")
+    def when(self, entry: AuditEntry) -> str:
+        return f"{entry.time:%Y-%m-%d %H:%M:%S}"
+
+    @display(description="Detail")
+    def summary(self, entry: AuditEntry) -> str:
+        return Truncator(entry.detail).chars(80)

@@ -115,7 +115,7 @@ class Audited(Watched):
     told: ClassVar[tuple[str, ...]] = ()
     untold: ClassVar[tuple[str, ...]] = ()
 
-    objects = AuditedQuerySet.as_manager()
+    objects: ClassVar[Any] = AuditedQuerySet.as_manager()
 
     class Meta:
         abstract = True

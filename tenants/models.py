@@ -33,7 +33,7 @@ class Tenant(Audited):
     """An owner of flows, keys and config. Nothing is shared between tenants."""
 
     audit_name = "tenant"
-    told = ("enabled", "retention_days")
+    told = ("enabled", "retention_days", "alert_flow")
 
     slug = models.CharField(
         max_length=63, unique=True, validators=[validate_slug], help_text="As it appears in /in/TENANT/FLOW."

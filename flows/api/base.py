@@ -61,7 +61,7 @@ class Endpoint(APIView):
     """
 
     authentication_classes = [KeyAuthentication]
-    permission_classes = []
+    permission_classes = ()
     parser_classes = [ExactJsonParser]
     renderer_classes = [ExactJsonRenderer]
     http_method_names = ["get", "head", "post", "put", "delete"]

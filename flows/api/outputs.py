@@ -42,7 +42,7 @@ class Problem(form.Serializer):
     status = form.IntegerField()
     detail = _text()
     kind = _text()
-    errors = FieldError(many=True, required=False)  # type: ignore[assignment]
+    errors = FieldError(many=True, required=False)
     findings = Finding(many=True, required=False)
 
 
@@ -75,7 +75,7 @@ class Version(form.Serializer):
 
 
 class VersionInFull(Version):
-    source = _text()  # type: ignore[assignment]
+    source = _text()
     files = _texts()
 
 
@@ -116,7 +116,7 @@ class Delivery(form.Serializer):
     dedup_key = _maybe()
     correlation_key = _maybe()
     message = _maybe()
-    parent = _maybe()  # type: ignore[assignment]
+    parent = _maybe()
 
 
 class DeliveryInFull(Delivery):
@@ -159,7 +159,7 @@ class Connection(form.Serializer):
     auth = _text()
     scopes = _texts()
     options = form.DictField()
-    fields = form.DictField()  # type: ignore[assignment]
+    fields = form.DictField()
     secrets = _texts(help_text="Their names only.")
     base_url = _maybe()
     rate_limit = _maybe()

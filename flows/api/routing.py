@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 def middleware(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
     def route(request: HttpRequest) -> HttpResponse:
         if request.path_info.startswith("/api/"):
-            request.urlconf = "flows.api.urls"  # type: ignore[attr-defined]
+            request.urlconf = "flows.api.urls"
         return respond(request)
 
     return route

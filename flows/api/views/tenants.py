@@ -46,4 +46,6 @@ class Audit(Endpoint):
     def get(self, request: Request, **names: str) -> Response:
         wanted = {name: self.query.get(name, "") for name in ("flow", "actor", "action")}
         entries = self.visible(AuditEntry.matching(**wanted).filter(tenant=self.tenant))
+        if Key.Ability.CONFIGURE not in self.key.can:
+            entries = entries.exclude(flow="")  # Members, keys and config are not for every reader.
         return page(self, entries, ["-id"], AuditEntry.describe)
