@@ -25,10 +25,16 @@ CODE_HEADER = "farend-error-code"
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """`payload` is checked against the trigger's `output`. `receipt` is the binding's own, for `taken`."""
+    """`payload` is checked against the trigger's `output`. `receipt` is the binding's own, for `taken`.
+
+    `identity` is a delivery id that is not in the payload. The flow reads `headers`, and finds `facts` in `delivery`.
+    """
 
     payload: Value | Body
     receipt: object = None
+    identity: str | None = None
+    headers: Sequence[tuple[str, str]] = ()
+    facts: dict[str, str | int] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +99,10 @@ class Binding:
         If it fails, or the connection is lost, raise: the subscription is made again after a pause.
         """
         raise NotAllowed(f"the binding of `{self.manifest.name}` cannot subscribe to `{trigger}`")
+
+    def paces_itself(self, trigger: str) -> bool:
+        """Whether this poll is run by `subscribe`, which then asks its source every `context.listener.every`."""
+        return False
 
     def simulates(self, action: str) -> bool:
         """Whether a dry run may send this write, with `Context.simulate`."""

@@ -27,6 +27,10 @@ class Inbox:
         self._fits = re.compile("|".join(map(translate, files.patterns)), re.IGNORECASE).match
         self._seen: dict[Entry, float] = {}
 
+    @property
+    def settling(self) -> bool:
+        return bool(self._seen)
+
     def is_marker(self, name: str) -> bool:
         return self._files.marker is not None and name.lower().endswith(self._files.marker.lower())
 

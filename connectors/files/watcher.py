@@ -4,9 +4,10 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import closing, suppress
 from functools import partial
+from typing import Any
 
 from connectors.files.claims import RELEASED, Claim, claims_of, fresh_name
 from connectors.files.folder import Entry, Folder
@@ -22,13 +23,21 @@ TAKEOVER_SECONDS = 5.0
 
 
 class Watcher:
-    """`open_root` gives the folder that the watch's `dir` lies in, and may block."""
+    """`open_root` gives the folder that the watch's `dir` lies in, and may block. `in_thread` runs all that does."""
 
-    def __init__(self, watch: Watch, open_root: Callable[[], Folder], offer: Offer, takeover: float) -> None:
+    def __init__(
+        self,
+        watch: Watch,
+        open_root: Callable[[], Folder],
+        offer: Offer,
+        takeover: float,
+        in_thread: Callable[..., Awaitable[Any]] = asyncio.to_thread,
+    ) -> None:
         self.watch = watch
         self.stopping = asyncio.Event()
         self._open_root = open_root
         self._offer = offer
+        self._in_thread = in_thread
         self._takeover = min(takeover, TAKEOVER_SECONDS)
         self._inbox = Inbox(watch.files)
         self._still_since: dict[Entry, float] = {}
@@ -39,7 +48,7 @@ class Watcher:
         lane, trouble = f"{self.watch.tenant}/{self.watch.flow}", ""
         while not self.stopping.is_set():
             try:
-                with closing(await asyncio.to_thread(self._open)) as directory:
+                with closing(await self._in_thread(self._open)) as directory:
                     await self._look(directory)
                 trouble = ""
             except FileNotFoundError:
@@ -53,23 +62,31 @@ class Watcher:
                     )
             await self._wait(self._pause * random.uniform(0.8, 1.2))
 
-    def _open(self) -> Folder:
-        with closing(self._open_root()) as root:
-            return root.folder(self.watch.files.dir, create=True)
+    async def drain(self) -> None:
+        """In place of `serve`, for a directory that is visited now and then: stay until no file is left to wait for."""
+        with closing(await self._in_thread(self._open, create=False)) as directory:
+            while await self._look(directory):
+                await self._wait(max(self._pause, self.watch.files.settle / 4))
 
-    async def _look(self, directory: Folder) -> None:
-        claims, ready = await asyncio.to_thread(self._survey, directory)
+    def _open(self, create: bool = True) -> Folder:
+        with closing(self._open_root()) as root:
+            return root.folder(self.watch.files.dir, create)
+
+    async def _look(self, directory: Folder) -> bool:
+        """Whether there were any files."""
+        claims, ready = await self._in_thread(self._survey, directory)
         if claims:
             if self._is_abandoned(claims[0]):
-                await self._work(await asyncio.to_thread(Claim, directory, claims[0].name, create=False))
-            return
+                await self._work(await self._in_thread(Claim, directory, claims[0].name, create=False))
+            return True
         self._denied = None
         for batch in _batches(ready):
-            if self.stopping.is_set() or not (claim := await asyncio.to_thread(self._claim, directory, batch)):
-                return
+            if self.stopping.is_set() or not (claim := await self._in_thread(self._claim, directory, batch)):
+                return True
             await self._work(claim)
         if self._denied:
             raise self._denied
+        return bool(ready) or self._inbox.settling
 
     def _survey(self, directory: Folder) -> tuple[list[Entry], list[Ready]]:
         began = time.monotonic()
@@ -100,7 +117,7 @@ class Watcher:
             beating = asyncio.create_task(self._beat(claim, over))
             try:
                 if await self._take_in(claim):
-                    await asyncio.to_thread(claim.dissolve)
+                    await self._in_thread(claim.dissolve)
             finally:
                 over.set()
                 await beating
@@ -111,18 +128,18 @@ class Watcher:
                 await asyncio.wait_for(over.wait(), self._takeover / 5)
             # Without it, as in another user's folder, a second watcher merely joins in.
             with suppress(OSError):
-                await asyncio.to_thread(claim.folder.set_modified, RELEASED if over.is_set() else time.time())
+                await self._in_thread(claim.folder.set_modified, RELEASED if over.is_set() else time.time())
 
     async def _take_in(self, claim: Claim) -> bool:
         """False if it was told to stop first."""
-        entries = await asyncio.to_thread(claim.begin, self._inbox)
-        with closing(await asyncio.to_thread(Intake, claim, entries, self.watch)) as intake:
+        entries = await self._in_thread(claim.begin, self._inbox)
+        with closing(await self._in_thread(Intake, claim, entries, self.watch)) as intake:
             while not intake.finished:
                 if self.stopping.is_set() or not await self._hand_over(
-                    await asyncio.to_thread(intake.next_offer), intake
+                    await self._in_thread(intake.next_offer), intake
                 ):
                     return False
-                await asyncio.to_thread(intake.put_away)
+                await self._in_thread(intake.put_away)
         if intake.failures:
             watch = self.watch
             log.warning(

@@ -74,7 +74,8 @@ async def _admitted(node: Node, draft: Draft, token: Token, keys: Keys, queued: 
     flow = draft.flow
     new = admission(flow, draft.id, draft.incoming, keys, queued)
     if queued:
-        if draft.incoming.door == "poll":
+        new.identity = draft.incoming.identity
+        if draft.incoming.door == "poll" and not new.identity:
             new.remember = flow.program.dedup_window
         draft.message, draft.attempt = draft.id, 0
         answer = accepted(flow.lane, draft.id)

@@ -47,7 +47,8 @@ class Intake:
     async def _take(self, event: Event) -> None:
         payload = event.payload
         body = payload if isinstance(payload, Body) else Body.of_value(payload)
-        incoming = Incoming(self._door, body.content_type, body.raw, internal=body is not payload)
+        incoming = Incoming(self._door, body.content_type, body.raw, list(event.headers), internal=body is not payload)
+        incoming.facts, incoming.identity = event.facts, event.identity
         # The journal row of a large body is made in a thread, where the next event could overtake it.
         async with self._turn:
             await self._room.acquire()
@@ -59,7 +60,7 @@ class Intake:
         node = self._node
         try:
             flow = node.snapshot.flows.get(self._flow.lane, self._flow)
-            answer = None if node.unavailable() else await enqueue(node, flow, incoming)
+            answer = None if node.unavailable() else await enqueue(node, flow, incoming, incoming.identity)
         finally:
             self._room.release()
         # The duplicate of a parked message is refused too, but for good, and that message is on disk.

@@ -10,10 +10,10 @@ from time import monotonic
 from typing import Any
 
 from connectors.bindings.base import Binding, Input
-from connectors.bindings.context import Context
+from connectors.bindings.context import Context, Listener
 from connectors.connection import ConnectionView
 from connectors.wire import ActionFailed, AnswerLost, NotAllowed, WireError
-from flows.delivery.incoming import Incoming
+from flows.delivery.incoming import Incoming, key_digest
 from flows.delivery.keys import new_token
 from flows.delivery.node import Node
 from flows.delivery.record import new_id
@@ -65,7 +65,8 @@ class Runner:
         polls = self.trigger.spec.kind == "poll"
         while not self.stop.is_set():
             try:
-                await (self._poll() if polls else self._subscribe())
+                in_turns = polls and not self._binding().paces_itself(self.trigger.spec.name)
+                await (self._poll() if in_turns else self._subscribe())
             except LeaseLost:
                 raise
             except Exception as error:
@@ -92,7 +93,7 @@ class Runner:
             await self._pause(began + self.trigger.every - monotonic())
 
     async def _subscribe(self) -> None:
-        trigger, intake = self.trigger, Intake(self.node, self.flow, "subscription")
+        trigger, intake = self.trigger, Intake(self.node, self.flow, self.trigger.spec.kind)
 
         async def until_stopped() -> None:
             if not await self._pause(STEADY):
@@ -127,8 +128,12 @@ class Runner:
         return given
 
     def _context(self, seconds: float) -> Context:
-        flow = self.flow
-        return Context(self.node.client, flow.tenant, self.connection, monotonic() + seconds, flow.policy.max_size)
+        flow, deadline = self.flow, monotonic() + seconds
+        identity = key_digest("listener", flow.lane).hex()
+        listener = Listener(flow.name, identity, self.trigger.every, flow.program.read_options)
+        return Context(
+            self.node.client, flow.tenant, self.connection, deadline, flow.policy.max_size, listener=listener
+        )
 
     async def _back_off(self, error: Exception, longest: float) -> None:
         text = Masker(self.flow.mask_rules).text(self.connection.credentials.harmless(_described(error)))
