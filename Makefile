@@ -29,6 +29,22 @@ editor-libraries:
 	work=$$(mktemp -d) && trap 'rm -r "$$work"' EXIT && cp flows/editor/bundle/* "$$work" && cd "$$work" \
 	&& npm install --silent --ignore-scripts && node build.js "$(CURDIR)/flows/static/flows/editor/vendor"
 
+# These two need Node.js 20 or later, and the second also Chromium and either code-server or micromamba.
+.PHONY: vsix test-vsix
+vsix:
+	npm install --silent --no-package-lock --ignore-scripts --prefix vscode
+	rm -rf vscode/editor && cp -R flows/static/flows/editor vscode/editor
+	cp LICENSE vscode/
+	mkdir -p dist
+	npm run --silent --prefix vscode package
+
+CODE_SERVER ?= dist/code-server/bin/code-server
+test-vsix: $(VENV)/.dev vsix $(CODE_SERVER)
+	$(BIN)/python -m tests.far_end.code_server $(CODE_SERVER) dist/farend.vsix dist/screenshots
+
+dist/code-server/bin/code-server:
+	micromamba create --yes --quiet --prefix $(CURDIR)/dist/code-server --channel conda-forge code-server=4.114.0
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Farend needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
@@ -40,5 +56,5 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Farend and its test tools in $(VENV) ..."
-	@$(INSTALL) ".[dev,otel,postgres,saxon,smtp,sql,xmlsec]"
+	@$(INSTALL) ".[dev,amqp,mqtt,otel,postgres,saxon,sftp,smtp,sql,xmlsec]"
 	@touch $@ $(VENV)/.run

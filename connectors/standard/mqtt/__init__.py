@@ -1,0 +1,57 @@
+"""MQTT 5 and 3.1.1."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+
+from connectors.bindings.base import Binding, Event, Input
+from connectors.bindings.context import Context
+from connectors.connection import ConnectionView, Request
+from connectors.standard.addresses import UNPRINTABLE, Slots, slot_mistakes
+from connectors.standard.payloads import payload_of
+from connectors.wire import NotAllowed
+from flows.message.values import Value
+
+_LEVEL = Slots(r"[/+#]|\A\$", "it cannot hold `/`, `+`, `#` or a control character, or begin with `$`")
+_NONCHARACTERS = r"\ufdd0-\ufdef" + "".join(rf"\U{plane:04x}fffe\U{plane:04x}ffff" for plane in range(17))
+_NO_TOPIC = re.compile(f"[+#{UNPRINTABLE}{_NONCHARACTERS}]").search
+_FILTER = re.compile(r"(?:(?:\+|[^/+#]*)/)*(?:[+#]|[^/+#]*)").fullmatch
+_LONGEST_TOPIC = 65535
+
+
+class Connector(Binding):
+    libraries = {"paho": "farend[mqtt]"}
+
+    def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
+        topic = input["topic"]
+        if name == "publish":
+            yield from slot_mistakes(input, "topic")
+            if _NO_TOPIC(str(topic)):
+                yield "topic", "a message goes to one topic, which has no `+`, `#` or control character"
+        elif isinstance(topic, str) and not _FILTER(topic):
+            yield "topic", "`+` stands for one whole level, and `#` for all the last ones, as in meters/+/readings/#"
+
+    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+        body = payload_of(input)
+        headers = [("content-type", body.content_type), *[("retain", "true")] * input["retain"]]
+        return Request("PUBLISH", f"mqtt:{_topic(input)}", headers, body.raw)
+
+    async def perform(self, action: str, input: Input, context: Context) -> Value:
+        from connectors.standard.mqtt.client import publish
+
+        await publish(_topic(input), payload_of(input), input["retain"], context)
+        return {}
+
+    async def subscribe(
+        self, trigger: str, input: Input, accept: Callable[[Event], Awaitable[None]], context: Context
+    ) -> None:
+        from connectors.standard.mqtt.client import listen
+
+        await listen(input, accept, context)
+
+
+def _topic(input: Input) -> str:
+    topic = _LEVEL.filled("topic", input)
+    # A broker answers such a topic by closing the connection, which other calls share.
+    if _NO_TOPIC(topic) or len(topic.encode()) > _LONGEST_TOPIC:
+        raise NotAllowed(f"`topic` holds a character that MQTT forbids, or more than {_LONGEST_TOPIC} bytes")
+    return topic
