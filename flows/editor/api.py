@@ -57,7 +57,7 @@ def _edited(compilation: Compilation, splices: list[Splice], workspace: Workspac
 def _graph_with_forms(compilation: Compilation) -> Json:
     """A form's `findings` are indexes into those of the answer."""
     document, sequences = compilation.document, graph_of(compilation)
-    frontmatter = frontmatter_form(document) | {"findings": []}
+    frontmatter: Json = frontmatter_form(document) | {"findings": []}
     forms = {1: frontmatter}
     for id, drafts in by_id(compilation.sequences).items():
         for draft, node in zip(drafts, sequences[id]["nodes"], strict=True):
