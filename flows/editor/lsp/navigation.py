@@ -120,7 +120,7 @@ def _writes(draft: Draft, name: str) -> Iterator[Node]:
 
 def outline(analysis: Analysis) -> list[types.DocumentSymbol]:
     def symbol(section: Section) -> types.DocumentSymbol:
-        work = [key for key in ("endpoint", "action", "file", "kv_get", "kv_put") if key in section.entries]
+        work: list[str] = [key for key in ("endpoint", "action", "file", "kv_get", "kv_put") if key in section.entries]
         work += [section.fence.tag.text] if section.fence else []
         return types.DocumentSymbol(
             name=section.name.text or f"({section.kind})",

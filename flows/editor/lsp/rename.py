@@ -9,6 +9,7 @@ from flows.editor.splices import Refusal, Splice, spliced
 from flows.language.compiler import compile_flow
 from flows.language.document import Section
 from flows.language.drafts import Draft
+from flows.language.links import links_of
 from flows.language.nodes import Node
 from flows.language.source import Extent, Located, Source
 from flows.language.steps import check_name
@@ -42,12 +43,9 @@ def rename(analysis: Analysis, offset: int, new: str) -> list[Splice]:
     # Tests and `error.step` know a step by its name alone, whichever sequence it is in.
     tests = (node for test in analysis.document.of_kind("test") for node in steps_named_by(test) if draft.calls_out)
     by_name = [*(_inside(analysis, node) for node in tests if node.text == old), *_compared(analysis, old)]
-    for other in analysis.sequences.drafts() if by_name else ():
-        if other is not draft and other.step.name in (old, new):
-            raise Refusal(
-                f"the step on line {other.step.line} is called `{other.step.name}` too, "
-                f"so line {analysis.source.line_of(by_name[0].start)} could mean either"
-            )
+    if by_name and (shared := {old, new} & _other_names(analysis, draft)):
+        line = analysis.source.line_of(by_name[0].start)
+        raise Refusal(f"another step is called `{min(shared)}` too, so line {line} could mean either")
     places = [draft.section.name, *(node for each in sequence for node in jumps(each) if node.text == old)]
     splices = sorted({Splice(*where, new) for where in [*(_inside(analysis, node) for node in places), *by_name]})
 
@@ -56,6 +54,12 @@ def rename(analysis: Analysis, offset: int, new: str) -> list[Splice]:
     if broken := [finding for finding in after.findings if finding.line not in known]:
         raise Refusal(f"that would break line {broken[0].line}: {broken[0].message}")
     return splices
+
+
+def _other_names(analysis: Analysis, draft: Draft) -> set[str]:
+    drafts = analysis.sequences.drafts()
+    elsewhere = (link.outline.calling_steps for link in links_of(drafts) if link.outline)
+    return {each.step.name for each in drafts if each is not draft}.union(*elsewhere)
 
 
 def _inside(analysis: Analysis, node: Node) -> Extent:

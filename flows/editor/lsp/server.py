@@ -111,10 +111,10 @@ class Server(LanguageServer):
 
     def on_completion(self, params: types.CompletionParams) -> list[types.CompletionItem]:
         items = complete(*self._at(params))
-        # After a space, a list of names to choose from helps; every function, or every key, is in the way.
-        if params.context and params.context.trigger_character == " ":
-            unasked = (types.CompletionItemKind.Function, types.CompletionItemKind.Property)
-            return [] if any(item.kind in unasked for item in items) else items
+        # A short list of names that pops up unasked is a help. Every function, or every key, is in the way.
+        if params.context and params.context.trigger_character in (" ", "`"):
+            long_lists = (types.CompletionItemKind.Function, types.CompletionItemKind.Property)
+            return [] if any(item.kind in long_lists for item in items) else items
         return items
 
     def on_definition(self, params: types.DefinitionParams) -> list[types.Location]:

@@ -83,14 +83,17 @@ def _doc(text: str, example: Example | None) -> str:
 
 def _declared(place: Place) -> tuple[Key | None, Mapping[str, Key]]:
     """The key that the path ends at, and those that may come under it."""
-    key, keys = None, BLOCKS[place.block].keys if place.block else _KEYS.get(place.section.kind, {})
+    key: Key | None = None
+    keys = BLOCKS[place.block].keys if place.block else _KEYS.get(place.section.kind, {})
+    in_map = False
     for name in place.path:
-        if key and key.type.name.startswith("map of"):  # its keys are the user's, and `keys` those of their values
-            key, keys = None, key.type.keys
+        if in_map:  # the name is the user's own, and `keys` are those of its value
+            key, in_map = None, False
+        elif key := keys.get(name):
+            keys, in_map = key.type.keys, key.type.name.startswith("map of")
         else:
-            key = keys.get(name)
-            keys = key.type.keys if key and not key.type.name.startswith("map of") else {}
-    return key, keys
+            keys = {}
+    return key, {} if in_map else keys
 
 
 def _keys(analysis: Analysis, place: Place) -> list[Word]:

@@ -1,3 +1,5 @@
+import gc
+import sys
 from typing import Any
 
 from flows.editor.lsp.server import Server
@@ -9,4 +11,7 @@ class Command(base.Command):
     needs_database = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        Server().start_io()
+        gc.set_threshold(20_000)  # at the default, collecting takes half the time of checking a long flow
+        # pygls closes what it writes to, and the command line still has sys.stdout to flush.
+        with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+            Server().start_io(stdout=output)

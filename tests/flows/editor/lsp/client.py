@@ -113,3 +113,4 @@ def editing(folder):
         finally:
             client.exit(None)
             editor.wait(client.stop)
+        assert client._server.returncode == 0

@@ -128,3 +128,9 @@ def test_every_request_is_answered_while_a_flow_is_typed():
         definitions(analysis, path.as_uri(), end // 2)
         offers += bool(items)
     assert offers > 30
+
+
+def test_a_space_brings_up_names_but_not_every_function(editor):
+    context = types.CompletionContext(types.CompletionTriggerKind.TriggerCharacter, " ")
+    assert editor.ask(types.TEXT_DOCUMENT_COMPLETION, step("next: ‸"), context=context)
+    assert not editor.ask(types.TEXT_DOCUMENT_COMPLETION, step("when: $.a > ‸"), context=context)
