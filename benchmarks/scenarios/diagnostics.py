@@ -81,6 +81,7 @@ def started_editor(path: Path) -> Iterator[Editor]:
         editor.receive()
         yield editor
         editor.send("shutdown", None, id=2)
+        editor.receive()
         editor.send("exit", None)
 
 
