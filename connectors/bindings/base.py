@@ -21,6 +21,7 @@ from flows.message.values import Value
 
 Input = dict[str, Value]
 CODE_HEADER = "farend-error-code"
+_WIDER_HEADER = "farend-wider-error-code"
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +146,7 @@ class Binding:
         if 200 <= reply.status < 300:
             return None
         if code := reply.header(CODE_HEADER):
-            return ActionFailed(code, json.decode(reply.body)["message"])
+            return ActionFailed(code, json.decode(reply.body)["message"], wider=reply.header(_WIDER_HEADER) or "")
         return ActionFailed(str(reply.status))
 
     def result(self, action: str, body: Body) -> Body:
@@ -156,6 +157,8 @@ class Binding:
 def failure_reply(failed: ActionFailed) -> Reply:
     """A refusal that did not come over HTTP, in the form that the journal and a flow's `error` have for all."""
     headers = [("content-type", JSON), (CODE_HEADER, failed.code)]
+    if failed.wider:
+        headers.append((_WIDER_HEADER, failed.wider))
     if failed.retry_after is not None:
         headers.append(("retry-after", str(round(failed.retry_after + 0.5))))
     return Reply(502, headers, json.encode({"code": failed.code, "message": failed.reason}))

@@ -7,8 +7,10 @@ from flows.language.catalog.model import Entry
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.expressions.kinds import TEXT
 from flows.language.nodes import Node
-from flows.language.readers.base import Use, either
+from flows.language.program import Evaluator
+from flows.language.readers.base import Reader, Use, either
 from flows.language.source import Located, Source
+from flows.language.templates.compiler import compile_template
 from flows.message.schemas import Schema
 from flows.message.schemas.shapes import Shape
 from flows.message.values import Value
@@ -63,6 +65,18 @@ def ask_binding(entry: Entry, kind: str, name: str, given: Node | None, uses: Se
 
     for argument, problem in binding.mistakes(name, known(given)):
         source.error(given.entries[argument].value if argument in given.entries else given, problem)
+
+
+def escaping_html(arguments: Evaluator, given: Node, data: DataSpec, reader: Reader) -> Evaluator:
+    """`arguments`, with the values escaped in each template for an input whose `contentMediaType` is HTML."""
+    pages = {
+        name: compile_template(node.text, reader.context, "html").evaluate
+        for name, (_, node) in given.entries.items()
+        if data.fields.get(name, {}).get("contentMediaType") == "text/html" and "{{" in node.text
+    }
+    if not pages:
+        return arguments
+    return lambda token: {**arguments(token), **{name: render(token) for name, render in pages.items()}}
 
 
 def _is_fixed(node: Node, templates: Mapping[int, Use]) -> bool:

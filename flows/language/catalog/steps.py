@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from flows.language.catalog.arguments import ask_binding, check_arguments, sensitive_sources
+from flows.language.catalog.arguments import ask_binding, check_arguments, escaping_html, sensitive_sources
 from flows.language.catalog.model import ActionSpec
 from flows.language.drafts import Draft, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
@@ -57,7 +57,7 @@ def _action(node: Node, draft: Draft, values: Values, reader: Reader) -> Action:
         entry,
         spec,
         facts.name if facts else "",
-        values.get("with"),
+        escaping_html(values["with"], given, spec.input, reader) if given else None,
         values["timeout"],
         values.get("max_size"),
         values.get("retry", spec.retry),

@@ -11,7 +11,7 @@ from flows.message.values import Value
 
 Evaluate = Callable[[Token], Value]
 Expect = Literal["boolean", "text", "list", "held"]
-Landing = Literal["value", "text", "json", "xml", "url", "path", "header", "file"]
+Landing = Literal["value", "text", "json", "xml", "html", "url", "path", "header", "file"]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from flows.language.expressions.kinds import LIST, NULL, TEXT
 from flows.language.expressions.limits import MAX_TEXT, check_text_size, visit
 from flows.language.expressions.values import items
 from flows.language.templates.json import JsonLanding
-from flows.language.templates.landing import FileLanding, Finish, HeaderLanding, TextLanding
+from flows.language.templates.landing import FileLanding, Finish, HeaderLanding, HtmlLanding, TextLanding
 from flows.language.templates.skeleton import Skeleton
 from flows.language.templates.syntax import For, If, Output, Part, Text, parse_template
 from flows.language.templates.url import PathLanding, UrlLanding
@@ -26,6 +26,7 @@ _LANDINGS: dict[Landing, type[TextLanding]] = {
     "text": TextLanding,
     "json": JsonLanding,
     "xml": XmlLanding,
+    "html": HtmlLanding,
     "url": UrlLanding,
     "path": PathLanding,
     "header": HeaderLanding,
@@ -48,7 +49,7 @@ def compile_template(text: str, context: Context, landing: Landing) -> Compiled:
     except Malformed as malformed:
         builder.mistakes.append(malformed.mistake)
         return builder.finish(lambda token: None, TEXT)
-    if landing == "value" and len(parts) == 1 and isinstance(parts[0], Output):
+    if landing in ("value", "html") and len(parts) == 1 and isinstance(parts[0], Output):
         node = builder.read(*parts[0].expression)
         term = builder.term(node)
         return builder.finish(whole_result(term, builder.source(node), held=True), term.kinds)

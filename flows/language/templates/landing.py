@@ -1,5 +1,6 @@
 """What a template is made for: how its values are written, and how its result is checked."""
 
+import html
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -41,6 +42,11 @@ def written(builder: "Builder", node: tree.Node, write: Callable[[Value], str], 
 def refuse_in_text(pattern: re.Pattern[str], text: Text, message: str) -> None:
     if found := pattern.search(text.text):
         raise Malformed(text.start + found.start(), message, text.start + found.end())
+
+
+class HtmlLanding(TextLanding):
+    def writer(self, builder: "Builder", node: tree.Node, spot: str) -> Evaluate:
+        return written(builder, node, lambda value: html.escape(as_text(value)))
 
 
 class HeaderLanding(TextLanding):

@@ -1,0 +1,29 @@
+"""PostgreSQL and MariaDB. A statement is the flow's own text, and values reach the server only as bound parameters."""
+
+from collections.abc import Iterator
+
+from connectors.bindings.base import Binding, Input, Polled
+from connectors.bindings.context import Context
+from connectors.standard.sql import polling
+from connectors.standard.sql.sessions import run
+from connectors.standard.sql.statements import ENGINES, mistake_in
+from flows.message.values import Value
+
+
+class Connector(Binding):
+    libraries = {"psycopg": "farend[sql]", "asyncmy": "farend[sql]"}
+
+    def mistakes(self, name: str, input: Input) -> Iterator[tuple[str, str]]:
+        text, given = input["statement"], input.get("parameters") or {}
+        if isinstance(text, str):
+            # The engine is a setting of the connection, which publication does not see.
+            found = [mistake_in(text, engine, given if isinstance(given, dict) else None) for engine in ENGINES]
+            if all(found):
+                yield "statement", found[0]
+
+    async def perform(self, action: str, input: Input, context: Context) -> Value:
+        rows, count = await run(context, input["statement"], input["parameters"], writes=action == "execute")
+        return {"rows": rows, "count": count}
+
+    async def poll(self, trigger: str, input: Input, watermark: Value, context: Context) -> Polled:
+        return await polling.poll(input, watermark, context)

@@ -1,0 +1,87 @@
+"""Reads a statement's rows in the order of a column, from where the last poll stopped.
+
+A row gets its number or time before it is committed, so it can turn up behind rows that were read already. Each
+stretch is therefore read once more, later. Its known rows have the same ids as before, and are passed over.
+"""
+
+import time
+from hashlib import sha256
+from itertools import pairwise
+
+from connectors.bindings.base import Event, Input, Polled
+from connectors.bindings.context import Context
+from connectors.standard.sql.sessions import Row, TooLarge, run
+from connectors.standard.sql.statements import MARIADB, parse
+from connectors.wire import NotAllowed
+from flows.message import json
+from flows.message.values import Value
+
+PAGE_SIZES = (500, 20, 1)
+# The values of the watermark and key columns. The empty position is before all rows.
+Position = list[Value]
+
+
+async def poll(input: Input, watermark: Value, context: Context) -> Polled:
+    """All up to `head` was read, and all up to `checked` twice. The stretch up to `mark` is read again when `due`."""
+    source, start = _Source(input, context), [input["after"]] if "after" in input else []
+    state = dict(watermark or {"head": start, "checked": start, "mark": None, "due": 0})
+    again = state["mark"] is not None and time.time() >= state["due"]
+    rows, more = await (source.page(state["checked"], state["mark"]) if again else source.page(state["head"]))
+    if rows:
+        state["checked" if again else "head"] = source.position(rows[-1])
+    if again and not more:
+        state["checked"], state["mark"] = state["mark"], None
+    if input["recheck_seconds"] and state["mark"] is None and state["head"] != state["checked"]:
+        state["mark"], state["due"] = state["head"], int(time.time()) + 1 + input["recheck_seconds"]
+    return Polled([Event({"id": source.identity(row), "row": row}) for row in rows], state, more or again)
+
+
+class _Source:
+    def __init__(self, input: Input, context: Context) -> None:
+        engine = context.connection.fields["engine"]
+        self.context = context
+        self.parameters = input["parameters"]
+        self.statement = parse(input["statement"], engine).bare
+        self.columns: list[str] = list(dict.fromkeys([input["watermark"], input.get("key", input["watermark"])]))
+        self.quoted = [f"`{name}`" if engine == MARIADB else f'"{name}"' for name in self.columns]
+        # Row 7 of another table or database is not a duplicate of this row 7.
+        self.prefix = sha256(json.encode([context.connection.name, self.statement])).hexdigest()[:8]
+
+    def position(self, row: Row) -> Position:
+        for name in self.columns:
+            if row.get(name) is None:
+                raise NotAllowed(f"a row has no value in `{name}`, or the column is spelled differently")
+        return [row[name] for name in self.columns]
+
+    def identity(self, row: Row) -> str:
+        position = json.encode(self.position(row))
+        return f"{self.prefix}:{position.decode()[1:-1] if len(position) < 100 else sha256(position).hexdigest()}"
+
+    async def page(self, after: Position, until: Position | None = None) -> tuple[list[Row], bool]:
+        """The next rows, and whether more follow."""
+        for size in PAGE_SIZES:
+            try:
+                rows = await self._select(after, until or [], size + 1)
+                break
+            except TooLarge:
+                if size == PAGE_SIZES[-1]:
+                    raise
+        if any(one == other for one, other in pairwise(map(self.position, rows))):
+            names = " and ".join(f"`{name}`" for name in self.columns)
+            raise NotAllowed(f"two rows have the same {names}; name a column that tells them apart as `key`")
+        return rows[:size], len(rows) > size
+
+    async def _select(self, after: Position, until: Position, limit: int) -> list[Row]:
+        first, last = self.quoted[0], self.quoted[-1]
+        conditions, values = [f"{first} IS NOT NULL"], dict(self.parameters)
+        for name, position, sign, final in (("farend_after", after, ">", ">"), ("farend_until", until, "<", "<=")):
+            values |= {f"{name}{index}": value for index, value in enumerate(position)}
+            if len(position) == 1:
+                conditions.append(f"{first} {final} :{name}0")
+            elif position:
+                conditions.append(f"{first} {sign}= :{name}0 AND ({first} {sign} :{name}0 OR {last} {final} :{name}1)")
+        order = ", ".join(self.quoted)
+        text = (
+            f"SELECT * FROM ({self.statement}) polled WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT {limit}"
+        )
+        return (await run(self.context, text, values, writes=False))[0]
