@@ -39,6 +39,17 @@ def unseal(sealed: bytes | memoryview) -> bytes:
         raise UnsealError("an encrypted value is damaged") from error
 
 
+def has_newest_key(sealed: bytes) -> bool:
+    return sealed[:4] == _sealer(int(time.time()) // 3600)[0][:4]
+
+
+def forget_keys() -> None:
+    """The key file is read again when it is next needed."""
+    _keys.cache_clear()
+    _sealer.cache_clear()
+    _cipher.cache_clear()
+
+
 def digest_key() -> bytes:
     """A secret for keyed hashes. It stays the same when the sealing key changes."""
     return _keys().digest

@@ -16,7 +16,7 @@ class Exposure(NamedTuple):
     reason: str
 
 
-def exposed_writes(name: str, load: Callable[[str], Program | None]) -> Iterator[Exposure]:
+def exposed_writes(name: str, load: Callable[[str], Program | None], queued_because: str = "") -> Iterator[Exposure]:
     visited: set[tuple[str, str, bool]] = set()
 
     def enter(caller: Program, callee: Callee, reason: str, root_line: int) -> Iterator[Exposure]:
@@ -42,7 +42,7 @@ def exposed_writes(name: str, load: Callable[[str], Program | None]) -> Iterator
                 yield from enter(program, callee, reason or own_reason, from_root)
 
     if root := load(name):
-        yield from walk(root, root.main + root.fault, _why_it_comes_again(root), 1)
+        yield from walk(root, root.main + root.fault, queued_because or _why_it_comes_again(root), 1)
 
 
 def _why_it_comes_again(program: Program) -> str:

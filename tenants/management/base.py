@@ -2,10 +2,10 @@
 
 import json
 from argparse import ArgumentParser
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -15,6 +15,8 @@ from tenants.audit import acting, operator_name
 from tenants.management.database import require_installation
 from tenants.models import Tenant
 from tenants.revision import Row
+
+Part = TypeVar("Part")
 
 
 class Command(BaseCommand):
@@ -50,6 +52,15 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         getattr(self, f"handle_{options['action']}")(**options)
+
+    def progress(self, parts: Sequence[Part], label: str) -> Iterator[Part]:
+        """Go through the parts. A terminal is shown how far that has come."""
+        if not self.stderr.isatty():
+            return iter(parts)
+        from rich.console import Console
+        from rich.progress import track
+
+        return iter(track(parts, label, console=Console(stderr=True), transient=True))
 
     def listing(
         self, rows: Iterable[Mapping[str, Any]], as_json: bool, columns: Sequence[str] = (), empty: str = ""

@@ -1,0 +1,91 @@
+"""Where encrypted values are, and how they get the newest key."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from django.db import connection, transaction
+from django.db.models import Model, Q, QuerySet
+from django.db.models.functions import Length
+
+from connectors.models import Connection, TriggerState
+from connectors.models.connection import Grant
+from flows.delivery.record import decode_record, encode_record
+from flows.models import Correlation, Delivery, Effect, Message, StoredValue
+from tenants.crypto import UnsealError, has_newest_key, seal, unseal
+from tenants.models import ConfigValue
+
+BATCH_ROWS = 500
+BATCH_BYTES = 16 * 2**20
+
+
+def _resealed(sealed: bytes) -> bytes:
+    return sealed if has_newest_key(sealed) else seal(unseal(sealed))
+
+
+def _resealed_record(encoded: bytes) -> bytes:
+    record = decode_record(encoded)
+    if not record.scene and not record.unmasked:
+        return encoded
+    if record.scene:
+        record.scene = _resealed(record.scene)
+    if record.unmasked and not has_newest_key(record.unmasked):
+        # It is a record too, with a scene of its own.
+        record.unmasked = seal(_resealed_record(unseal(record.unmasked)))
+    return encode_record(record)
+
+
+class Column(NamedTuple):
+    model: type[Model]
+    name: str
+    renewed: Callable[[bytes], bytes] = _resealed
+    where: Q = Q()
+
+    def __str__(self) -> str:
+        return f"{self.model._meta.label}.{self.name}"
+
+
+SEALED = (
+    Column(ConfigValue, "stored", where=Q(secret=True)),
+    Column(Connection, "sealed"),
+    Column(Grant, "sealed"),
+    Column(TriggerState, "watermark"),
+    Column(StoredValue, "value"),
+    Column(Correlation, "payload"),
+    Column(Effect, "entries"),
+    Column(Message, "payload"),
+    Column(Message, "answer"),
+    Column(Delivery, "detail", _resealed_record),
+)
+
+
+def reseal(column: Column) -> Counter[str]:
+    """Counts the values that were `renewed`, and the `damaged` ones, which no key opens. Nodes may be running."""
+    meta, quote = column.model._meta, connection.ops.quote_name
+    table, key, name = quote(meta.db_table), quote(str(meta.pk.column)), quote(column.name)
+    # A value that a node has changed in the meantime has the newest key already.
+    swap = f"UPDATE {table} SET {name} = %s WHERE {key} = %s AND {name} = %s"
+    rows = rest = column.model._base_manager.filter(column.where).order_by("pk")
+    counts: Counter[str] = Counter()
+    while (last := _end_of_batch(rest, column.name)) is not None:
+        changes = []
+        for pk, value in rest.filter(pk__lte=last).values_list("pk", column.name):
+            try:
+                if value and (renewed := column.renewed(bytes(value))) != value:
+                    changes.append((renewed, pk, value))
+            except UnsealError:
+                counts["damaged"] += 1
+        if changes:
+            with transaction.atomic(), connection.cursor() as cursor:
+                cursor.executemany(swap, changes)
+            counts["renewed"] += len(changes)
+        rest = rows.filter(pk__gt=last)
+    return counts
+
+
+def _end_of_batch(rows: QuerySet[Model], name: str) -> object:
+    last, total = None, 0
+    for last, size in rows.values_list("pk", Length(name))[:BATCH_ROWS]:  # noqa: B007
+        if (total := total + (size or 0)) >= BATCH_BYTES:
+            break
+    return last
