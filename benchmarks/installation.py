@@ -1,11 +1,16 @@
 """A fresh Farend, set up and run through its commands, with default settings."""
 
+import sqlite3
 import sys
-from contextlib import AbstractContextManager
+import time
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
+from typing import Any
 
 from benchmarks.load import Target
+from benchmarks.messages import reading
 from benchmarks.processes import FILES, free_port, output_of, serving, wait_until
+from benchmarks.table import Sample
 
 FAREND = [sys.executable, str(Path(__file__).parent.parent / "manage.py")]
 
@@ -25,7 +30,7 @@ class Installation:
     def command(self, *arguments: str) -> str:
         return output_of([*FAREND, *arguments], self.env)
 
-    def running(self, role: str = "up") -> AbstractContextManager[None]:
+    def running(self, role: str = "up") -> AbstractContextManager[int]:
         ready_url = f"http://127.0.0.1:{self.port}/readyz"
         grpc = ["--grpc-port", str(self.grpc_port)] if role in ("up", "run_all") else []
         return serving([*FAREND, role, "--port", str(self.port), *grpc], ready_url, self.log, self.env)
@@ -35,9 +40,27 @@ class Installation:
 
     def delivered(self) -> int:
         """How many deliveries the journal shows as delivered."""
-        script = "from flows.models import Delivery; print(Delivery.objects.filter(outcome='delivered').count())"
-        return int(self.command("shell", "--no-imports", "-c", script))
+        return int(self.sql("SELECT count(*) FROM flows_delivery WHERE outcome = 'delivered'")[0][0])
+
+    def sql(self, statement: str) -> list[Any]:
+        database: Any
+        if url := self.env.get("DATABASE_URL"):
+            import psycopg
+
+            database = psycopg.connect(url, autocommit=True)
+        else:
+            database = sqlite3.connect(Path(self.env["FAREND_HOME"]) / "farend.sqlite3", 20, isolation_level=None)
+        with closing(database):
+            cursor = database.execute(statement)
+            return list(cursor.fetchall()) if cursor.description else []
 
     def wait_for_journal(self, delivered: int) -> None:
         """A queued delivery's row lands a moment after the receiver saw it."""
         wait_until(lambda: self.delivered() >= delivered, "the journal to cover every answer", 30)
+
+    def time_to_first_answer(self) -> Sample:
+        """From starting `up` until the meter flow has delivered a message."""
+        door, started = self.door("meter"), time.perf_counter()
+        with self.running(), door.client:
+            door.send(reading())
+            return Sample(time.perf_counter() - started, " s")

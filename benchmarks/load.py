@@ -17,6 +17,7 @@ CONNECTIONS = 64
 class Load:
     answered: int
     seconds: float
+    median_ms: float
     p99_ms: float
 
 
@@ -24,6 +25,7 @@ class Load:
 class Target:
     url: str
     key: str
+    connections: int = CONNECTIONS
 
     @cached_property
     def client(self) -> httpx.Client:
@@ -40,10 +42,10 @@ class Target:
 
     def load(self, message: Message, seconds: int) -> Load:
         report = self._wrk(message, seconds, limit=0).splitlines()[-1]
-        answered, duration_us, p99_us, errors = map(int, report.split())
+        answered, duration_us, median_us, p99_us, errors = map(int, report.split())
         if errors or not answered:
             raise InvalidRun(f"{self.url} gave {errors} errors in {answered} answers.")
-        return Load(answered, duration_us / 1e6, p99_us / 1e3)
+        return Load(answered, duration_us / 1e6, median_us / 1e3, p99_us / 1e3)
 
     def send_many(self, message: Message, count: int) -> None:
         """Stops at `count` answers, so up to one more message for each connection is accepted."""
@@ -54,7 +56,7 @@ class Target:
 
     def _wrk(self, message: Message, seconds: int, limit: int) -> str:
         wrk = find_program("wrk", "Debian has it under that name.")
-        options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout", "30s", "-s", str(FILES / "load.lua")]
+        options = ["-t1", f"-c{self.connections}", f"-d{seconds}s", "--timeout", "30s", "-s", str(FILES / "load.lua")]
         with tempfile.NamedTemporaryFile("w") as body:
             body.write(message.body)
             body.flush()

@@ -34,3 +34,12 @@ def order(lines: int) -> Message:
 
 def items(count: int) -> Message:
     return Message(json.dumps({"items": [{"n": n} for n in range(count)]}))
+
+
+def json_order(size: int) -> Message:
+    """A JSON order of about `size` bytes."""
+    lines = [
+        {"sku": f"S-{n:07}", "name": f"Spare part {n:07}", "quantity": n % 7 + 1, "price": n % 90 + 10.25}
+        for n in range(size // 75)
+    ]
+    return Message(json.dumps({"id": "A-1", "lines": lines}, separators=(",", ":")))

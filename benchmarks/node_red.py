@@ -1,4 +1,4 @@
-"""The peer: Node-RED with the meter flow, installed outside the checkout."""
+"""The peer: Node-RED with the same flows, installed outside the checkout."""
 
 import os
 import shutil
@@ -6,12 +6,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.load import Target
 from benchmarks.processes import FILES, find_program, free_port, output_of, serving
 
 VERSION = "5.0.7"
 NODE_MAJOR = "24"
+
+
+class Peer(NamedTuple):
+    url: str
+    pid: int
+
+    def door(self, flow: str) -> Target:
+        return Target(f"{self.url}/{flow}", key="bench")
 
 
 def peers_folder() -> Path:
@@ -33,19 +42,23 @@ def find_node(peers: Path) -> Path:
     return own
 
 
+def path_with(node: Path) -> dict[str, str]:
+    return {"PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}"}
+
+
 def find_node_red(peers: Path, node: Path) -> Path:
     script = peers / "red" / "node_modules" / "node-red" / "red.js"
     if not script.exists():
         print(f"Installing Node-RED {VERSION} into {peers}", file=sys.stderr)
         output_of(
             ["npm", "install", "--ignore-scripts", "--prefix", peers / "red", f"node-red@{VERSION}"],
-            env={"PATH": f"{node.parent}{os.pathsep}{os.environ['PATH']}"},
+            env=path_with(node),
         )
     return script
 
 
 @contextmanager
-def start_node_red(scratch: Path, receiver_url: str) -> Iterator[Target]:
+def start_node_red(scratch: Path, receiver_url: str) -> Iterator[Peer]:
     peers = peers_folder()
     node = find_node(peers)
     script = find_node_red(peers, node)
@@ -56,6 +69,7 @@ def start_node_red(scratch: Path, receiver_url: str) -> Iterator[Target]:
     port = free_port()
     target = Target(f"http://127.0.0.1:{port}/meter", key="bench")
     env = {"NODE_ENV": "production", "PORT": str(port), "INGEST_URL": f"{receiver_url}/ingest"}
-    with serving([node, script, "--no-telemetry", "-u", home, "-s", settings], target.url, scratch / "red.log", env):
+    command = [node, script, "--no-telemetry", "-u", home, "-s", settings]
+    with serving(command, target.url, scratch / "red.log", env) as pid:
         target.wait_until_served()
-        yield target
+        yield Peer(f"http://127.0.0.1:{port}", pid)

@@ -1,12 +1,13 @@
 """Starting, awaiting and stopping the programs under test."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -16,6 +17,10 @@ FILES = Path(__file__).parent / "files"
 
 class InvalidRun(Exception):
     """Something went wrong, so the figures would mean nothing."""
+
+
+class NotSetUp(Exception):
+    """A scenario needs something that is optional. The message says how to provide it."""
 
 
 def free_port() -> int:
@@ -48,8 +53,8 @@ def wait_until(condition: Callable[[], bool], what: str, seconds: float = 120) -
 @contextmanager
 def serving(
     command: Sequence[str | Path], ready_url: str, log: Path, env: Mapping[str, str] | None = None
-) -> Iterator[None]:
-    """Runs a server for the length of the block, which begins once `ready_url` answers."""
+) -> Iterator[int]:
+    """Runs a server for the length of the block, which begins once `ready_url` answers. Gives its process id."""
     with log.open("ab") as output:
         process = subprocess.Popen(command, env={**os.environ, **(env or {})}, stdout=output, stderr=output)
 
@@ -64,7 +69,22 @@ def serving(
     try:
         with httpx.Client(trust_env=False) as client:
             wait_until(ready, f"{log.stem} to start")
-        yield
+        yield process.pid
     finally:
         process.terminate()
         process.wait()
+
+
+def megabytes(pid: int, figure: str, file: str = "status") -> float:
+    [kibibytes] = re.findall(rf"(?m)^{figure}:\s+(\d+)", Path(f"/proc/{pid}/{file}").read_text())
+    return int(kibibytes) * 1024 / 10**6
+
+
+def family_megabytes(pid: int) -> float:
+    """The PSS of a process and all that it started. A page that several processes share is split among them."""
+    total = 0.0
+    with suppress(OSError, ValueError):  # It has just ended.
+        total += megabytes(pid, "Pss", "smaps_rollup")
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(family_megabytes(int(child)) for child in children.read_text().split())
+    return total

@@ -1,5 +1,6 @@
-"""The far end: nginx, which answers at once and counts."""
+"""The far end, which counts: nginx, or where it must wait or read a large body first, `patient_receiver`."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,4 +35,13 @@ def start_receiver(scratch: Path) -> Iterator[Receiver]:
     nginx = find_program("nginx", "Debian has it as nginx-light.")
     command = [nginx, "-e", "stderr", "-p", str(scratch), "-c", str(config)]
     with serving(command, f"{url}/status", scratch / "nginx.log"), httpx.Client(trust_env=False) as client:
+        yield Receiver(url, client)
+
+
+@contextmanager
+def start_patient_receiver(scratch: Path, delay: float) -> Iterator[Receiver]:
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [sys.executable, str(FILES.parent / "patient_receiver.py"), str(port), str(delay)]
+    with serving(command, f"{url}/status", scratch / "receiver.log"), httpx.Client(trust_env=False) as client:
         yield Receiver(url, client)

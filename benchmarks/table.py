@@ -28,7 +28,7 @@ class Row:
 
 def summary(samples: Sequence[Sample]) -> str:
     value = median(sample.value for sample in samples)
-    text = f"{value:,.{0 if value >= 100 else 1}f}{samples[0].unit}"
+    text = f"{value:,.{0 if value >= 100 else 1 if value >= 3 else 2}f}{samples[0].unit}"
     p99s = [sample.p99_ms for sample in samples if sample.p99_ms is not None]
     return f"{text}, p99 {median(p99s):.0f} ms" if p99s else text
 

@@ -28,5 +28,6 @@ end
 
 function done(summary, latency)
   local e = summary.errors
-  print(summary.requests, summary.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout)
+  local errors = e.connect + e.read + e.write + e.status + e.timeout
+  print(summary.requests, summary.duration, latency:percentile(50), latency:percentile(99), errors)
 end

@@ -10,5 +10,5 @@ from benchmarks.table import Row
 def run(rig: Rig) -> Iterator[Row]:
     farend = rig.farend("meter-dedup")
     unique = reading("@UNIQUE@")
-    rounds = rig.against_node_red(farend, lambda: rig.forwarding_rate(farend.door("meter-dedup"), unique), unique)
+    rounds = rig.against_node_red(lambda: rig.delivery_rate(farend, "meter-dedup", unique), unique)
     yield Row("Meter flow, a unique dedup key", "Node-RED", "2x", rounds)

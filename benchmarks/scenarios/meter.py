@@ -9,5 +9,5 @@ from benchmarks.table import Row
 
 def run(rig: Rig) -> Iterator[Row]:
     farend = rig.farend("meter")
-    rounds = rig.against_node_red(farend, lambda: rig.forwarding_rate(farend.door("meter"), reading()), reading())
+    rounds = rig.against_node_red(lambda: rig.delivery_rate(farend, "meter", reading()), reading())
     yield Row("Meter flow", "Node-RED", "3x, half its p99", rounds)
