@@ -24,12 +24,13 @@ _INERT = [(b"content-security-policy", b"sandbox"), (b"x-content-type-options", 
 class Head:
     """A request's headers, with its credentials set apart from those that a flow may see."""
 
-    __slots__ = ("authorization", "content_type", "encoding", "headers", "size")
+    __slots__ = ("authorization", "content_type", "encoding", "headers", "signed", "size")
 
     def __init__(self, scope: Scope) -> None:
         self.authorization: str | None = None
         self.content_type = self.encoding = ""
         self.size: int | None = None
+        self.signed = False
         self.headers: HeaderPairs = []
         for raw_name, raw_value in scope["headers"]:
             name, value = raw_name.decode(), raw_value.decode(errors="replace")

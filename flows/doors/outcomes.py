@@ -23,7 +23,8 @@ async def handle(node: Node, scope: Scope) -> Answer:
     flow = snapshot.flows.get(f"{tenant}/{name}")
     # Where senders have no key, knowing the message's id is the proof of having sent it.
     policy = Policy(0, "public" if flow and flow.policy.auth in ("public", "signature") else "key")
-    key = credential(Head(scope).authorization)
+    head = Head(scope)
+    key = credential(head.authorization)
     if refusal := node.unavailable() or node.gate.admit(snapshot.directory, key, tenant, name, policy, None):
         return turn_away(node, tenant, name, "http", refusal)
     try:
@@ -31,7 +32,7 @@ async def handle(node: Node, scope: Scope) -> Answer:
     except StoreError:
         return refused(STALE)
     if report is None:
-        return refused(NO_SUCH_MESSAGE)
+        return turn_away(node, tenant, name, "http", NO_SUCH_MESSAGE, head)
     return Answer("", 200, [("Cache-Control", "no-store")], "application/json", json.encode(report))
 
 

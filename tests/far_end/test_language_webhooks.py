@@ -52,6 +52,31 @@ def test_a_signature_holds_for_the_bytes_that_were_signed_and_only_for_a_while(t
         assert receiver.only(f"/{scheme}").body == RAW
 
 
+def test_to_a_stranger_a_signed_flow_looks_like_no_flow(tenant, receiver):
+    tenant.config("HOOK_SECRET", SECRET, secret=True)
+    outsider = tenant.installation.tenant().key
+    tenant.publish(signed_flow("github").replace("dedup_key:", "max_size: 1KiB\n        dedup_key:"))
+
+    def answers(name, key, headers=None):
+        outcome = tenant.url(name).replace("/in/", "/outcomes/") + "/nothing"
+        responses = [
+            tenant.post(f"{name}/more", RAW, headers=headers, key=key),
+            tenant.post(name, RAW, headers=headers, key=key, method="PUT"),
+            tenant.post(name, bytes(2000), key=key),
+            tenant.post(name, iter([bytes(2000)]), key=key),
+            tenant.post(name, RAW, headers={"Content-Encoding": "br"}, key=key),
+            tenant.post(name, RAW, key=key),
+            tenant.installation.client.get(outcome, headers={"Authorization": f"Bearer {key}"} if key else {}),
+        ]
+        return [(each.status_code, sorted(each.headers), each.content) for each in responses]
+
+    for key in (None, outsider):
+        assert answers("github", key) == answers("absent", key)
+    assert [status for status, *_ in answers("github", tenant.key)] == [404, 405, 413, 413, 415, 401, 404]
+    assert [status for status, *_ in answers("github", None, signatures(0)["github"])[:2]] == [404, 405]
+    assert receiver.seen() == []
+
+
 def test_methods_and_path_choose_what_comes_in(tenant, receiver):
     tenant.publish("""
         flow: shop

@@ -13,7 +13,7 @@ from flows.doors.admission import let_in
 from flows.doors.asgi import Head, Receive, Scope, Upload
 from flows.doors.http import WRONG_METHOD, read_body, turn_away
 from flows.doors.soap import PREFIX, wsdl, wsse
-from flows.doors.soap.replies import as_soap
+from flows.doors.soap.replies import as_soap, unreadable
 from flows.engine.errors import FlowError
 from flows.message import soap
 from flows.message.errors import MessageError
@@ -48,17 +48,18 @@ async def handle(node: Node, scope: Scope, receive: Receive) -> Answer:
         key, receive = await wsse.key_in_body(node, tenant, name, head, receive)
     flow = _let_in(node, key, tenant, name, head.size)
     if isinstance(flow, Refusal):
-        return turn_away(node, tenant, name, "soap", flow)
+        return turn_away(node, tenant, name, "soap", flow, head)
     if scope["method"] != "POST":
-        answer = turn_away(node, tenant, name, "soap", WRONG_METHOD)
-        answer.headers.append(("Allow", "POST"))
+        answer = turn_away(node, tenant, name, "soap", WRONG_METHOD, head)
+        if answer.status == 405:
+            answer.headers.append(("Allow", "POST"))
         return answer
 
     upload, program = Upload(node.gate), flow.program
     try:
         body = await read_body(node, flow, head, upload, receive)
         if isinstance(body, Refusal):
-            return turn_away(node, tenant, name, "soap", body)
+            return turn_away(node, tenant, name, "soap", body, head)
         has_token = program.auth.scheme == "wsse"
         request = await _by_size(body, _read, program.soap, body, head.content_type, has_token)
         query = scope["query_string"].decode(errors="replace")
@@ -86,10 +87,8 @@ def _read(contract: Contract, body: bytes, content_type: str, has_token: bool) -
         version, payload = envelope.version, envelope.payload
         form = contract.answer_to("" if payload is None else payload.tag)
     except MessageError as cause:
-        kind = "version" if isinstance(cause, soap.VersionMismatch) else "unreadable"
-        rejection = FlowError(kind, f"the message cannot be read: {cause}", status=400, outcome="rejected")
         # A key that cannot be taken out must not reach a fault sequence, which might send it on.
-        return Request(version, b"" if has_token else body, content_type, None, rejection)
+        return Request(version, b"" if has_token else body, content_type, None, unreadable(cause))
     if media.format != "xml":
         content_type = version.media_type + (f"; charset={media.charset}" if media.charset else "")
     if has_token and (stripped := wsse.without_token(envelope)):

@@ -77,3 +77,8 @@ def _fault(version: Version, fault: Fault) -> tuple[int, str, bytes]:
 
 def _status(version: Version, fault: Fault) -> int:
     return 400 if version is soap.SOAP_12 and fault.blames_client else 500
+
+
+def unreadable(cause: MessageError) -> FlowError:
+    kind = "version" if isinstance(cause, soap.VersionMismatch) else "unreadable"
+    return FlowError(kind, f"the message cannot be read: {cause}", status=400, outcome="rejected")

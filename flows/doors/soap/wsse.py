@@ -7,9 +7,13 @@ from typing import Any
 from lxml import etree
 
 from connectors.compression import GZIP_NAMES
+from flows.delivery.incoming import Incoming
 from flows.delivery.node import Node
 from flows.doors.asgi import Head, Receive
-from flows.message.soap import Envelope
+from flows.doors.soap.replies import unreadable
+from flows.engine.errors import FlowError
+from flows.message.errors import MessageError
+from flows.message.soap import Envelope, read_envelope, with_utf_8
 
 # All that is read of a request whose sender is still unknown.
 TOKEN_WITHIN = 64 << 10
@@ -47,6 +51,21 @@ def without_token(envelope: Envelope) -> bytes | None:
     for security in headers:
         security.getparent().remove(security)
     return etree.tostring(envelope.root, encoding="utf-8") if headers else None
+
+
+def take_token_out(incoming: Incoming) -> FlowError | None:
+    """For the HTTP door, where a body need not be an envelope. One whose token cannot be taken out is dropped."""
+    # Without its zero bytes, the name reads the same in UTF-16.
+    if b"UsernameToken" not in incoming.body.replace(b"\0", b""):
+        return None
+    try:
+        stripped = without_token(read_envelope(incoming.body, incoming.content_type))
+    except MessageError as cause:
+        incoming.body = b""
+        return unreadable(cause)
+    if stripped:
+        incoming.body, incoming.content_type = stripped, with_utf_8(incoming.content_type or "text/xml")
+    return None
 
 
 def _password(start: bytes, encoding: str) -> str | None:
