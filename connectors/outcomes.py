@@ -16,7 +16,7 @@ def failure_of_reply(call: Call, reply: Reply) -> CallFailed | None:
     if call.action is not None:
         return _failure_of_action(call.action, reply)
     status = reply.status
-    if 200 <= status < 300 or status in call.contract.accept:
+    if status in call.contract.accept or (200 <= status < 300 and not _is_fault(reply)):
         return None
     failure: FailureClass = "retryable" if status in RETRYABLE_STATUSES else "fatal" if status < 500 else "unknown"
     message = f"the far end answered {status}"
@@ -27,6 +27,13 @@ def failure_of_reply(call: Call, reply: Reply) -> CallFailed | None:
         failure = "fatal" if failure == "unknown" else failure
         message += _about(fault)
     return CallFailed(failure, message, reply=reply, retry_after=retry_after(reply.header("retry-after")))
+
+
+def _is_fault(reply: Reply) -> bool:
+    """Some services send a Fault as a 200. Only a body that has the word, in UTF-8 or UTF-16, is parsed."""
+    body = reply.body
+    mentioned = b"Fault" in body or b"F\0a\0u\0l\0t" in body
+    return mentioned and read_fault(body, reply.header("content-type") or "") is not None
 
 
 def _failure_of_action(action: Invocation, reply: Reply) -> CallFailed | None:

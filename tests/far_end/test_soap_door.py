@@ -155,10 +155,11 @@ def test_errors_are_faults_of_the_requests_version_and_have_a_journal_row(tenant
     assert len(receiver.seen()) == 2
 
 
-def test_a_fault_from_a_far_end_is_fatal_and_its_code_and_reason_reach_the_fault_sequence(tenant, receiver):
+@pytest.mark.parametrize("status", [500, 200])
+def test_a_fault_from_a_far_end_is_fatal_and_its_code_and_reason_reach_the_fault_sequence(tenant, receiver, status):
     handler = ALERT + "```compose\n{ kind: error.kind, fault: error.fault, said: error.body.Fault.faultstring }\n```\n"
     tenant.publish(relay("mode: queue") + "idempotency: keyed\nretry: { attempts: 3 }\n" + handler)
-    receiver.answer(soap_answer(CLIENT_FAULT, status=500), path="/service")
+    receiver.answer(soap_answer(CLIENT_FAULT, status=status), path="/service")
 
     call(tenant, "relay", envelope("<ping/>"))
 
@@ -166,6 +167,13 @@ def test_a_fault_from_a_far_end_is_fatal_and_its_code_and_reason_reach_the_fault
     fault = {"code": "Client.Stock", "reason": "No such article"}
     assert alert.json() == {"kind": "fatal", "fault": fault, "said": "No such article"}
     assert len(receiver.seen("/service")) == 1
+
+
+def test_a_200_is_a_result_if_it_only_mentions_a_fault_or_the_step_accepts_it(tenant, receiver):
+    tenant.publish(RELAY, relay(name="lenient") + "accept: [200]\n")
+    wide = Answer(200, envelope(CLIENT_FAULT).encode("utf-16"), {"Content-Type": "text/xml; charset=utf-16"})
+    receiver.answer(soap_answer("<meter><Fault>3</Fault></meter>"), wide, soap_answer(CLIENT_FAULT))
+    assert [tenant.post(flow, {}).status_code for flow in ("relay", "relay", "lenient")] == [200, 502, 200]
 
 
 def test_a_fault_sequence_can_answer_with_the_far_ends_own_fault(tenant, receiver):
@@ -221,6 +229,21 @@ def test_the_key_in_a_token_reaches_neither_the_far_end_nor_the_journal(tenant, 
     assert [request.body.decode().count("ş") for request in receiver.seen()] == [1, 1, 20_000, 20_000, 1, 0]
     assert not any(tenant.key.encode() in request.body for request in receiver.seen())
     assert tenant.key not in json.dumps([tenant.show(response) for response in responses])
+
+
+def test_the_http_door_takes_the_token_out_too(tenant, receiver):
+    tenant.publish(relay("auth: wsse") + ALERT)
+    message = with_token(tenant.key)
+    responses = [
+        tenant.post("relay", message, content_type="text/xml"),
+        tenant.post("relay", message.encode("utf-16"), content_type="text/xml; charset=utf-16"),
+        tenant.post("relay", message[:-5], content_type="text/xml"),
+        tenant.post("relay", {"id": 7}),
+    ]
+
+    assert [response.status_code for response in responses] == [200, 200, 400, 200]
+    stripped = envelope("<ping>ş</ping>", header="<trace>t1</trace>")
+    assert [request.body.decode() for request in receiver.seen()] == [stripped, stripped, "", '{"id":7}']
 
 
 def test_the_wsdl_of_a_disabled_tenant_is_that_of_an_unknown_one(tenant):
