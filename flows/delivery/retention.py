@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django_q.models import Schedule
 
+from connectors.models import TriggerState
 from flows.delivery.record import first_id_at
 from flows.delivery.sql import ADD_REFUSALS, Session
 from flows.models import Correlation, Delivery, Effect, Heartbeat, Message, RefusalCount, Rollup, StoredValue
@@ -35,6 +36,9 @@ def sweep() -> int:
     count += _prune(StoredValue.objects.filter(expires__lte=now), stop)
     count += _prune(RefusalCount.objects.filter(hour__gt=0, hour__lt=now - REFUSAL_DAYS * DAY), stop, _keep_sums)
     count += _prune(Heartbeat.objects.filter(seen__lt=now - DAY), stop)
+    # A watermark stays: a flow that was rolled back to its source would otherwise deliver everything again.
+    idle = TriggerState.objects.filter(watermark=None, held_until__lt=now - DAY)
+    count += _prune(idle.exclude(worked__gt=now - DAY).exclude(failed__gt=now - DAY), stop)
     for span, slots in SLOTS.items():
         count += _prune(Rollup.objects.filter(span=span, start__lt=now - span * slots), stop)
     unfinished = Message.objects.filter(id=OuterRef("message"), expires=None)

@@ -1,4 +1,4 @@
-"""Which live flows need a connection."""
+"""Which flows need a connection, for their live version or their canary."""
 
 from contextlib import suppress
 
@@ -8,9 +8,9 @@ from flows.publishing.published import live_versions
 
 
 def flows_needing(connection: Connection) -> list[str]:
-    names = []
-    for version in live_versions(connection.tenant.slug):
+    names = set()
+    for version in live_versions(connection.tenant.slug, canaries=True):
         with suppress(BrokenVersion):
             if (connection.connector, connection.name) in load_program(version.pk).connections:
-                names.append(version.flow.name)
-    return names
+                names.add(version.flow.name)
+    return sorted(names)

@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from django.db import transaction
-from django.db.models import F
 
 from flows.delivery.canary import withdraw
 from flows.models.flow import Flow, FlowVersion
@@ -76,8 +75,7 @@ def _target(flow: Flow, live: FlowVersion | None, number: int | None) -> FlowVer
 def unpublish(flow: Flow) -> None:
     """Close the flow's doors. Its versions and its journal stay."""
     revision.bump()
-    canaries = FlowVersion.objects.filter(flow__tenant=flow.tenant, flow__canary=F("pk"))
-    others = (version for version in (*live_versions(flow.tenant.slug), *canaries) if version.flow_id != flow.pk)
+    others = (version for version in live_versions(flow.tenant.slug, canaries=True) if version.flow_id != flow.pk)
     if callers := sorted({version.flow.name for version in others if flow.name in version.calls}):
         raise CannotMove(f"{flow} is called by {', '.join(callers)}; change or unpublish the callers first")
     if Flow.objects.filter(pk=flow.pk, live__isnull=False).update(live=None, canary=None):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 
 from flows.delivery.versions import live_methods, pinned_catalog, stored_file
 from flows.language.catalog.lookup import Catalog
@@ -75,7 +75,8 @@ def as_file(version: FlowVersion) -> FlowFile:
     return FlowFile(f"{version.flow.name}{SUFFIX}", version.source, partial(stored_file, version))
 
 
-def live_versions(tenant: str) -> list[FlowVersion]:
+def live_versions(tenant: str, canaries: bool = False) -> list[FlowVersion]:
     """Without their sources, for questions about who calls and includes whom."""
-    versions = FlowVersion.objects.filter(flow__tenant__slug=tenant, flow__live=F("pk"))
+    running = Q(flow__live=F("pk")) | Q(flow__canary=F("pk")) if canaries else Q(flow__live=F("pk"))
+    versions = FlowVersion.objects.filter(running, flow__tenant__slug=tenant)
     return list(versions.select_related("flow").defer("source").order_by("flow__name"))

@@ -122,6 +122,22 @@ def test_what_does_not_fit_a_trigger_is_refused_at_publication(tenant, receiver)
         assert words in line
 
 
+def test_a_canary_gets_its_share_of_polled_events_and_holds_on_to_its_own_connection(tenant, receiver):
+    set_up(tenant, receiver)
+    add_connection(tenant, "http", "erp", "--base-url", receiver.url, secrets={"token": TOKEN})
+    receiver.answer(Answer(body=[]), path="/list")
+    keys = "trigger: depot.listed\nevery: 50ms"
+    tenant.publish(flow(keys))
+    receiver.wait_for(1, "/list")
+    canary = flow(keys, "/new").replace("idempotency:", "connection: erp\nidempotency:")
+    tenant.publish(canary, arguments=("--canary", "50"))
+
+    receiver.answer(Answer(body=[{"event": number, "id": "P"} for number in range(40)]), path="/list")
+    eventually(lambda: sorted(receiver.bodies("/out") + receiver.bodies("/new")) == list(range(40)))
+    assert receiver.seen("/out") and receiver.seen("/new")
+    assert "moves" in tenant.installation.run("connection", "remove", tenant.slug, "http", "erp", check=False).stderr
+
+
 def test_what_a_source_lists_again_is_no_news_and_a_failing_poll_is_shown(tenant, receiver):
     set_up(tenant, receiver)
     listed = [{"event": 1, "id": "P"}, {"event": 2}, {"event": 3, "id": "Q"}]

@@ -54,3 +54,11 @@ def test_an_unpublished_flow_comes_back_by_a_versions_number(publish):
         rollback(named("a"), ANA)
     rollback(named("a"), ANA, number=1)
     assert named("a").live.number == 1
+
+
+def test_a_rollback_cannot_take_the_files_of_another_flow(publish):
+    publish(flow("a", front="files: { dir: inbox }"))
+    publish(flow("a"), flow("b", front="files: { dir: inbox }"))
+    with pytest.raises(Refused) as refused:
+        rollback(named("a"), ANA)
+    assert "`b` takes such files" in refused.value.candidates[0].findings[0].message
