@@ -110,7 +110,7 @@ class Attempt(Course[DeliveryPort]):
         except LeaseLost:
             return problem("unknown", 504, "unavailable", "Another delivery has taken this message over.")
         except StoreError as failure:
-            if isinstance(failure, StoreDown) and (port.sent or (claim and claim.mode != "sync")):
+            if isinstance(failure, StoreDown) and (port.sent or self._parked() or (claim and claim.mode != "sync")):
                 store.owe(settle_late, settlement, settlement.serial)
             elif isinstance(failure, StoreDown) and claim is not None:
                 store.owe(release, claim)

@@ -14,6 +14,7 @@ from flows.delivery.node import Node
 from flows.delivery.record import new_id
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.sql import Session
+from flows.delivery.store import LeaseLost
 from flows.delivery.versions import BrokenVersion
 from flows.engine.errors import FlowError
 from flows.models import Message
@@ -40,6 +41,7 @@ class Taken(NamedTuple):
 async def run_queued(node: Node, lane: str, taken: Taken) -> None:
     tenant = lane.partition("/")[0]
     while not _reserve(node, tenant, taken.size):
+        taken = await _without_intent(node, taken)
         await asyncio.sleep(0.05)
     try:
         flow = node.snapshot.versions.get(taken.version_id or 0) or await _version(node, lane, taken)
@@ -50,6 +52,15 @@ async def run_queued(node: Node, lane: str, taken: Taken) -> None:
     finally:
         node.gate.release(taken.size)
         node.queued_bytes[tenant] -= taken.size
+
+
+async def _without_intent(node: Node, taken: Taken) -> Taken:
+    """Take back an intent that rode on the claim, for a message that will not go straight to that write."""
+    if taken.epoch > 1 or taken.first_write is None:
+        return taken
+    if not await node.store.write(lambda _: Message.objects.filter(seq=taken.seq, epoch=1).update(first_write=None)):
+        raise LeaseLost
+    return taken._replace(first_write=None)
 
 
 def _reserve(node: Node, tenant: str, size: int) -> bool:

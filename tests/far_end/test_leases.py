@@ -114,6 +114,27 @@ def test_a_crash_during_a_callers_write_parks_it_although_nobody_sends_it_again(
     assert [request.path for request in receiver.seen()] == ["/order/reserve", "/order/charge", "/order/ship"]
 
 
+def test_a_crash_parks_a_first_write_that_has_left_but_not_one_that_waited_for_memory(new_installation, receiver):
+    site = new_installation(FAREND_LEASE=LEASE, FAREND_MEMORY_BUDGET="256KiB")
+    tenant = site.tenant(receiver)
+    tenant.publish(calling("order", QUEUE, charge=POST))
+    receiver.answer(HELD, 200)
+    node = site.start()
+    first, second = ({"id": number, "filler": "x" * 40_000} for number in (1, 2))
+    tenant.post("order", first)
+    receiver.wait_for(1)
+    waiting = tenant.post("order", second)
+    eventually(lambda: site.sql("SELECT 1 FROM flows_message WHERE state = 'running' AND first_write IS NULL"))
+    node.kill()
+    site.start()
+
+    assert tenant.ended(waiting)["outcome"] == "delivered"
+    [letter] = eventually(lambda: tenant.dead_letters())
+    assert (letter["state"], receiver.bodies()) == ("parked", [first, second])
+    site.run("dead_letters", "retry", letter["id"])
+    assert receiver.wait_for(3)[2].json() == first
+
+
 def test_attempts_that_crashed_count_towards_giving_a_message_up(tenant, receiver):
     tenant.publish(calling("order", QUEUE | {"queue_max_attempts": 2}, store=PUT))
     receiver.answer(HELD)
