@@ -124,8 +124,11 @@ class Session(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._received += data
-        while self._received and self.alive:
-            self.client.loop_read()
+        while self._received:
+            if self.client.loop_read():
+                # paho has given up, or the far end spoke first, which no broker does.
+                self.close()
+                return
         if self.client.want_write():
             self.client.loop_write()
 

@@ -117,7 +117,7 @@ class Server:
         return taken
 
     async def rename(self, path: str, to: str, replace: bool) -> None:
-        with _as_os_errors(path if path.rpartition("/")[2][:1] != "." else to):
+        with _as_os_errors(f"{path} to {to}"):
             await (self._sftp.posix_rename(path, to) if replace else self._sftp.rename(path, to))
 
     async def discard(self, draft: str) -> None:

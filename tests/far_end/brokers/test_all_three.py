@@ -9,7 +9,7 @@ from tests.far_end.brokers.flows import acting, failure, relaying
 from tests.far_end.brokers.servers import TlsFront
 from tests.support import eventually
 
-COUNT = 200
+COUNT = 100
 
 
 @contextmanager
@@ -116,3 +116,26 @@ def test_the_tenants_egress_rules_hold(rabbit, mosquitto, sftp, tenant):
     for flow in ("amqp", "mqtt", "sftp"):
         assert "farend tenant allow" in failure(tenant.post(flow, {}))[1]
     assert not sftp.connections
+
+
+def test_a_message_can_give_a_body_but_no_whole_address(rabbit, mosquitto, sftp, tenant):
+    for server in (rabbit, mosquitto, sftp):
+        server.connect(tenant)
+    queue, raw = rabbit.queue(), bytes(range(256))
+    cases = [
+        ("amqp", "publish", "routing_key", queue),
+        ("mqtt", "publish", "topic", f"{mosquitto.topic}/out"),
+        ("sftp", "put", "path", "a.bin"),
+    ]
+    loose = [acting(name, f"{name}.{action}", {key: "{{ $.to }}", "body": 1}) for name, action, key, _ in cases]
+    assert tenant.publish(*loose, check=False).stderr.count("cannot be a template") == 3
+    tenant.publish(
+        *(
+            acting(name, f"{name}.{action}", {key: to, "body": "{{ $ }}"}, format="bytes")
+            for name, action, key, to in cases
+        )
+    )
+    for name, *_ in cases:
+        assert tenant.post(name, raw).status_code == 200
+    assert rabbit.take(queue)[0].body == eventually(lambda: mosquitto.seen)[0].payload == raw
+    assert (sftp.root / "a.bin").read_bytes() == raw

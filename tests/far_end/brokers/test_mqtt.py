@@ -1,5 +1,6 @@
 import pytest
 
+from tests.far_end.accounts import add_connection
 from tests.far_end.brokers.flows import acting, failure, relaying
 from tests.far_end.proxy import Proxy
 from tests.support import eventually
@@ -50,3 +51,9 @@ def test_a_session_keeps_what_comes_during_a_cut(mosquitto, tenant, receiver, pr
         tenant.installation.settle()
     assert [request.body for request in receiver.requests if request.body != b"0"] == [b"[1]", b"[ 2 ]", b"[3]"]
     assert receiver.requests[-1].header("x-topic") == f"{mosquitto.topic}/in/7"
+
+
+def test_a_port_that_is_no_broker_is_an_error(sftp, tenant):
+    add_connection(tenant, "mqtt", "main", settings={"host": "127.0.0.1", "port": sftp.port, "tls": "none"})
+    tenant.publish(acting("send", "mqtt.publish", {"topic": "a", "body": 1}, timeout="2s"))
+    assert tenant.post("send", {}).status_code == 502
