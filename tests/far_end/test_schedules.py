@@ -1,7 +1,8 @@
 """Flows that start by the clock."""
 
+import sys
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 
 from tests.far_end.flow_text import call, flow
@@ -47,6 +48,32 @@ def test_three_schedulers_and_a_restart_give_one_delivery_for_each_instant(new_i
     assert all(later - earlier >= 1 for earlier, later in pairwise(due))
     assert all(request.time >= instant for request, instant in zip(receiver.seen(), due, strict=False))
     assert receiver.bodies()[0]["door"] == "schedule"
+
+
+def test_when_the_clocks_change_a_daily_job_runs_once_and_a_frequent_one_goes_on(new_installation, receiver, tmp_path):
+    def set_clock(moment):
+        (tmp_path / "next").write_text(str(moment))
+        (tmp_path / "next").replace(tmp_path / "clock")
+
+    # In Bucharest 03:30 does not exist on the first of these nights, and comes twice on the second.
+    nights = [datetime(2027, month, day, tzinfo=UTC).timestamp() for month, day in ((3, 28), (10, 31))]
+    quarters = [night + 900 * number for night in nights for number in range(8)]
+    site = new_installation(CLOCK_FILE=tmp_path / "clock")
+    tenant = site.tenant(receiver)
+    crons = {"daily": "30 3 * * *", "often": "*/15 * * * *"}
+    tenant.publish(*(flow(name, call(name, TICK), schedule=crons[name], timezone="Europe/Bucharest") for name in crons))
+    set_clock(quarters[0] - 1)
+    site.start(program=[sys.executable, "-m", "tests.far_end.set_clock"])
+    eventually(lambda: has_state(tenant, "daily") and has_state(tenant, "often"))
+
+    for count, moment in enumerate(quarters, 1):
+        set_clock(moment)
+        receiver.wait_for(count, "/often")
+        eventually(lambda: not site.sql("SELECT 1 FROM flows_message"))
+
+    assert instants(receiver, "/often") == quarters
+    # The second run makes up for the summer, which the clock has skipped.
+    assert instants(receiver, "/daily") == [nights[0] + 3600, nights[1] - 86400 + 1800, nights[1] + 1800]
 
 
 def test_a_schedule_follows_its_publications(installation, tenant, receiver):
