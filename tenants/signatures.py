@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 
 REPLAY_WINDOW = 300  # seconds, either side of our clock
 
-HMAC_ALGORITHMS = ("sha256", "sha1", "sha384", "sha512")
-HMAC_ENCODINGS = ("hex", "base64")
 HMAC_DEFAULTS = {"header": "X-Signature", "algorithm": "sha256", "encoding": "hex", "prefix": ""}
 
 # These are credentials, which a flow must not see. So is the header that an `hmac` flow names.

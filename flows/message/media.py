@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from multipart import parse_options_header
 
-FORMATS = ("json", "xml", "csv", "xlsx", "form", "multipart", "text", "bytes")
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 _EXACT = {
