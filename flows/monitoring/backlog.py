@@ -10,9 +10,8 @@ from django.db.models import Count, Min
 from flows.models import Message
 from flows.models.message import State
 
-# A count that took one second is good for twenty, so that pages and scrapes cannot keep the database busy.
-REST_FACTOR = 20
-QUICK_SECONDS = 0.05
+# A count is reused for a second for each so many messages, so that pages and scrapes cannot keep the database busy.
+MESSAGES_A_SECOND = 20_000
 
 
 @dataclass
@@ -32,11 +31,10 @@ class _Latest:
 
     def __call__(self) -> dict[str, Backlog]:
         with self._lock:
-            began = monotonic()
-            if began >= self._good_until:
+            if monotonic() >= self._good_until:
                 self._lanes = count()
-                took = monotonic() - began
-                self._good_until = 0.0 if took < QUICK_SECONDS else began + took * REST_FACTOR
+                messages = sum(each.queued + each.dead for each in self._lanes.values())
+                self._good_until = monotonic() + messages // MESSAGES_A_SECOND
             return self._lanes
 
 

@@ -15,7 +15,9 @@ from tenants import keyring
 FAREND_HOME = home.folder()
 FAREND_KEY_FILE = home.key_file()
 FAREND_FILES = environment.read("FAREND_FILES", FAREND_HOME / "files", Path, "a folder").expanduser().absolute()
-FAREND_CATALOGS = environment.read("FAREND_CATALOGS", [], environment.directories, "directories, joined by colons")
+FAREND_CATALOGS = environment.read(
+    "FAREND_CATALOGS", list[Path](), environment.directories, "directories, joined by colons"
+)
 FAREND_PUBLIC_URL = os.environ.get("FAREND_PUBLIC_URL", "").strip().rstrip("/")
 FAREND_MAX_SIZE = environment.size("FAREND_MAX_SIZE", 10 * 2**20)
 FAREND_HARD_LIMIT = environment.size("FAREND_HARD_LIMIT", 2**30)
@@ -31,7 +33,7 @@ FAREND_LOG_LEVEL = environment.choice("FAREND_LOG_LEVEL", "WARNING", "DEBUG", "I
 FAREND_LOG_FORMAT = environment.choice("FAREND_LOG_FORMAT", "plain", "json")
 FAREND_METRICS_TOKEN = os.environ.get("FAREND_METRICS_TOKEN", "").strip()
 FAREND_TRACING = environment.switch("FAREND_TRACING", False)
-FAREND_PROXIES = environment.read("FAREND_PROXIES", [], environment.networks, "addresses or networks, joined by commas")
+FAREND_PROXIES = environment.read("FAREND_PROXIES", list[str](), environment.networks, "addresses or networks")
 
 if FAREND_TRACING and not all(map(find_spec, ("opentelemetry", "opentelemetry.sdk", "opentelemetry.exporter"))):
     raise ImproperlyConfigured('FAREND_TRACING needs an extra: pip install ".[otel]"')
@@ -170,6 +172,8 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
+        # What it would log, with whole messages, reaches the journal or the trigger's state as an error.
+        "aiormq": {"level": "CRITICAL"},
         # Only our own packages get chattier: libraries would log whole addresses, with their secrets.
         **{name: {"level": FAREND_LOG_LEVEL} for name in ("farend", "tenants", "connectors", "flows")},
     },

@@ -27,9 +27,8 @@ class Application:
     def __init__(self, node: Node) -> None:
         self.node = node
         # Django has threads of its own, so a slow page never holds up a message.
-        self.django: Any = WSGIMiddleware(_django, workers=8)
-        if settings.FAREND_PROXIES:
-            self.django = ProxyHeadersMiddleware(self.django, settings.FAREND_PROXIES)
+        pages: Any = WSGIMiddleware(_django, workers=8)
+        self.django: Any = ProxyHeadersMiddleware(pages, settings.FAREND_PROXIES)
 
     @cached_property
     def soap(self) -> Callable[[Node, Scope, Receive], Awaitable[Answer]]:

@@ -1,4 +1,3 @@
-import logging
 import multiprocessing
 import time
 from contextlib import suppress
@@ -15,9 +14,6 @@ class Command(qcluster.Command):
     help = "Run the background jobs, such as retention and bulk retries."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        # django-q2 gives its logger a handler and a format of its own.
-        logger = logging.getLogger("django-q")
-        logger.handlers, logger.propagate = [], True
         super().handle(*args, **options)
         due = 0.0
         while multiprocessing.active_children():
