@@ -30,7 +30,8 @@ def undecodable(error: UnicodeDecodeError, place: str, charset: str | None) -> M
     name = error.encoding if error.encoding.startswith("utf") else charset
     return MessageError(
         f"the byte 0x{error.object[error.start]:02X} {place} is not {name} text; "
-        "name the right charset in the content type or in the flow's `charset`"
+        "name the right charset in the content type or in the flow's `charset`, such as windows-1252 for a Western "
+        "European or American Excel"
     )
 
 

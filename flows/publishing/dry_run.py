@@ -14,6 +14,8 @@ from flows.delivery.incoming import Incoming, seed_of
 from flows.delivery.port import stored_value, value_digest
 from flows.delivery.record import new_id
 from flows.journal.description import Description, describe
+from flows.language.findings import Finding
+from flows.message.errors import MessageError
 from flows.message.storage import pack, unpack
 from flows.message.values import Value
 from flows.models import Correlation, Delivery
@@ -23,6 +25,7 @@ from flows.publishing.gate import Publisher, Refused, check
 from flows.publishing.published import Published
 from flows.publishing.recorded import left_behind
 from flows.publishing.rehearsal import Cue, Script, perform
+from flows.publishing.rows import one_row
 from flows.publishing.sources import FlowFile
 from flows.publishing.verify import default_type
 
@@ -32,7 +35,10 @@ _HELD = Contract(writes=True, idempotency="none")
 
 @dataclass(frozen=True)
 class Sample:
-    """Without a content type, the body is read in the flow's `format`, or else as JSON."""
+    """Without a content type, the body is read in the flow's `format`, or else as JSON.
+
+    `facts` are the `file` and `row` that a flow with `files` finds in `delivery`.
+    """
 
     body: bytes = b""
     content_type: str = ""
@@ -40,6 +46,7 @@ class Sample:
     query: str = ""
     params: Mapping[str, str] = field(default_factory=dict)
     assigns: Mapping[str, Value] = field(default_factory=dict)
+    facts: Mapping[str, str | int] = field(default_factory=dict)
 
 
 def dry_run(files: Sequence[FlowFile], publisher: Publisher, sample: Sample, live_reads: bool = False) -> Description:
@@ -59,8 +66,14 @@ def dry_run(files: Sequence[FlowFile], publisher: Publisher, sample: Sample, liv
         [(name.lower(), value) for name, value in sample.headers],
         query=sample.query,
         params=dict(sample.params),
+        facts=dict(sample.facts) if program.files else None,
         assigns=pack(dict(sample.assigns)),
     )
+    try:
+        incoming = one_row(program, incoming)
+    except MessageError as error:
+        candidates[0].findings.append(Finding(1, 1, f"the message gives this flow no row: {error}"))
+        raise Refused(candidates) from error
     rehearsal = perform(
         cast, Cue(incoming, delivery, delivery, seed_of(delivery)), _Present(program.tenant, live_reads)
     )

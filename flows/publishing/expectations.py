@@ -10,9 +10,10 @@ from flows.engine.places import step_of
 from flows.language.program import FlowTest
 from flows.language.token import Headers
 from flows.message import charsets, json
-from flows.message.body import DEFAULT_OPTIONS, Body
+from flows.message.body import DEFAULT_OPTIONS, Body, ReadOptions
 from flows.message.errors import MessageError
 from flows.message.forms import gather
+from flows.message.media import media_of
 from flows.message.storage import unpack
 from flows.message.text import text_of
 from flows.message.values import Value
@@ -20,14 +21,19 @@ from flows.publishing.differences import differences, fields_of, path_text, show
 from flows.publishing.rehearsal import Rehearsal
 
 
-def written(value: Value, content_type: str) -> tuple[bytes, str]:
-    """A test's body, and its content type. Text is the body itself; other values are written as the type says."""
+def written(value: Value, content_type: str, options: ReadOptions = DEFAULT_OPTIONS) -> tuple[bytes, str]:
+    """A test's body, and its content type. Text is the body itself; other values are written as the type says.
+
+    It is in the charset in which a flow with these `options` will read it.
+    """
     if value is None or isinstance(value, bytes):
         return value or b"", content_type
     if isinstance(value, str):
         content_type = content_type or ("application/xml" if value.lstrip().startswith("<") else "text/plain")
-        return charsets.encode(value, DEFAULT_OPTIONS.charset_of(value.encode(), content_type)), content_type
+        return charsets.encode(value, options.charset_of(value.encode(), content_type)), content_type
     body = Body.of_value(value, content_type or None)
+    if options.charset and body.format in ("json", "csv", "form") and not media_of(body.content_type).charset:
+        return Body.of_value(value, f"{body.content_type}; charset={options.charset}").raw, body.content_type
     return body.raw, body.content_type
 
 
@@ -48,7 +54,7 @@ def unmet(test: FlowTest, rehearsal: Rehearsal) -> Iterator[str]:
     # Otherwise `expect_sent: {step: []}` would pass for any flow that breaks before that step.
     if error is not None and (first is not None or not foreseen):
         where = f" in step `{error.step}`" if error.step else ""
-        advice = "" if foreseen else "; if it should, say so with `expect_status` or `expect_outcome`"
+        advice = "" if foreseen else ". If this is meant to fail, give the test `expect_status` or `expect_outcome`"
         yield f"the delivery ended as {error.outcome}{where}: {' '.join(error.message.split())}{advice}"
     if first is not None:
         yield first

@@ -19,7 +19,7 @@ from flows.engine.places import step_of
 from flows.engine.planner import Plan
 from flows.language.findings import Finding
 from flows.language.program import Answer, FlowTest, Program
-from flows.message.body import JSON
+from flows.message.body import DEFAULT_OPTIONS, JSON
 from flows.message.errors import MessageError
 from flows.message.storage import pack
 from flows.message.values import Value
@@ -28,6 +28,7 @@ from flows.publishing.cast import FindMember, Member, cast_of, member_of, plans_
 from flows.publishing.expectations import unmet, written
 from flows.publishing.lint import flows_in_folder, lint
 from flows.publishing.rehearsal import Cue, Rehearsal, Script, perform
+from flows.publishing.rows import one_row, takes_rows
 from flows.publishing.sources import FlowFile
 from tenants.directory import TenantView
 from tenants.egress import EgressRules
@@ -61,7 +62,7 @@ def run_tests(candidates: Sequence[Candidate], find: FindMember) -> Iterator[Res
                 try:
                     problems = list(islice(unmet(test, play(test, plans)), MOST_PROBLEMS))
                 except MessageError as error:
-                    problems = [f"a body in this test cannot be written: {error}"]
+                    problems = [f"a body in this test cannot be used: {error}"]
                 yield Result(candidate, test, problems, time.perf_counter() - began)
 
 
@@ -96,14 +97,16 @@ def default_type(program: Program) -> str:
 
 def _incoming(test: FlowTest, program: Program) -> Incoming:
     headers = _lowered(test.headers.items())
-    content_type = dict(headers).get("content-type") or default_type(program)
+    is_row = takes_rows(program) and isinstance(test.send, dict)
+    content_type = dict(headers).get("content-type") or (JSON if is_row else default_type(program))
     if test.send_file:
         content_type = content_type or mimetypes.guess_type(test.send_file)[0] or ""
-    body, content_type = written(test.send, content_type)
     facts = dict(test.delivery)
     door = facts.pop("door", "http")
+    internal = door in ("grpc", "schedule", "timeout") or is_row or ("row" in facts and content_type == JSON)
+    body, content_type = written(test.send, content_type, DEFAULT_OPTIONS if internal else program.read_options)
     correlation = {"key": None, **test.correlation} if test.correlation else None
-    return Incoming(
+    incoming = Incoming(
         *(door, content_type, body, headers, program.methods[0] if program.methods else ""),
         query=urlencode(test.query, doseq=True),
         params=dict(test.params),
@@ -111,8 +114,9 @@ def _incoming(test: FlowTest, program: Program) -> Incoming:
         assigns=pack(dict(test.assigns)),
         correlation=pack(correlation) if correlation else None,
         subflow=test.subflow,
-        internal=door in ("grpc", "schedule", "timeout") or "row" in facts,
+        internal=internal,
     )
+    return one_row(program, incoming)
 
 
 def _lowered(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -33,6 +33,7 @@ class Command(publishing.Command):
         for name, what in (("header", "a request header"), ("param", "a value in the path"), ("assign", "an assign")):
             parser.add_argument(f"--{name}", action="append", default=[], type=pair, metavar="NAME=VALUE", help=what)
         parser.add_argument("--query", default="", help="such as a=1&b=2")
+        parser.add_argument("--row", type=int, help="with `each: row`, this row of the table and not the first")
         parser.add_argument("--live-reads", action="store_true", help="really make the calls that only read")
         parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -40,9 +41,11 @@ class Command(publishing.Command):
         name = options["body"] or ""
         body = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes() if name else b""
         guessed = mimetypes.guess_type(name)[0] or ""
+        facts = {"file": Path(name).name if name != "-" else "", "row": options["row"]}
         sample = Sample(
             *(body, options["content_type"] or guessed, options["header"], options["query"]),
             *(dict(options["param"]), dict(options["assign"])),
+            facts={fact: value for fact, value in facts.items() if value not in ("", None)},
         )
         files, publisher = list(map(from_disk, options["files"])), Publisher(operator_name())
         try:

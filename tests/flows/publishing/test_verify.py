@@ -13,6 +13,8 @@ HEAD = "flow: main\ntenant: acme\neffects: [http_egress]\nconfig: [API]\n"
 SEND = '## Step: send\nendpoint: "{{ ctx.API }}/in"\n'
 FAULT = "## Fault: say\n```compose\n{ why: error.kind }\n```\n"
 FORK = "## Step: go\n```fork\nlater\n```\n## Subflow: later\n#" + SEND
+ROWS = "files: { dir: in, each: row }\ncharset: windows-1252\n"
+NAME = "## Step: name\n```compose\n[$.name]\n```\n"
 XML = SEND + '```ntd xml\n<p:a xmlns:p="urn:a" n="1">\n  <p:b>{{ $.b }}</p:b>\n</p:a>\n```\n'
 
 
@@ -44,6 +46,15 @@ def problems(tmp_path):
             'send: "a;b\\n1;2"\nexpect_sent: { send: { body: { a: "1", b: "2" } } }',
         ),
         (XML, """send: { b: x }\nexpect_sent: { send: { body: '<a n="1" xmlns="urn:a"><b>x</b></a>' } }"""),
+        ("charset: windows-1252\n" + NAME, "send: { name: Müller }\nexpect_body: [Müller]"),
+        ("charset: windows-1252\n" + NAME, "send: <name>Müller</name>\nexpect_body: [Müller]"),
+        (
+            "charset: windows-1252\n" + SEND + NAME,
+            "answers: { send: { body: { name: Ştefan } } }\nexpect_body: [Ştefan]",
+        ),
+        ("format: csv\n" + ROWS + NAME, "send: { name: Ştefan }\nexpect_body: [Ştefan]"),
+        (ROWS + NAME, 'send: "id;name\\n1;Müller\\n2;Lee"\nexpect_body: [Müller]'),
+        (ROWS + NAME, 'send: "id;name\\n1;Müller\\n2;Lee"\ndelivery: { row: 3 }\nexpect_body: [Lee]'),
         (FORK, "send: { id: 1 }\nexpect_forks: { to: later, body: { id: 1 } }\nexpect_sent: { send: [] }"),
     ],
 )
@@ -66,6 +77,7 @@ def test_a_test_that_tells_the_truth_passes(problems, steps, test):
         (SEND, "expect_kv: { a: 1 }", "kv $.a: expected 1, but it is missing"),
         (XML, "send: {}\nexpect_sent: { send: [] }", "the delivery ended as failed in step `send`"),
         (XML, """send: { b: x }\nexpect_sent: { send: { body: '<a n="1"><b>x</b></a>' } }""", 'found "urn:a"'),
+        (ROWS + NAME, 'send: "id;name\\n1;Lee"\ndelivery: { row: 9 }', "no row 9; its rows go from 2 to 2"),
         (FORK, "expect_forks: []", "forks: expected 0, found 1"),
     ],
 )
