@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install -qq --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run test lint bench chaos editor-libraries
+.PHONY: run test lint bench chaos fuzz editor-libraries
 
 run: $(VENV)/.run
 	$(BIN)/farend up --demo $(ARGS)
@@ -23,6 +23,11 @@ bench: $(VENV)/.dev
 
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.far_end.chaos $(ARGS)
+
+# Ten minutes for each target, or as long as ARGS=-max_total_time=SECONDS says. `make -j3 fuzz` runs them side by side.
+fuzz: fuzz-flow fuzz-template fuzz-manifest
+fuzz-%: $(VENV)/.fuzz
+	$(BIN)/python -m tests.fuzz $* $(ARGS)
 
 # Needs Node.js. The bundle is committed, so this is only for changing flows/editor/bundle/.
 editor-libraries:
@@ -52,6 +57,10 @@ $(BIN)/pip:
 $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Farend in $(VENV) ..."
 	@$(INSTALL) .
+	@touch $@
+
+$(VENV)/.fuzz: $(VENV)/.run
+	@$(BIN)/python -m pip install -qq --disable-pip-version-check atheris==3.0.0
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
