@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from connectors.dialing import CONNECT_SECONDS
-from connectors.wire import NeverSent
+from connectors.wire import ActionFailed, NeverSent, WireError
 
 if TYPE_CHECKING:
     from connectors.bindings.context import Context
@@ -43,8 +43,9 @@ class Pool:
                 return await connect(context)
         except BaseException as error:
             room.release()
-            if isinstance(error, OSError):
-                raise NeverSent("the far end could not be reached", str(error) or "no answer") from error
+            # A library may fail in any way when the far end hangs up on its greeting, but no request has left.
+            if isinstance(error, Exception) and not isinstance(error, WireError | ActionFailed):
+                raise NeverSent("no session with the far end could be opened", repr(error)) from error
             raise
 
     def give_back(self, session: Session, sound: bool) -> None:

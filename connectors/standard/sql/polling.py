@@ -42,7 +42,7 @@ class _Source:
         self.context = context
         self.parameters = input["parameters"]
         self.statement = parse(input["statement"], engine).bare
-        self.columns: list[str] = list(dict.fromkeys([input["watermark"], input.get("key", input["watermark"])]))
+        self.columns: list[str] = list(dict.fromkeys([input["watermark"], input.get("key") or input["watermark"]]))
         self.quoted = [f"`{name}`" if engine == MARIADB else f'"{name}"' for name in self.columns]
         # Row 7 of another table or database is not a duplicate of this row 7.
         self.prefix = sha256(json.encode([context.connection.name, self.statement])).hexdigest()[:8]
