@@ -84,8 +84,10 @@ class Server:
                 raise OSError(errno.EFBIG, f"it has {size} bytes, more than the ceiling of {most} (max_size)", path)
             content = bytearray()
             async with self._sftp.open(path, "rb") as file:
-                piece: bytes
-                while len(content) <= size and (piece := await file.read(size + 1 - len(content))):
+                while len(content) <= size:
+                    piece: bytes = await file.read(size + 1 - len(content))
+                    if not piece:
+                        break
                     content += piece
         if len(content) != size:
             raise OSError(errno.EAGAIN, "it changed while it was being read", path)
