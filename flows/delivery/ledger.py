@@ -12,7 +12,7 @@ from flows.delivery import sql
 from flows.delivery.claims import Claim
 from flows.delivery.store import LeaseLost, Store, StoreError
 from flows.engine.errors import FlowError
-from flows.engine.places import FAULT, step_of
+from flows.engine.places import FAULT, step_of, without_names
 from flows.models import Effect, Message
 from tenants.crypto import seal, unseal
 
@@ -73,13 +73,14 @@ def append(session: sql.Session, appends: list[tuple[str, int, bytes]]) -> None:
 class Ledger:
     """One attempt's view. `unsettled` are the places that wait for a person; `pending` is not yet on disk."""
 
-    __slots__ = ("_claim", "_has_result", "_rode", "_store", "earlier", "pending", "unsettled", "written")
+    __slots__ = ("_claim", "_has_result", "_rode", "_store", "_unmet", "earlier", "pending", "unsettled", "written")
 
     def __init__(self, store: Store, claim: Claim, earlier: dict[str, Entry]) -> None:
         self._store = store
         self._claim = claim
         self._has_result = False
         self.earlier = earlier
+        self._unmet = _finished_writes(earlier) if earlier else None
         self.written = claim.epoch > 1
         # An intent that rode on the claim is taken back, unless the flow does reach that write.
         self._rode = claim.first_write
@@ -95,6 +96,8 @@ class Ledger:
                 # A crash during a slow read must not leave a finished write in doubt.
                 await self.flush()
             return recalled
+        if self._unmet:
+            entry = self._meet(self._unmet, place, digest)
         if entry is not None and entry.kind != "read" and (recalled := self._recall_write(entry, call, digest)):
             return recalled
         intent = Entry("intent", place, digest, None, contract.idempotency)
@@ -164,6 +167,18 @@ class Ledger:
         """Why this message may not run until a person has decided."""
         return next(map(_parking_error, self.unsettled.values()), None)
 
+    def _meet(self, unmet: dict[tuple[str, bytes], list[str]], place: str, digest: bytes) -> Entry | None:
+        """The entry of this place, or else that of the very same write under a name that a new version has changed."""
+        entry = self.earlier.get(place)
+        places = unmet.get((without_names(place), entry.digest if entry else digest), [])
+        if place in places:
+            places.remove(place)
+        elif entry is None and places:
+            old = self.earlier.pop(places.pop())
+            entry = self.earlier[place] = Entry(old.kind, place, old.digest, old.reply)
+            self.pending += [Entry("void", old.place), entry]
+        return entry
+
     def _recall_write(self, entry: Entry, call: Call, digest: bytes) -> Reply | None:
         same = entry.digest == digest
         if entry.kind == "kept" or (entry.kind == "done" and (same or call.place.startswith(FAULT))):
@@ -181,6 +196,14 @@ class Ledger:
             self.pending.append(entry)
         self.unsettled[entry.place] = entry
         raise _parking_error(entry)
+
+
+def _finished_writes(entries: dict[str, Entry]) -> dict[tuple[str, bytes], list[str]]:
+    places: dict[tuple[str, bytes], list[str]] = {}
+    for entry in entries.values():
+        if entry.kind in ("done", "kept"):
+            places.setdefault((without_names(entry.place), entry.digest), []).append(entry.place)
+    return places
 
 
 def _parking_error(entry: Entry) -> FlowError:

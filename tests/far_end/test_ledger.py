@@ -131,3 +131,19 @@ def test_a_new_version_does_not_repeat_a_write_of_the_old(tenant, receiver):
     tenant.publish(flow("orders", call("check", into="a"), call("charge", into="a"), call("post"), **KEY))
     assert tenant.post("orders", {"id": 1}).status_code == 200
     assert paths(receiver) == "charge ship check post"
+
+
+def test_renaming_a_step_does_not_repeat_its_write_and_an_equal_second_write_still_goes(tenant, receiver):
+    def charge(name):
+        return call(name, endpoint="{{ ctx.RECEIVER }}/charge", into=name.replace("-", "_"))
+
+    tenant.publish(flow("orders", charge("charge"), charge("charge-too"), call("ship"), **KEY))
+    receiver.answer(Answer(body={"receipt": "r1"}), 400, Answer(body={"receipt": "r2"}), path="/charge")
+    receiver.answer(400, 200, path="/ship")
+    tenant.post("orders", {"id": 1})
+    ship = call("ship", "compose [assigns.bill.receipt, assigns.bill_too.receipt]")
+    tenant.publish(flow("orders", charge("bill"), charge("bill-too"), ship, **KEY))
+
+    assert [tenant.post("orders", {"id": 1}).status_code for _ in range(2)] == [502, 200]
+    assert paths(receiver) == "charge charge charge ship ship"
+    assert receiver.bodies("/ship") == [["r1", "r2"]] * 2
