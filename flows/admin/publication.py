@@ -97,7 +97,8 @@ class PublicationForm(forms.Form):
 def publication_page(admin: ReadOnlyAdmin, request: HttpRequest) -> HttpResponse:
     edited, publisher = request.GET.get("from", ""), publisher_of(request)
     versions = FlowVersion.objects.filter(flow__tenant__in=visible_tenants(request.user, Role.PUBLISHER))
-    form = PublicationForm(request, get_object_or_404(versions, pk=edited) if edited.isdecimal() else None)
+    is_id = edited.isdecimal() and len(edited) < 20
+    form = PublicationForm(request, get_object_or_404(versions, pk=edited) if is_id else None)
     trial = request.POST.get("trial")
     sample = SampleForm(request.POST) if form.is_bound else SampleForm(initial=_example(form.editing))
     shown: dict[str, Any] = {}

@@ -37,8 +37,6 @@ def go(page, name):
 
 
 def send_test_message(page, body):
-    go(page, "Flows")
-    click(page, "orders", "link")
     click(page, "Send a test message", "link")
     page.get_by_label("Body").fill(body)
     click(page, "Send")
@@ -46,9 +44,12 @@ def send_test_message(page, body):
 
 def test_a_new_user_goes_from_an_empty_installation_to_a_rollback(new_installation, receiver):
     installation = new_installation()
-    up = installation.start("up")
+    installation.start("qcluster")
+    script = f"User.objects.create_superuser('admin', password={PASSWORD!r})"
+    installation.run("shell", "-c", f"from django.contrib.auth.models import User; {script}")
+    server = installation.start("run_all")
     source = ORDERS.replace("RECEIVER", receiver.url)
-    with admin_page(up.url, up.wait_for(r"Password: +(\S+)")[1]) as page:
+    with admin_page(server.url, PASSWORD) as page:
         page.on("dialog", lambda dialog: dialog.accept())
         go(page, "Tenants")
         page.locator("a[href$='/tenant/add/']").first.click()
@@ -78,6 +79,7 @@ def test_a_new_user_goes_from_an_empty_installation_to_a_rollback(new_installati
         subprocess.run(
             f"{line} -sf --noproxy '*'", shell=True, check=True, env=installation.env | {"FAREND_KEY": acme.key}
         )
+        flow_page = page.url
         eventually(lambda: acme.journal("--outcome", "delivered"))
         go(page, "Journal")
         page.get_by_label("Id or key").fill("<b>1</b>")
@@ -114,8 +116,7 @@ def test_a_new_user_goes_from_an_empty_installation_to_a_rollback(new_installati
         receiver.forget()
         send_test_message(page, '{"id": "new", "name": "Ana"}')
         receiver.wait_for(1)
-        go(page, "Flows")
-        click(page, "orders", "link")
+        page.goto(flow_page)
         click(page, "Roll back to v1")
         send_test_message(page, '{"id": "old", "name": "Ana"}')
         assert [request.json()["name"] for request in receiver.wait_for(2)] == ["ana", "ANA"]

@@ -15,7 +15,7 @@ from flows.admin.timeline import timeline
 from flows.delivery import bulk
 from flows.delivery.causes import cause_in
 from flows.delivery.correlations import correlation_digest
-from flows.delivery.record import ErrorRecord, Notes, new_id
+from flows.delivery.record import ErrorRecord, Notes, Part, new_id
 from flows.journal import export
 from flows.models import BulkJob, Correlation, Flow, Message
 from tenants.audit import AuditEntry
@@ -299,3 +299,23 @@ def test_a_failure_is_named_in_the_list_and_its_rule_is_marked_in_the_source(adm
     page = page_of(admin_client.get(f"{JOURNAL}{row.id}/change/"))
     assert [line.text_content() for line in page.find_class("fe-marked")] == ['6$.b | "no b" | semantic']
     assert page.xpath("string(//details/pre)").startswith('{\n  "n": [\n    1.50,')
+
+
+@pytest.mark.parametrize("value", ["%00", "9" * 30, "9" * 5000, "nan", "²", "-1", "9999-12-31"])
+def test_a_mistyped_address_never_breaks_a_page(admin_client, value):
+    publish(admin_client, flow("a"))
+    version = f"/admin/flows/flowversion/{Flow.objects.get().live_id}/change/"
+    addresses = [
+        *(f"{JOURNAL}?{name}=" for name in ("key", "before", "until", "tenant")),
+        *(f"{CORRELATIONS}?{name}=" for name in ("key", "deadline", "deadline=1&after")),
+        *(f"{DEAD}cause/?{name}=" for name in ("after", "tenant")),
+        *(f"{PUBLISH}?from=", f"{version}?against=", f"{JOURNAL}{add_row().id}/change/?download="),
+    ]
+    for address in (*(each + value for each in addresses), f"{DEAD}{value}/change/"):
+        assert admin_client.get(address).status_code in (200, 400, 404), address
+
+
+def test_a_delivery_that_cannot_become_a_test_says_why(admin_client):
+    publish(admin_client, flow("a"))
+    row = add_row(part=Part([], "application/json", b"{", size=99, digest="0" * 64))
+    assert "cannot become a test" in admin_client.get(f"{JOURNAL}{row.id}/change/?download=test", follow=True).text
