@@ -10,7 +10,6 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 
 from flows.language.program import Program
 from flows.message import charsets
-from flows.message.body import DEFAULT_OPTIONS
 from flows.message.errors import MessageError
 from flows.publishing.dry_run import Sample
 from flows.publishing.expectations import written
@@ -54,7 +53,7 @@ class SampleForm(forms.Form):
         # A browser sends CRLF for every line break that was typed.
         text, content_type = typed["body"].replace("\r\n", "\n"), typed["content_type"]
         try:
-            body = charsets.encode(text, DEFAULT_OPTIONS.charset_of(text.encode(), content_type))
+            body = charsets.encode(text, program.read_options.charset_of(text.encode(), content_type))
         except MessageError as error:
             self.add_error("body", str(error))
             return None

@@ -319,3 +319,9 @@ def test_a_delivery_that_cannot_become_a_test_says_why(admin_client):
     publish(admin_client, flow("a"))
     row = add_row(part=Part([], "application/json", b"{", size=99, digest="0" * 64))
     assert "cannot become a test" in admin_client.get(f"{JOURNAL}{row.id}/change/?download=test", follow=True).text
+
+
+def test_typed_text_is_sent_in_the_charset_that_the_flow_reads(admin_client):
+    text = flow("a", "compose\n{ name: $[0].name }", "format: csv\ncharset: windows-1252")
+    fields = {"text": text, "trial": "dry_run", "body": "name\r\nMüller", "content_type": "text/csv"}
+    assert '{"name":"Müller"}' in page_of(admin_client.post(PUBLISH, fields)).get_element_by_id("trial").text_content()
