@@ -41,7 +41,10 @@ def curl_line(program: Program, base_url: str) -> str | None:
         parts.append('-H "Authorization: Bearer $FAREND_KEY"')
     parts += [f"-H {shlex.quote(header)}" for header in example["headers"].splitlines()]
     if method not in ("GET", "HEAD"):
-        parts.append(f"-H {shlex.quote('Content-Type: ' + example['content_type'])}")
+        content_type = example["content_type"]
+        if program.read_options.charset or "charset" in content_type.lower():
+            content_type = f"{content_type.partition(';')[0]}; charset=utf-8"  # What a terminal sends.
+        parts.append(f"-H {shlex.quote('Content-Type: ' + content_type)}")
         parts.append(f"--data-raw {shlex.quote(example['body'])}")
     return " \\\n  ".join(parts)
 

@@ -323,5 +323,6 @@ def test_a_delivery_that_cannot_become_a_test_says_why(admin_client):
 
 def test_typed_text_is_sent_in_the_charset_that_the_flow_reads(admin_client):
     text = flow("a", "compose\n{ name: $[0].name }", "format: csv\ncharset: windows-1252")
+    assert "text/csv; charset=utf-8" in admin_client.get(publish(admin_client, text)).text
     fields = {"text": text, "trial": "dry_run", "body": "name\r\nMüller", "content_type": "text/csv"}
     assert '{"name":"Müller"}' in page_of(admin_client.post(PUBLISH, fields)).get_element_by_id("trial").text_content()
