@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 from urllib.parse import quote
 
 from flows.language.expressions import tree
@@ -11,6 +11,7 @@ from flows.language.expressions.errors import Malformed, Unfit
 from flows.language.expressions.values import as_text
 from flows.language.templates.landing import MARK, Finish, TextLanding, refuse_in_text, written
 from flows.language.templates.syntax import For, If, Output, Text
+from flows.language.token import Token
 from flows.message.values import Value
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ _ADDRESS = re.compile(r"https?://[^/?#\\\x00-\x20\x7f]+(?:[/?#][^\x01-\x1f\x7f]*
 _NOT_IN_ADDRESS = re.compile(r"[\\\x00-\x1f\x7f]|%(?![0-9a-fA-F]{2})")
 _UNRESERVED = re.compile(r"[\w.~-]*", re.ASCII)
 _NO_SEGMENT = re.compile(r"(?:\.|%2e){0,2}", re.IGNORECASE)
+_THEN_A_SLASH = re.compile(r"[\s)]*}}/")
 _NEEDS_SCHEME = "an address begins with `http://` or `https://` and a host, or with a `ctx` value that does"
 
 
@@ -67,7 +69,12 @@ class UrlLanding(TextLanding):
                 f"`{builder.source(node)}` could choose the host; the scheme, host and port come from literals and "
                 "`ctx` alone, and any other value goes after a `/` or `?`",
             )
-        return builder.converted(node, term.evaluate, as_text, str)
+        text = builder.converted(node, term.evaluate, as_text, str)
+        return (
+            _without_last_slash(term.evaluate, text)
+            if _THEN_A_SLASH.match(builder.text, builder.shift + node.end)
+            else text
+        )
 
     def finish(self, has_blocks: bool) -> Finish:
         return _checked_address
@@ -80,6 +87,17 @@ class PathLanding(UrlLanding):
 
     def finish(self, has_blocks: bool) -> Finish:
         return _checked_segments
+
+
+def _without_last_slash(evaluate: Evaluate, text: Evaluate) -> Evaluate:
+    """A base address is typed with a last slash as often as without, and `//orders` is another path."""
+
+    def base(token: Token) -> str:
+        if type(value := evaluate(token)) is not str:
+            return cast(str, text(token))
+        return value[:-1] if value[-1:] == "/" and value[-2:] != "//" else value
+
+    return base
 
 
 def _segment(value: Value) -> str:

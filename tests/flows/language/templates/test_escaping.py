@@ -96,6 +96,19 @@ def test_an_address_is_http(template):
     assert "`http://` or `https://`" in refusal(template, landing="url")[0]
 
 
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ ctx.BASE }}/a/{{ $ }}", "https://far.example/v1/a/7"),
+        ("{{(ctx.NONE ?? ctx.BASE)}}/a", "https://far.example/v1/a"),
+        ("{{ ctx.BASE }}a", "https://far.example/v1/a"),
+        ("{{ ctx.BASE }}", "https://far.example/v1/"),
+    ],
+)
+def test_a_base_address_that_ends_in_a_slash_does_not_double_it(template, expected):
+    assert render(template, "url", 7, ctx={"BASE": "https://far.example/v1/"}) == expected
+
+
 @pytest.mark.parametrize("base", ["", "https://", "https:/", "https:", "ftp://a.example", "https://a.example\n"])
 def test_a_broken_config_value_does_not_hand_the_host_to_the_message(base):
     with pytest.raises(ExpressionError, match="`http://` or `https://`"):
