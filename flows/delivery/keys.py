@@ -47,9 +47,9 @@ def read_keys(flow: ReadyFlow, incoming: Incoming, token: Token) -> Keys:
     if incoming.subflow or incoming.door in ("schedule", "timeout"):
         return NO_KEYS
     return Keys(
-        program.dedup_key and _text("dedup_key", program.dedup_key, token),
-        program.queue_order_key and _text("queue_order_key", program.queue_order_key, token),
-        program.correlation_key and _text("correlation_key", program.correlation_key, token),
+        program.dedup_key and _text(flow, "dedup_key", program.dedup_key, token),
+        program.queue_order_key and _text(flow, "queue_order_key", program.queue_order_key, token),
+        program.correlation_key and _text(flow, "correlation_key", program.correlation_key, token),
     )
 
 
@@ -78,7 +78,7 @@ def keys_if_readable(flow: ReadyFlow, incoming: Incoming, token: Token) -> Keys:
         return NO_KEYS
 
 
-def _text(name: str, evaluate: Evaluator, token: Token) -> str:
+def _text(flow: ReadyFlow, name: str, evaluate: Evaluator, token: Token) -> str:
     try:
         value = evaluate(token)
         if type(value) is not str:
@@ -89,5 +89,7 @@ def _text(name: str, evaluate: Evaluator, token: Token) -> str:
     except ExpressionError as error:
         raise FlowError("key", f"the message has no {name}: {error}", status=400, outcome="rejected") from error
     if not value.strip():
-        raise FlowError("key", f"the message's {name} is null or empty", status=400, outcome="rejected")
+        template = flow.program.key_templates.get(name)  # A trigger's own key has none.
+        source = f"; it is read from `{template}`" if template else ""
+        raise FlowError("key", f"the message's {name} is null or empty{source}", status=400, outcome="rejected")
     return value

@@ -103,6 +103,7 @@ def make_program(frontmatter: Frontmatter, document: Document, **parts: Any) -> 
         config={name: source.span(where) for name, where in frontmatter.config.items()},
         schedules=values.get("schedule", ()),
         queue=QueuePolicy(values["queue_max_attempts"], values["queue_backoff"], values.get("queue_concurrency")),
+        key_templates={key: entry.value.text for key, entry in frontmatter.entries.items() if key.endswith("_key")},
         persist=tuple(node.text for node in values.get("persist", ())),
         **{key: values[key] for key in _PLAIN_KEYS if key in values},
         **parts,

@@ -78,6 +78,7 @@ def test_a_test_that_tells_the_truth_passes(problems, steps, test):
         (XML, "send: {}\nexpect_sent: { send: [] }", "the delivery ended as failed in step `send`"),
         (XML, """send: { b: x }\nexpect_sent: { send: { body: '<a n="1"><b>x</b></a>' } }""", 'found "urn:a"'),
         (ROWS + NAME, 'send: "id;name\\n1;Lee"\ndelivery: { row: 9 }', "no row 9; its rows go from 2 to 2"),
+        ('dedup_key: "{{ $.id }}"\n' + SEND, "send: { ID: 7 }\nexpect_sent: {}", "it is read from `{{ $.id }}`"),
         (FORK, "expect_forks: []", "forks: expected 0, found 1"),
     ],
 )
