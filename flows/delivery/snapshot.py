@@ -13,7 +13,7 @@ from connectors.connection import ConnectionView
 from connectors.connections.account import hidden_in
 from connectors.connections.stored import load_connections, unmet
 from flows.delivery.first_write import first_write
-from flows.delivery.versions import BrokenVersion, load_program
+from flows.delivery.versions import BrokenVersion, program_of, stored_versions
 from flows.engine.planner import Plan, plan
 from flows.language.program import Program
 from flows.message.body import ReadOptions
@@ -76,9 +76,12 @@ def refreshed(old: Snapshot | None) -> Snapshot:
     new = Snapshot(current, load_directory(), connections=connections)
     tenants = new.directory.tenants
     add_secrets(tenants, connections)
+    known = old.versions if old else {}
+    # In one query: a query for each would cost as much as compiling it.
+    stored = stored_versions([pk for row in live for pk in (row[2], row[4]) if pk and pk not in known])
 
     def usable(slug: str, version_id: int, number: int) -> ReadyFlow:
-        flow = _ready(tenants[slug], version_id, number, old.versions.get(version_id) if old else None)
+        flow = _ready(tenants[slug], version_id, number, known.get(version_id) or stored[version_id])
         if problem := unmet(slug, flow.program.connections, connections, problems):
             raise BrokenVersion(problem)
         return flow
@@ -111,15 +114,18 @@ def add_secrets(tenants: dict[str, TenantView], connections: dict[tuple[str, str
 
 def load_version(tenant: TenantView, version_id: int) -> ReadyFlow:
     """A version that is no longer live, for a message that began on it. Raises BrokenVersion."""
-    return _ready(tenant, version_id, FlowVersion.objects.get(pk=version_id).number, None)
+    version = stored_versions([version_id])[version_id]
+    return _ready(tenant, version_id, version.number, version)
 
 
-def _ready(tenant: TenantView, version_id: int, number: int, known: ReadyFlow | None) -> ReadyFlow:
-    program = known.program if known else load_program(version_id)
+def _ready(tenant: TenantView, version_id: int, number: int, origin: ReadyFlow | FlowVersion) -> ReadyFlow:
+    program = origin.program if isinstance(origin, ReadyFlow) else program_of(origin)
     for name in program.config:
         if name not in tenant.config:
             raise BrokenVersion(tenant.unreadable.get(name) or f"the config value {name} is not set")
-    return ready_flow(tenant, program, known.plan if known else plan(program), version_id, number)
+    return ready_flow(
+        tenant, program, origin.plan if isinstance(origin, ReadyFlow) else plan(program), version_id, number
+    )
 
 
 def ready_flow(tenant: TenantView, program: Program, planned: Plan, version_id: int, number: int) -> ReadyFlow:

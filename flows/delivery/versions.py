@@ -16,7 +16,14 @@ class BrokenVersion(Exception):
 
 
 def load_program(version_id: int) -> Program:
-    version = FlowVersion.objects.select_related("flow__tenant").get(pk=version_id)
+    return program_of(stored_versions([version_id])[version_id])
+
+
+def stored_versions(ids: list[int]) -> dict[int, FlowVersion]:
+    return FlowVersion.objects.select_related("flow__tenant").in_bulk(ids)
+
+
+def program_of(version: FlowVersion) -> Program:
     compilation = compile_flow(version.source, StoredWorkspace(version, root=version))
     if compilation.program is None:
         file = f"{version.flow.name}.flow.md"

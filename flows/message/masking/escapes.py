@@ -13,7 +13,7 @@ JSON = re.compile(rb"""\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F
 URL = re.compile(rb"%[0-9a-fA-F]{2}")
 XML = re.compile(rb"&(?:amp|lt|gt|quot|apos|#[0-9]{1,8}|#x[0-9a-fA-F]{1,8});")
 ANY = re.compile(b"|".join(kind.pattern for kind in (JSON, URL, XML)))
-_MARK = re.compile(rb"[\\%&]")
+_MARKS = ((b"\\", JSON), (b"%", URL), (b"&", XML))
 
 _NAMED = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"', b"&apos;": b"'"}
 _NAMED |= {rb"\b": b"\b", rb"\f": b"\f", rb"\n": b"\n", rb"\r": b"\r", rb"\t": b"\t"}
@@ -38,8 +38,12 @@ def _meaning(escape: bytes) -> bytes:
 
 
 def unescape(data: bytes, kind: re.Pattern[bytes] = ANY) -> bytes:
-    if not _MARK.search(data):
+    # Looking for one byte, or for a pattern that begins with one, is many times quicker than for any of three.
+    present = [marked for mark, marked in _MARKS if mark in data]
+    if not present:
         return data
+    if kind is ANY and len(present) == 1:
+        [kind] = present
     return kind.sub(lambda found: _meaning(found[0]), data)
 
 
