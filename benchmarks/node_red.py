@@ -69,7 +69,7 @@ def start_node_red(scratch: Path, receiver_url: str) -> Iterator[Peer]:
     port = free_port()
     target = Target(f"http://127.0.0.1:{port}/meter", key="bench")
     env = {"NODE_ENV": "production", "PORT": str(port), "INGEST_URL": f"{receiver_url}/ingest"}
-    command = [node, script, "--no-telemetry", "-u", home, "-s", settings]
+    command: list[str | Path] = [node, script, "--no-telemetry", "-u", home, "-s", settings]
     with serving(command, target.url, scratch / "red.log", env) as pid:
         target.wait_until_served()
         yield Peer(f"http://127.0.0.1:{port}", pid)

@@ -1,6 +1,7 @@
 """The far end, which counts: nginx, or where it must wait or read a large body first, `patient_receiver`."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,13 @@ class Receiver:
         self.own_requests += 1
         accepts_handled_requests = self.client.get(f"{self.url}/status").text.splitlines()[2]
         return int(accepts_handled_requests.split()[2]) - self.own_requests
+
+    def count_when_quiet(self, pause: float = 0.25) -> int:
+        """A server still sends what it had begun when its round ended."""
+        seen = None
+        while seen != (seen := self.count()):
+            time.sleep(pause)
+        return seen
 
     def wait_for(self, count: int) -> None:
         wait_until(lambda: self.count() >= count, "the receiver to see every message that was answered", 600)

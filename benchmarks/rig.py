@@ -109,9 +109,9 @@ class Rig(ExitStack):
 
     def journalled(self, farend: Installation, measure: Measure) -> Sample:
         """Measures, and checks that the journal has a row for each request that the receiver saw."""
-        rows, requests = farend.delivered(), self.receiver.count()
+        requests, rows = self.receiver.count_when_quiet(), farend.delivered()
         sample = measure()
-        farend.wait_for_journal(rows + self.receiver.count() - requests)
+        farend.wait_for_journal(rows + self.receiver.count_when_quiet() - requests)
         return sample
 
     def against_node_red(self, ours: Measure, message: Message, flow: str = "meter") -> list[tuple[Sample, Sample]]:

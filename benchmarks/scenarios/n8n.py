@@ -1,7 +1,6 @@
 """The meter flow against n8n with its defaults, which also keeps a record of each run."""
 
 import sys
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,10 +38,8 @@ def run(rig: Rig) -> Iterator[Row]:
     n8n, farend = _start(rig), rig.farend("meter")
 
     def its_rate() -> Sample:
-        sample, seen = rig.forwarding_rate(n8n, reading(), LONGER * rig.seconds), 0
-        # What it had begun when the round ended must not run into Farend's round.
-        while seen != (seen := rig.receiver.count()):
-            time.sleep(5)
+        sample = rig.forwarding_rate(n8n, reading(), LONGER * rig.seconds)
+        rig.receiver.count_when_quiet(pause=5)
         return sample
 
     rounds = rig.alternate(lambda: rig.delivery_rate(farend, "meter", reading()), its_rate)

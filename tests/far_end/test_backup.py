@@ -100,16 +100,29 @@ def test_a_backup_under_load_restores_into_a_fresh_home_and_is_delivered(new_ins
     assert [letter["state"] for letter in shop.dead_letters()] == ["parked"]
 
 
-def test_a_queue_that_no_worker_served_moves_to_sqlite_and_is_delivered(new_installation, receiver, tmp_path):
+def without_app(backup, app):
+    """The backup as a version that did not have this app's tables yet would have made it."""
+    with zipfile.ZipFile(backup) as source, zipfile.ZipFile(backup.with_name("earlier"), "w") as earlier:
+        manifest = json.loads(source.read("farend-backup.json"))
+        manifest["migrations"] = [each for each in manifest["migrations"] if each[0] != app]
+        manifest["tables"] = [each for each in manifest["tables"] if not each["model"].startswith(app)]
+        for member in source.namelist():
+            earlier.writestr(member, json.dumps(manifest) if member == "farend-backup.json" else source.read(member))
+    return earlier.filename
+
+
+def test_an_earlier_versions_idle_queue_moves_to_sqlite_and_is_delivered(new_installation, receiver, tmp_path):
     old, backup = new_installation(), tmp_path / "backup"
     shop = shop_of(old, receiver, queued("charges", "none"))
     old.start("run_web")
     shop.post("charges", {"n": 1})
     old.run("backup", backup)
+    earlier = without_app(backup, "sessions")
 
     new = new_installation(migrated=False)
     new.env.pop("DATABASE_URL", None)
-    assert f"Queued for {shop.slug}/charges" in new.run("restore", backup).stdout
+    assert f"Queued for {shop.slug}/charges" in new.run("restore", earlier).stdout
+    assert new.sql("SELECT * FROM django_session") == []
     new.start("run_worker")
     assert receiver.wait_for(1)[0].json() == {"n": 1}
 

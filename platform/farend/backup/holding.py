@@ -30,7 +30,7 @@ def hold(taken: float, everything: bool) -> tuple[int, Counter[str]]:
     program = cache(_program)
     held, left = 0, Counter[str]()
     for tenant, flow, version_id in list(queued.values_list("tenant", "flow", "version_id").distinct()):
-        versions = dict(Flow.objects.filter(tenant__slug=tenant).values_list("name", "live"))
+        versions: dict[str, int | None] = dict(Flow.objects.filter(tenant__slug=tenant).values_list("name", "live"))
         versions[flow] = version_id or versions.get(flow)
         if any(exposed_writes(flow, lambda name: program(versions.get(name)), MARK)):  # noqa: B023
             unsafe = queued.filter(lane=f"{tenant}/{flow}", version_id=version_id)
