@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+# Words that people bring from other tools. By its spelling, `async` would be taken for its opposite.
+_OUR_WORDS = {"async": "queue", "url": "endpoint", "if": "when", "touppercase": "upper", "tolowercase": "lower"}
+
 
 class ExpressionError(Exception):
     """An expression cannot be evaluated. The message names it, and quotes no value: that could be a secret."""
@@ -51,5 +54,7 @@ def excerpt(text: str, start: int = 0, end: int | None = None) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a sentence about an unknown name: the nearest known one, if any is near."""
     by_case = {each.lower(): each for each in known}
-    matches = get_close_matches(name[:60].lower(), by_case, n=1, cutoff=0.7)
+    word = name[:60].lower()
+    ours = _OUR_WORDS.get(word, "")
+    matches = [ours] if ours and ours in by_case else get_close_matches(word, by_case, n=1, cutoff=0.7)
     return f"; did you mean `{by_case[matches[0]]}`?" if matches else ""

@@ -66,6 +66,7 @@ SHAPE = [
 ]
 
 YAML = [
+    step("‸url: x", "`url` is not a key of a step; did you mean `endpoint`?"),
     step("‸endpiont: x", "did you mean `endpoint`?"),
     step("log: a\n‸log: b", "also on line 7"),
     call("headers: { A: a, ‸A: b }", "is repeated"),

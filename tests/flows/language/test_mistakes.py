@@ -23,6 +23,11 @@ def test_one_mistake_gives_one_error_at_its_place(broken):
     assert compiled(broken.text).program is None
 
 
+def test_async_is_not_taken_for_a_misspelling_of_sync():
+    (error,) = errors(HEAD + "mode: async\n## Step: a\nlog: x")
+    assert error.message.endswith("did you mean `queue`?")
+
+
 def test_one_mistake_hides_no_other():
     text = HEAD + 'mode: fast\n## Step: a\nlog: "open\nnxt: b\n```js\n```\n## Step: b\n```compose\nuper($)\n```'
     assert [error.line for error in errors(text)] == [5, 7, 8, 9, 13]
