@@ -220,7 +220,8 @@ def _show(parts: list[Part], masker: Masker, minimal: bool) -> None:
             part.body, part.size = b"", len(body)
             continue
         if (body, part.content_type) not in masked:
-            masked[body, part.content_type] = masker.body(body, part.content_type)
+            kind, most = part.content_type, max(BODY_LIMIT, SHORT_BODY)
+            masked[body, kind] = masker.beginning(body, kind, most) if len(body) > most else masker.body(body, kind)
         part.body = masked[body, part.content_type]
         if len(body) > limit:
             digests[body] = digests.get(body) or sha256(body).hexdigest()

@@ -122,7 +122,7 @@ def test_an_earlier_versions_idle_queue_moves_to_sqlite_and_is_delivered(new_ins
     new = new_installation(migrated=False)
     new.env.pop("DATABASE_URL", None)
     assert f"Queued for {shop.slug}/charges" in new.run("restore", earlier).stdout
-    assert new.sql("SELECT * FROM django_session") == []
+    new.run("clearsessions")  # It fails without its table.
     new.start("run_worker")
     assert receiver.wait_for(1)[0].json() == {"n": 1}
 

@@ -12,8 +12,8 @@ from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.masking import named
 from flows.message.masking.columns import masked_cells
-from flows.message.masking.escapes import Span, to_bytes, views
-from flows.message.masking.known import Needles, spellings
+from flows.message.masking.escapes import Span, to_bytes, unescape, views
+from flows.message.masking.known import LONGEST_NEEDLE, Needles, spellings
 from flows.message.masking.named import Found, Masks
 from flows.message.masking.rules import WORKBOOK_SIGN, MaskRules
 from flows.message.masking.spans import MASK, blank, merged, replace, replace_in_json
@@ -97,6 +97,15 @@ class Masker:
         is_json = _LOOKS_LIKE_JSON(data) and (b'":' in data or self.rules.options.format_of(content_type) == "json")
         masked = replace_in_json(data, spans) if is_json else replace(data, spans)
         return masked.decode(errors="replace").encode(wide, "replace") if wide else masked
+
+    def beginning(self, raw: bytes, content_type: str, length: int) -> bytes:
+        """The first bytes of the masked body. If nothing near them is hidden or escaped, the rest is not searched."""
+        near = raw[: length + 2 * LONGEST_NEEDLE]
+        if len(near) < len(raw):
+            _, wide, spans = self._scan(raw, content_type)
+            if not (wide or spans or unescape(near) != near or any(self._known_spans(near))):
+                return raw[:length]
+        return self.body(raw, content_type)[:length]
 
     def without_secrets(self, raw: bytes) -> bytes:
         """Masks the known values only, whatever names the body has."""
