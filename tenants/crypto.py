@@ -5,7 +5,6 @@ A sealed value is: key id (4 bytes), hour (4), nonce (12), AES-GCM ciphertext an
 """
 
 import hmac
-import os
 import time
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from tenants import keyring
+from tenants.randomness import twelve_bytes
 from tenants.revision import Installation
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class UnsealError(Exception):
 
 def seal(data: bytes) -> bytes:
     header, cipher = _sealer(int(time.time()) // 3600)
-    nonce = os.urandom(12)
+    nonce = twelve_bytes()
     return header + nonce + cipher.encrypt(nonce, data, None)
 
 

@@ -3,13 +3,13 @@
 Structs are stored as arrays: add fields only at the end, with a default, so that older rows still open.
 """
 
-import os
 import time
 
 from msgspec import Struct, msgpack
 
 from connectors.calls import HeaderPairs
 from connectors.wire import Loss
+from tenants.randomness import twelve_bytes
 
 
 class Part(Struct, array_like=True, gc=False):
@@ -88,19 +88,9 @@ encode_record = msgpack.Encoder().encode
 decode_record = msgpack.Decoder(Record).decode
 
 
-# Drawn in bulk, because each call to the system's generator hands the interpreter to another thread.
-_random_tails: list[str] = []
-os.register_at_fork(after_in_child=_random_tails.clear)
-
-
 def new_id() -> str:
     """32 hex digits: the microsecond, then 72 random bits."""
-    try:
-        tail = _random_tails.pop()
-    except IndexError:
-        tail, *more = os.urandom(9 * 256).hex(" ", 9).split()
-        _random_tails.extend(more)
-    return f"{time.time_ns() // 1000:014x}{tail}"
+    return f"{time.time_ns() // 1000:014x}{twelve_bytes()[:9].hex()}"
 
 
 def first_id_at(seconds: float) -> str:

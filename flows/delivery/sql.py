@@ -5,6 +5,7 @@ writer does not need.
 """
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -18,7 +19,8 @@ from flows.delivery.tally import TALLY
 
 Row = tuple[Any, ...]
 _SERIAL_LOCK = 0x466172656E64
-_MOST_ROWS = 256
+_SIZES = (1, 2, 4, 8, 12, 16, 24, 32, 40, 48, 64, 96, 128, 192, 256)
+_MOST_ROWS = _SIZES[-1]
 
 
 class Statement(NamedTuple):
@@ -152,12 +154,13 @@ class Session:
             if rows:
                 yield self._execute(_text(statement, True, 0), list(map(list, zip(*rows, strict=True))))
             return
-        # executemany gives up the interpreter lock for every row. Powers of two keep the prepared statements few.
-        start = 0
-        while start < len(rows):
-            count = min(_MOST_ROWS, 1 << (len(rows) - start).bit_length() - 1)
-            yield self._execute(_text(statement, False, count), [*chain.from_iterable(rows[start : start + count])])
-            start += count
+        # Each statement, and each row of executemany, hands the interpreter back and forth. So a batch is one
+        # statement, padded to one of a few sizes that stay prepared.
+        for start in range(0, len(rows), _MOST_ROWS):
+            some = rows[start : start + _MOST_ROWS]
+            count = _SIZES[bisect_left(_SIZES, len(some))]
+            padding = [0] * ((count - len(some)) * len(some[0]))
+            yield self._execute(_text(statement, False, count), [*chain.from_iterable(some), *padding, len(some)])
 
 
 @contextmanager
@@ -206,5 +209,5 @@ def _text(statement: Statement, postgres: bool, count: int) -> str:
         ).replace("?", "%s")
     values = ", ".join([f"({', '.join('?' * len(columns))})"] * count)
     renamed = ", ".join(f"column{number} AS {name}" for number, (name, _) in enumerate(columns, 1))
-    new = f"(SELECT {renamed} FROM (VALUES {values})) AS new"
+    new = f"(SELECT {renamed} FROM (VALUES {values}) LIMIT ?) AS new"
     return statement.text.format(names=names, new=new, for_share="", skip_locked="", among="IN ", end_among="")

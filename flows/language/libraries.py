@@ -50,11 +50,7 @@ def included_subflows(drafts: list[Draft]) -> Mapping[str, tuple[Step, ...]]:
 
 
 def unsafe_writes(drafts: list[Draft]) -> tuple[UnsafeWrite, ...]:
-    writes = [
-        UnsafeWrite(step.name, step.line)
-        for step in (draft.step for draft in drafts)
-        if step.unsafe_to_repeat
-    ]
+    writes = [UnsafeWrite(step.name, step.line) for step in (draft.step for draft in drafts) if step.unsafe_to_repeat]
     for draft, library in included(drafts):
         writes += [UnsafeWrite(f"{draft.step.name}/{write.step}", draft.step.line) for write in library.unsafe_writes]
     return tuple(sorted(writes, key=lambda write: write.line))
