@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from flows.delivery.answers import Answer, accepted, not_recorded, problem, stored_answer
 from flows.delivery.attempt import Attempt
 from flows.delivery.claims import Claim, Duplicate, admit
-from flows.delivery.incoming import Incoming, key_digest
+from flows.delivery.incoming import Incoming, dedup_digest
 from flows.delivery.journal import Draft
 from flows.delivery.keys import Keys, admission, keys_if_readable, new_token, read_keys
 from flows.delivery.ledger import load_entries
@@ -43,7 +43,7 @@ async def deliver(
     except FlowError as error:
         return await Attempt(node, draft, token).deliver(error)
     if flow.canary is not None:
-        draft.flow = flow = flow.version_for(key_digest(flow.lane, keys.dedup) if keys.dedup else None, draft.id)
+        draft.flow = flow = flow.version_for(dedup_digest(flow.lane, keys.dedup) if keys.dedup else None, draft.id)
         draft.rules, token = flow.mask_rules, new_token(flow, incoming, draft.id, draft.id)
     draft.dedup_key, draft.correlation_key = keys.dedup, keys.correlation
     queued = flow.program.mode == "queue"

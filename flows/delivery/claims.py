@@ -6,7 +6,7 @@ from django.conf import settings
 from msgspec import Struct
 
 from flows.delivery import sql
-from flows.delivery.incoming import key_digest, unsealed
+from flows.delivery.incoming import dedup_digest, unsealed
 from flows.delivery.sql import Row, Session
 from flows.models import Effect, Message
 from flows.models.message import Mode, State
@@ -148,7 +148,7 @@ def _duplicate(session: Session, new: Admission, old: _Known | None) -> Claim | 
 
 def _is_same(new: Admission, identity: str, old: _Known) -> bool:
     """Whether the source has only offered a message again. That is no correction, and revives no dead letter."""
-    if new.dedup == key_digest(new.lane, identity):
+    if new.dedup == dedup_digest(new.lane, identity):
         return True
     if old.state not in (State.DEAD, State.PARKED):
         return False

@@ -73,6 +73,11 @@ def key_digest(scope: str, key: str) -> bytes:
     return blake2b(f"{scope}\n{key}".encode(errors="surrogatepass"), key=digest_key(), digest_size=20).digest()
 
 
+def dedup_digest(lane: str, key: str) -> bytes:
+    """Keys that count upwards stay neighbours in the index, so a commit rewrites a few of its pages, not one each."""
+    return key_digest(f"near {lane}", key[:-2])[:6] + key_digest(lane, key)[:16]
+
+
 def seed_of(message_id: str) -> str:
     """Callers know a message's id, and must not be able to work out its uuid() from it."""
     return message_id + _salt()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from flows.delivery.claims import Admission
 from flows.delivery.correlations import correlation_digest
-from flows.delivery.incoming import Incoming, key_digest, seed_of
+from flows.delivery.incoming import Incoming, dedup_digest, key_digest, seed_of
 from flows.delivery.snapshot import ReadyFlow
 from flows.engine.errors import FlowError
 from flows.language.expressions.errors import ExpressionError
@@ -63,7 +63,7 @@ def admission(flow: ReadyFlow, message_id: str, incoming: Incoming, keys: Keys, 
         incoming.sealed(),
         # A subflow belongs to one version. Anything else on the queue runs on the one that is live when it starts.
         flow.version_id if incoming.subflow or not queued else None,
-        key_digest(flow.lane, keys.dedup) if keys.dedup else None,
+        dedup_digest(flow.lane, keys.dedup) if keys.dedup else None,
         key_digest(f"order {flow.lane}", keys.order) if keys.order and queued else None,
         correlation_digest(flow.tenant.slug, keys.correlation) if keys.correlation and queued else None,
     )

@@ -1,4 +1,4 @@
-"""Reading a request and writing an answer over ASGI, for the doors that speak HTTP."""
+"""Reading a request over ASGI, and the headers of its answer, for the doors that speak HTTP."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, MutableMapping
@@ -18,7 +18,7 @@ STALL_SECONDS = 60.0
 STALLED = Refusal(408, "stalled", f"Nothing more of the body came for {STALL_SECONDS:g} s.")
 UNKNOWN_ENCODING = Refusal(415, "encoding", "The only Content-Encoding that is accepted is gzip.")
 # An answer shares its origin with the admin, so a browser must never run one as a page.
-_INERT = [(b"content-security-policy", b"sandbox"), (b"x-content-type-options", b"nosniff")]
+_INERT = ["content-security-policy: sandbox", "x-content-type-options: nosniff"]
 
 
 class Head:
@@ -103,23 +103,19 @@ class Upload:
         return refusal
 
 
-async def respond(send: Send, answer: Answer) -> None:
-    body, content_type = answer.body, answer.content_type
-    headers = []
+def header_lines(answer: Answer) -> list[str]:
+    content_type, lines = answer.content_type, []
     for name, value in answer.headers:
         if name.lower() == "content-type":
             content_type = value
         else:
-            headers.append((name.encode(), value.encode()))
-    if answer.status in (204, 304):
-        body = b""
-    else:
-        headers.append((b"content-length", b"%d" % len(body)))
+            lines.append(f"{name}: {value}")
+    if answer.status not in (204, 304):
+        lines.append(f"content-length: {len(answer.body)}")
         if content_type:
-            headers.append((b"content-type", content_type.encode()))
+            lines.append(f"content-type: {content_type}")
         if content_type != "application/json":
-            headers += _INERT
+            lines += _INERT
     if answer.delivery:
-        headers.append((b"farend-delivery-id", answer.delivery.encode()))
-    await send({"type": "http.response.start", "status": answer.status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+        lines.append(f"farend-delivery-id: {answer.delivery}")
+    return lines

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 from a2wsgi import WSGIMiddleware
@@ -13,14 +13,12 @@ from django.conf import settings
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from farend import metrics
-from farend.protocol import Protocol
+from farend.protocol import IDLE_LOOK_SECONDS, Protocol, respond
 from flows.delivery.answers import Answer, refused
-from flows.delivery.node import Node
+from flows.delivery.node import Node, repeat
 from flows.doors import files, http, outcomes
-from flows.doors.asgi import Receive, Scope, Send, respond
+from flows.doors.asgi import Receive, Scope, Send
 from flows.doors.soap import PREFIX as SOAP_PREFIX
-
-KEEP_ALIVE_SECONDS = 75
 
 
 class Application:
@@ -78,11 +76,16 @@ async def serve(node: Node, listener: socket.socket) -> None:
         proxy_headers=False,
         server_header=False,
         backlog=4096,
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
     )
     server = _Server(config)
     serving = asyncio.create_task(server.serve([listener]))
-    await asyncio.wait([serving, asyncio.create_task(node.stopping.wait())], return_when=asyncio.FIRST_COMPLETED)
+
+    async def close_idle() -> None:
+        for connection in list(server.server_state.connections):
+            cast(Protocol, connection).close_if_idle()
+
+    tending = asyncio.create_task(repeat(close_idle, IDLE_LOOK_SECONDS, node.stopping))
+    await asyncio.wait([serving, tending], return_when=asyncio.FIRST_COMPLETED)
     server.should_exit = True
     await serving
 
