@@ -5,6 +5,7 @@ import random
 import re
 import ssl
 from collections.abc import Awaitable, Iterable
+from functools import lru_cache
 from hashlib import sha256
 from time import monotonic
 from typing import Protocol
@@ -25,6 +26,7 @@ from tenants.gate import TenantView
 MAX_EXCHANGES = 200
 # These differ between two sendings of what is, to the far end, the same request.
 _INCIDENTAL_HEADER = re.compile(r"authorization|cookie|token|api-?key|trace|request-id|attempt|^date$", re.IGNORECASE)
+_is_incidental = lru_cache(maxsize=256)(_INCIDENTAL_HEADER.search)
 
 
 class Transport(Protocol):
@@ -227,7 +229,7 @@ class Executor:
 
 
 def request_digest(call: Call) -> bytes:
-    headers = [pair for pair in call.headers if not _INCIDENTAL_HEADER.search(pair[0])]
+    headers = [pair for pair in call.headers if not _is_incidental(pair[0])]
     digest = sha256(msgpack.encode((call.method, call.url, headers, call.idempotency_key)))
     digest.update(call.body or b"")
     if call.connection is not None:

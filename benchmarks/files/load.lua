@@ -9,10 +9,12 @@ function init(args)
 
   local before, after = wrk.body:match("^(.-)@UNIQUE@(.*)$")
   if before then
+    -- The count has a fixed width, so that the request is formatted once.
     local sent = 0
+    local head, tail = wrk.format(nil, nil, nil, before .. prefix .. "@COUNTER" .. after):match("^(.-)@COUNTER(.*)$")
     request = function()
       sent = sent + 1
-      return wrk.format(nil, nil, nil, before .. prefix .. sent .. after)
+      return head .. string.format("%08d", sent) .. tail
     end
   end
 

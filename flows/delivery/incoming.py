@@ -1,6 +1,6 @@
 """A message as a door hands it to the bracket, and as it waits on disk."""
 
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import blake2b
 
 from msgspec import Struct, msgpack
@@ -70,7 +70,14 @@ def unsealed(payload: bytes | memoryview) -> Incoming:
 
 def key_digest(scope: str, key: str) -> bytes:
     """What the tables hold in place of a key, which may be long, hold NUL, or be a value that the journal masks."""
-    return blake2b(f"{scope}\n{key}".encode(errors="surrogatepass"), key=digest_key(), digest_size=20).digest()
+    digest = _scoped(scope).copy()
+    digest.update(key.encode(errors="surrogatepass"))
+    return digest.digest()
+
+
+@lru_cache(maxsize=8192)
+def _scoped(scope: str) -> blake2b:
+    return blake2b(f"{scope}\n".encode(errors="surrogatepass"), key=digest_key(), digest_size=20)
 
 
 def dedup_digest(lane: str, key: str) -> bytes:

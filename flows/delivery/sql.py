@@ -4,6 +4,7 @@ They are the same on SQLite and PostgreSQL but for how a batch becomes a table, 
 writer does not need.
 """
 
+import sqlite3
 import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -161,6 +162,13 @@ class Session:
             count = _SIZES[bisect_left(_SIZES, len(some))]
             padding = [0] * ((count - len(some)) * len(some[0]))
             yield self._execute(_text(statement, False, count), [*chain.from_iterable(some), *padding, len(some)])
+
+
+def speed_up_binding() -> None:
+    """sqlite3 searches for an adapter each time it binds one of these types. These adapters change nothing."""
+    sqlite3.register_adapter(type(None), dict[None, None]().get)
+    sqlite3.register_adapter(bytes, bytes)
+    sqlite3.register_adapter(bool, int)
 
 
 @contextmanager

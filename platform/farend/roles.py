@@ -5,6 +5,7 @@ import gc
 import logging
 import resource
 import signal
+import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,6 +20,7 @@ from flows.delivery.node import Node, repeat
 from flows.delivery.reconciliation import reconcile
 from flows.delivery.retention import schedule_sweep
 from flows.delivery.snapshot import Snapshot, refreshed
+from flows.delivery.sql import speed_up_binding
 from flows.delivery.store import StoreError
 from flows.delivery.worker import Worker
 from flows.doors.schedule import Scheduler
@@ -66,6 +68,9 @@ def run(*services: Service) -> None:
     # Deliveries free their objects by counting. Looking for cycles at the default pace would cost a tenth of the time.
     gc.freeze()
     gc.set_threshold(20_000)
+    # The writer needs the interpreter for moments between its statements, and every delivery waits for the writer.
+    sys.setswitchinterval(0.0002)
+    speed_up_binding()
     uvloop.run(_serve(snapshot, services))
 
 
