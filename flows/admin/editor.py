@@ -15,9 +15,9 @@ from flows.editor.api import answer, describe_finding
 from flows.editor.splices import EditorText, Json
 from flows.language.catalog.lookup import Catalog
 from flows.models.flow import Flow, FlowVersion
-from flows.publishing.gate import Refused, publish
+from flows.publishing.gate import Publisher, Refused, publish
+from flows.publishing.published import Published
 from flows.publishing.sources import SUFFIX, FlowFile
-from tenants.access import visible_tenants
 from tenants.models import Role
 
 
@@ -28,6 +28,10 @@ class Posted(msgspec.Struct):
     request: Any = None
     publish: bool = False
     over: int | None = None
+
+
+class Moved(Exception):
+    """Publishing would undo what someone else has done, or replace another flow."""
 
 
 class LiveWorkspace(StoredWorkspace):
@@ -60,32 +64,30 @@ def edit_page(admin: ReadOnlyAdmin, request: HttpRequest, object_id: str) -> Htt
 
 def _publish(request: HttpRequest, version: FlowVersion, posted: Posted) -> Json:
     file = FlowFile(f"{version.flow.name}{SUFFIX}", posted.text, partial(stored_file, version))
-    if (flow := _flow_of(request, file)) and (moved := _moved(flow, version, posted.over)):
-        return {"moved": moved}
+    publisher = publisher_of(request)
+    guard = partial(_check_unmoved, file, publisher, version, posted.over)
     try:
-        return {"location": announce(request, publish([file], publisher_of(request)))["Location"]}
+        return {"location": announce(request, publish([file], publisher, guard=guard))["Location"]}
+    except Moved as moved:
+        return {"moved": moved.args[0]}
     except Refused as refusal:
         text = EditorText(posted.text)
         return {"findings": [describe_finding(finding, text) for finding in sorted(refusal.candidates[0].findings)]}
 
 
-def _flow_of(request: HttpRequest, file: FlowFile) -> Flow | None:
-    if file.identity is None:
-        return None
-    flows = Flow.objects.filter(tenant__in=visible_tenants(request.user, Role.PUBLISHER))
-    return flows.filter(tenant__slug=file.identity.tenant, name=file.identity.name).first()
-
-
-def _moved(flow: Flow, edited: FlowVersion, known: int | None) -> Json | None:
-    """Says so if publishing would undo what someone else has done, or replace another flow."""
-    live, is_same_flow = flow.live, flow.pk == edited.flow_id
-    if flow.live_id == known or not (live or is_same_flow):
-        return None
+def _check_unmoved(
+    file: FlowFile, publisher: Publisher, edited: FlowVersion, known: int | None, published: Published
+) -> None:
+    identity = file.identity
+    if identity is None or (publisher.tenants is not None and identity.tenant not in publisher.tenants):
+        return  # The gate refuses it, and tells an outsider nothing.
+    key, flow = (identity.tenant, identity.name), edited.flow
+    live, is_same_flow = published.live(key), key == (flow.tenant.slug, flow.name)
     if live is None:
-        return {"live": None, "message": f"{flow} has been unpublished since you opened this page."}
-    news = "has gone live since you opened this page" if is_same_flow else "is another flow, and is live"
-    return {
-        "live": live.pk,
-        "message": f"{live}, by {live.author}, {news}. Publishing replaces it.",
-        "url": reverse("admin:flows_flowversion_change", args=[live.pk]),
-    }
+        if is_same_flow and known is not None:
+            raise Moved({"live": None, "message": f"{flow} has been unpublished since you opened this page."})
+    elif live.pk != known:
+        news = "has gone live since you opened this page" if is_same_flow else "is another flow, and is live"
+        message = f"{live}, by {live.author}, {news}. Publishing replaces it."
+        url = reverse("admin:flows_flowversion_change", args=[live.pk])
+        raise Moved({"live": live.pk, "message": message, "url": url})

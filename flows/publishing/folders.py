@@ -1,5 +1,7 @@
-"""No two flows of a tenant may wait for the same file, since only one of them would get it."""
+"""No two flows of a tenant may wait for the same file, since only one would get it; and none for its own output."""
 
+import posixpath
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -9,6 +11,9 @@ from flows.language.findings import Finding
 from flows.language.program import Files, Program
 from flows.models import Flow
 from flows.publishing.batch import Candidate
+
+_TAG = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
+_LONGEST_NAME = 255
 
 
 def check_folders(candidates: Sequence[Candidate]) -> None:
@@ -24,6 +29,30 @@ def check_folders(candidates: Sequence[Candidate]) -> None:
                 if program and program.files and name != program.name and _compete(program.files, files):
                     message = f"the flow `{name}` takes such files from `{files.dir}` too; change `dir` or `pattern`"
                     candidate.findings.append(Finding(1, 1, message))
+
+
+def check_own_files(candidates: Sequence[Candidate]) -> None:
+    for candidate in candidates:
+        program, sequences = candidate.passed.program, candidate.passed.sequences
+        if not (program and program.files and sequences):
+            continue
+        for draft in sequences.drafts():
+            if draft.step.file and _takes(program.files, draft.section.entries["file"].value.text):
+                message = (
+                    f"this flow takes such files from `{program.files.dir}`, so it would run again on what it writes; "
+                    "write to another directory, or change `pattern`"
+                )
+                candidate.findings.append(Finding(draft.step.line, 1, message))
+
+
+def _takes(files: Files, template: str) -> bool:
+    """Only where the directory is literal. A watched one has no brace, so a brace can stand for each tag."""
+    folder, name = posixpath.split(_TAG.sub("{", template))
+    if posixpath.normpath(folder) != files.dir or len(name) > _LONGEST_NAME:
+        return False
+    name = re.sub(r"\{(?:.*\{)?", "*", name)
+    triggers = (f"*{files.marker}",) if files.marker else files.patterns
+    return any(overlap(name.lower(), pattern.lower()) for pattern in triggers)
 
 
 def _live_programs(tenant: str, but: set[str]) -> list[Program]:

@@ -1,13 +1,13 @@
 """Publication: the one way by which a flow goes live, for the command, the admin and the demo alike."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from flows.language.findings import Finding
 from flows.publishing.batch import Candidate, FlowKey, compile_batch, count_errors
 from flows.publishing.canaries import PERCENTS, check_canaries
-from flows.publishing.folders import check_folders
+from flows.publishing.folders import check_folders, check_own_files
 from flows.publishing.methods import check_claims
 from flows.publishing.notices import add_notices
 from flows.publishing.pins import check_pins
@@ -38,12 +38,22 @@ class Refused(Exception):
         self.candidates = candidates
 
 
-def publish(files: Sequence[FlowFile], publisher: Publisher, canary: int | None = None) -> list[Outcome]:
-    """Make all of `files` live, or canaries for this percentage. Or else raise Refused and change nothing."""
+def publish(
+    files: Sequence[FlowFile],
+    publisher: Publisher,
+    canary: int | None = None,
+    guard: Callable[[Published], None] | None = None,
+) -> list[Outcome]:
+    """Make all of `files` live, or canaries for this percentage. Or else raise Refused and change nothing.
+
+    `guard` may raise to stop it. The live versions that it has read still hold when the reference moves.
+    """
     if canary is not None and canary not in PERCENTS:
         raise ValueError("a canary gets from 1 to 99 percent of the traffic")
     while True:
         published = Published()
+        if guard:
+            guard(published)
         candidates = check(files, publisher, published)
         if canary:
             check_canaries(candidates, published)
@@ -70,6 +80,7 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     if not count_errors(candidates):
         _check_cycles(candidates, published)
         check_folders(candidates)
+        check_own_files(candidates)
     if count_errors(candidates):
         raise Refused(candidates)
     return candidates

@@ -1,6 +1,7 @@
 import pytest
 
 from flows.models import Flow
+from flows.publishing import gate
 from flows.publishing.gate import Publisher, publish
 from flows.publishing.sources import FlowFile
 from tenants.models import Member, Tenant
@@ -70,3 +71,23 @@ def test_someone_elses_version_is_replaced_only_knowingly(client, version, membe
     assert live_source(name) == theirs.source
     assert "location" in post(client, version, text=mine, publish=True, over=moved["live"]).json()
     assert live_source(name) == mine
+
+
+def test_a_version_that_goes_live_while_the_gate_checks_is_not_replaced(client, version, member, monkeypatch):
+    theirs = flow("a", "compose\n2")
+
+    def overtake(*_):
+        monkeypatch.undo()
+        published(theirs)
+
+    monkeypatch.setattr(gate, "add_notices", overtake)
+    answer = post(client, version, text=flow("a", "compose\n3"), publish=True, over=version.pk).json()
+    assert "has gone live since you opened" in answer["moved"]["message"]
+    assert live_source() == theirs
+
+
+def test_an_unpublished_flow_goes_live_again_only_knowingly(client, version, member):
+    Flow.objects.update(live=None)
+    moved = post(client, version, text=flow("a"), publish=True, over=version.pk).json()["moved"]
+    assert "has been unpublished" in moved["message"]
+    assert "location" in post(client, version, text=flow("a"), publish=True, over=moved["live"]).json()
