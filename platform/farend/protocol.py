@@ -22,17 +22,24 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]").search
 class Protocol(HttpToolsProtocol):
     _head_bytes = 0
     _idle_looks = 0
+    _advanced = False
 
     def data_received(self, data: bytes) -> None:
+        """Counts what neither ends a head nor brings body: the parser keeps trailers too, without a limit."""
+        cycle = self.cycle
         super().data_received(data)
-        # uvicorn makes a scope when a request begins, and a cycle for it once its head is whole.
-        if self.cycle is not None and self.cycle.scope is self.scope:
-            self._head_bytes = 0
+        # uvicorn makes a cycle for a request once its head is whole.
+        if self._advanced or self.cycle is not cycle:
+            self._head_bytes, self._advanced = 0, False
             return
         if self._head_bytes > MAX_HEAD:
             self.transport.write(_HEAD_TOO_LARGE)
             self.transport.close()
         self._head_bytes += len(data)
+
+    def on_body(self, body: bytes) -> None:
+        self._advanced = True
+        super().on_body(body)
 
     def on_response_complete(self) -> None:
         """Without uvicorn's timer for each answer, which also leaves a caller that never ends its head alone."""

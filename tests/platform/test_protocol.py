@@ -1,0 +1,38 @@
+import asyncio
+from unittest.mock import Mock
+
+import pytest
+from uvicorn import Config
+from uvicorn.server import ServerState
+
+from farend.protocol import Protocol
+
+START = b"POST / HTTP/1.1\r\nhost: a\r\n"
+CHUNKED = START + b"transfer-encoding: chunked\r\n\r\n"
+PIECE = b"a" * 0x4000
+
+
+async def waiting(scope, receive, send):
+    await asyncio.Event().wait()
+
+
+def written_after(first, repeated):
+    async def feed():
+        transport = Mock(**{"get_extra_info.return_value": None})
+        protocol = Protocol(Config(waiting, log_config=None, ws="none"), ServerState(), {})
+        protocol.connection_made(transport)
+        for data in (first, *[repeated] * 6):
+            protocol.data_received(data)
+        return b"".join(call.args[0] for call in transport.write.call_args_list), transport.close.called
+
+    return asyncio.run(feed())
+
+
+@pytest.mark.parametrize("first", [START, CHUNKED + b"1\r\na\r\n0\r\n"], ids=["headers", "trailers"])
+def test_fields_without_end_are_refused(first):
+    written, closed = written_after(first, b"x: " + PIECE + b"\r\n")
+    assert written.startswith(b"HTTP/1.1 431 ") and closed
+
+
+def test_a_long_body_does_not_count_as_a_head():
+    assert written_after(CHUNKED, b"4000\r\n" + PIECE + b"\r\n") == (b"", False)
