@@ -70,7 +70,7 @@ class Nodes:
             local, qualified = name[1:], "}" + name[1:]
             for node in self.nodes:
                 if isinstance(node, Element):
-                    attributes: list[Any] = node.items()
+                    attributes: Sequence[Any] = node.items()
                     found += [Leaf(name, text) for key, text in attributes if key == local or key.endswith(qualified)]
         elif NAME.fullmatch(name):
             tag = "{*}" + name
