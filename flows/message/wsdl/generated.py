@@ -128,6 +128,8 @@ def _spyne() -> Any:
     logging.getLogger("spyne.util.appreg").setLevel(logging.ERROR)
     import spyne
 
+    # Ours does its work. Left in place, it would be asked in the old way, with a warning, about every missing module.
+    sys.meta_path.remove(sys.modules["spyne.util.six"]._importer)
     return spyne
 
 
