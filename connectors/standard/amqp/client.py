@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import aiormq
 from aiormq import exceptions
-from aiormq.abc import AbstractChannel, DeliveredMessage
+from aiormq.abc import AbstractChannel
 from aiormq.channel import EXCEPTION_MAPPING
 from aiormq.connection import TransportFactory
 from pamqp.commands import Basic
@@ -16,6 +16,7 @@ from yarl import URL
 
 from connectors.bindings.base import Event, Input
 from connectors.bindings.context import Context
+from connectors.standard.amqp.deliveries import Deliveries
 from connectors.standard.amqp.messages import Outgoing, event_of
 from connectors.standard.links import linked, preparing
 from connectors.standard.receipts import Receipts
@@ -28,17 +29,21 @@ _CODES = {kind: str(code) for code, kind in EXCEPTION_MAPPING.items()}
 
 
 class _Dialer(TransportFactory):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, reader: asyncio.StreamReader) -> None:
         self._context = context
+        self._reader = reader
 
     async def create(self, url: URL, **_: Any) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         context = self._context
         fields = context.connection.fields
         secure = fields["tls"] != "none"
         sock = await context.dial(fields["host"], fields.get("port") or (5671 if secure else 5672))
-        if secure:
-            return await asyncio.open_connection(sock=sock, ssl=context.tls(), server_hostname=fields["host"])
-        return await asyncio.open_connection(sock=sock)
+        tls: dict[str, Any] = {"ssl": context.tls(), "server_hostname": fields["host"]} if secure else {}
+        loop, reader = asyncio.get_running_loop(), self._reader
+        transport, protocol = await loop.create_connection(
+            lambda: asyncio.StreamReaderProtocol(reader), sock=sock, **tls
+        )
+        return reader, asyncio.StreamWriter(transport, protocol, reader, loop)
 
 
 class _Broker:
@@ -55,11 +60,11 @@ class _Broker:
 
 
 @asynccontextmanager
-async def _connect(context: Context) -> AsyncIterator[_Broker]:
+async def _connect(context: Context, reader: asyncio.StreamReader | None = None) -> AsyncIterator[_Broker]:
     fields, password = context.connection.fields, context.connection.secrets["password"]
     # Only the login is read from this address.
     url = URL(f"amqp://broker/?heartbeat={HEARTBEAT_SECONDS}").with_user(fields["user"]).with_password(password)
-    connection = aiormq.Connection(url, transport_factory=_Dialer(context))
+    connection = aiormq.Connection(url, transport_factory=_Dialer(context, reader or asyncio.StreamReader()))
     connection.vhost = fields["vhost"]
     try:
         await connection.connect()
@@ -132,19 +137,15 @@ async def _confirmed(channel: AbstractChannel, message: Outgoing, properties: Ba
 async def consume(input: Input, accept: Callable[[Event], Awaitable[None]], context: Context) -> None:
     receipts: Receipts[Any] = Receipts()
 
-    async def delivered(message: DeliveredMessage) -> None:
-        try:
-            receipts.add(accept(event_of(message, input)), message.delivery_tag)
-        except Exception as error:
-            # aiormq would go on, and the next acknowledgement would cover this message too.
-            receipts.end(error)
+    def delivered(delivery: Basic.Deliver, properties: Basic.Properties, body: bytes) -> None:
+        receipts.add(accept(event_of(delivery, properties, body, input)), delivery.delivery_tag)
 
     async def acknowledge(tags: list[Any]) -> None:
         await channel.basic_ack(tags[-1], multiple=True)
 
     async with AsyncExitStack() as stack:
         async with preparing(context):
-            broker = await stack.enter_async_context(_connect(context))
+            broker = await stack.enter_async_context(_connect(context, Deliveries(delivered, receipts.end)))
             with _translated(NeverSent):
                 channel = await broker.connection.channel(publisher_confirms=False)
                 channel.closing.add_done_callback(
@@ -154,6 +155,7 @@ async def consume(input: Input, accept: Callable[[Event], Awaitable[None]], cont
                     lambda _: receipts.end(AnswerLost("the broker ended the subscription; is the queue still there?"))
                 )
                 await channel.basic_qos(prefetch_count=input["prefetch"])
-                await channel.basic_consume(input["queue"], delivered)
+                # aiormq wants a callback, although `Deliveries` leaves it no message.
+                await channel.basic_consume(input["queue"], lambda _: asyncio.sleep(0))
         with _translated(AnswerLost):
             await receipts.run(acknowledge)

@@ -45,8 +45,7 @@ def outgoing(input: Input) -> Outgoing:
     return Outgoing(input["exchange"], routing_key, properties, headers, body.raw)
 
 
-def event_of(message: Any, input: Input) -> Event:
-    properties, delivery = message.header.properties, message.delivery
+def event_of(delivery: Any, properties: Any, raw: bytes, input: Input) -> Event:
     headers = [(f"{_OURS}exchange", delivery.exchange), (f"{_OURS}routing-key", delivery.routing_key)]
     headers += [(_OURS + name.replace("_", "-"), text) for name in _PROPERTIES if (text := _property(properties, name))]
     for name, value in (properties.headers or {}).items():
@@ -55,8 +54,8 @@ def event_of(message: Any, input: Input) -> Event:
     identity = None
     if properties.message_id and input["deduplicate"]:
         # Some senders use an id again, for another message.
-        identity = "amqp " + blake2b(repr(headers[:3]).encode() + message.body, digest_size=16).hexdigest()
-    body = Body.of_bytes(message.body, properties.content_type or input["content_type"])
+        identity = "amqp " + blake2b(repr(headers[:3]).encode() + raw, digest_size=16).hexdigest()
+    body = Body.of_bytes(raw, properties.content_type or input["content_type"])
     return Event(body, identity=identity, headers=headers)
 
 
