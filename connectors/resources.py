@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 IDLE_SECONDS = 60.0
 CLOSE_SECONDS = 5.0
+Make = Callable[["Context"], AbstractAsyncContextManager[Any]]
 
 
-class _Held:
-    def __init__(self, context: "Context") -> None:
+class Held:
+    def __init__(self, context: "Context", key: Hashable) -> None:
+        self.key = key
         self.made_for = (context.connection.revision, context.tenant.egress)
         self.stack = AsyncExitStack()
         self.opening = asyncio.Lock()
@@ -26,37 +28,45 @@ class _Held:
         self.users = 0
         self.last_used = monotonic()
 
+    async def open(self, context: "Context", make: Make) -> Any:
+        if not self.resource:
+            async with self.opening:
+                if not self.resource:
+                    self.resource.append(await self.stack.enter_async_context(make(context)))
+        return self.resource[0]
+
+    def let_go(self) -> None:
+        self.users -= 1
+        self.last_used = monotonic()
+
 
 class Resources:
     def __init__(self) -> None:
-        self._current: dict[Hashable, _Held] = {}
-        self._all: set[_Held] = set()
+        self._current: dict[Hashable, Held] = {}
+        self._all: set[Held] = set()
 
-    @asynccontextmanager
-    async def use(
-        self, context: "Context", make: Callable[["Context"], AbstractAsyncContextManager[Any]], lasting: bool = False
-    ) -> AsyncIterator[Any]:
-        """A `lasting` resource looks after its own failures, and is not replaced because of one."""
+    def hold(self, context: "Context", make: Make) -> Held:
+        """It is not closed before `let_go`."""
         connection = context.connection
         key = (context.tenant.slug, connection.connector, connection.name, make)
         held = self._current.get(key)
         if held is None or held.made_for != (connection.revision, context.tenant.egress):
-            held = self._current[key] = _Held(context)
+            held = self._current[key] = Held(context, key)
             self._all.add(held)
         held.users += 1
+        return held
+
+    @asynccontextmanager
+    async def use(self, context: "Context", make: Make) -> AsyncIterator[Any]:
+        held = self.hold(context, make)
         try:
-            if not held.resource:
-                async with held.opening:
-                    if not held.resource:
-                        held.resource.append(await held.stack.enter_async_context(make(context)))
-            yield held.resource[0]
+            yield await held.open(context, make)
         except BaseException as error:
-            if not (lasting or isinstance(error, ActionFailed)) and self._current.get(key) is held:
-                del self._current[key]
+            if not isinstance(error, ActionFailed) and self._current.get(held.key) is held:
+                del self._current[held.key]
             raise
         finally:
-            held.users -= 1
-            held.last_used = monotonic()
+            held.let_go()
 
     async def close_idle(self, seconds: float = IDLE_SECONDS) -> None:
         """Close what nobody uses, if it has been replaced or has waited this long."""
@@ -67,7 +77,7 @@ class Resources:
         await asyncio.gather(*map(_close, unused))
 
 
-async def _close(held: _Held) -> None:
+async def _close(held: Held) -> None:
     try:
         await asyncio.wait_for(held.stack.aclose(), CLOSE_SECONDS)
     except Exception as error:

@@ -2,8 +2,8 @@
 
 import socket
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,9 +13,8 @@ from connectors.calls import Reply
 from connectors.connection import ConnectionView, Request
 from connectors.connections.tls import context as tls_context
 from connectors.dialing import allowed_addresses, dial
-from connectors.pool import Session, open_pool
+from connectors.pool import Loan, Session
 from connectors.tracing import traced
-from connectors.wire import ActionFailed
 from flows.message.body import ReadOptions
 from tenants.gate import TenantView
 
@@ -91,19 +90,9 @@ class Context(Struct):
         """
         return self.transport.resources.use(self, make)
 
-    @asynccontextmanager
-    async def session(self, connect: Callable[["Context"], Awaitable[Lent]], most: int) -> AsyncIterator[Lent]:
+    def session(self, connect: Callable[["Context"], Awaitable[Lent]], most: int) -> AbstractAsyncContextManager[Lent]:
         """One of at most `most` sessions, for this call alone. Raises NeverSent if none can be had in good time.
 
         A session is kept for later calls while it is `usable`, unless its use raised anything but ActionFailed.
         """
-        async with self.transport.resources.use(self, open_pool, lasting=True) as pool:
-            session, sound = await pool.take(connect, most, self), False
-            try:
-                yield session
-                sound = True
-            except ActionFailed:
-                sound = True
-                raise
-            finally:
-                pool.give_back(session, sound)
+        return Loan(self, connect, most)
