@@ -38,6 +38,8 @@ def run(rig: Rig) -> Iterator[Row]:
         holder = await connection.channel()
         await holder.basic_qos(prefetch_count=1)
         await holder.queue_delete(queue)
+        # If the name is back at once, RabbitMQ may keep Farend as a consumer, tell it nothing and send it nothing.
+        await asyncio.sleep(0.1)
         await holder.queue_declare(queue, durable=True, arguments={"x-single-active-consumer": True})
         await holder.basic_consume(queue, lambda _: None)
         for start in range(0, count, 500):
