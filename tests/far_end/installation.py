@@ -160,7 +160,9 @@ class Installation:
         self.run("tenant", "add", slug, "--allow", "127.0.0.1")
         if receiver:
             self.run("config", "set", slug, "RECEIVER", receiver.url)
-        return Tenant(self, slug, self.run("key", "add", slug).stdout.strip())
+        key = self.run("key", "add", slug).stdout.strip()
+        self.settle()
+        return Tenant(self, slug, key)
 
     def close(self):
         for process in self.processes:

@@ -84,7 +84,9 @@ def test_nothing_of_the_operators_reaches_a_postgresql_server(new_installation, 
     with opening("postgresql", tls) as (port, heard):
         add_connection(tenant, "sql", "main", settings=settings("postgresql", port) | {"ca_cert": certificate})
         tenant.publish(FLOW.format("main"))
-        theirs = {"PGPASSWORD": "operators-own", "PGOPTIONS": "-c role=operators-role", "PGSSLMODE": "disable"}
+        # Farend's own database does obey these, so they must do it no harm.
+        options = "-c search_path=public,operators_schema"
+        theirs = {"PGPASSWORD": "operators-own", "PGOPTIONS": options, "PGSSLMODE": "disable"}
         site.start("run_all", env=theirs | {"HOME": tmp_path})
         answer = tenant.post("main", {})
     assert "no password supplied" in tenant.show(answer)["calls"][0]["error"]
