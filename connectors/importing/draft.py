@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,7 +53,7 @@ class Draft:
         return without_empty(manifest), binding | {"actions": {key: pair[1] for key, pair in self.actions.items()}}
 
 
-class SharedSchemas:
+class SharedSchemas(ABC):
     """Names the manifest's `schemas`. A schema is filled in after it is named, since it may lead to itself."""
 
     def __init__(self, schemas: Document) -> None:
@@ -71,8 +72,8 @@ class SharedSchemas:
         for source in self._waiting:
             self._schemas[self._names[source]] = self.define(source)
 
-    def define(self, source: Any) -> Document:
-        raise NotImplementedError
+    @abstractmethod
+    def define(self, source: Any) -> Document: ...
 
 
 def field_map(properties: Document, required: Container[str]) -> Document:
