@@ -108,10 +108,11 @@ def test_a_worker_that_dies_is_replaced_and_no_caller_is_turned_away(new_install
 
     [worker] = [child for child in children(up.pid) if os.getpgid(child) == up.pid]
     os.kill(worker, signal.SIGKILL)
-    eventually(lambda: worker not in parents())
+    # Until it has been reaped, its other threads may still hold our kept-alive connection open.
+    up.wait_for("run_all ended with status -9")
     assert tenant.post("orders", {"id": 7}).status_code == 200
     assert receiver.only().json() == {"id": 7}
-    assert "run_all ended with status -9" in up.log
+    assert worker not in parents()
 
 
 def test_background_jobs_run_and_nothing_outlives_a_killed_up(new_installation):
