@@ -28,6 +28,11 @@ def saxon_is_installed() -> bool:
 
 def compile_sheet(main: Module, survey: Survey) -> Sheet:
     output = _output_of(main)
+    try:
+        _check_output(output, by_lxml=not survey.later)
+    except MessageError as error:
+        line = next((element.sourceline for element in main.root.iter(XSL + "output")), 1)
+        raise StylesheetError(str(error), line) from error
     if not survey.later:
         _raise_first(survey.undefined)
         return _for_lxml(main, output)
@@ -45,21 +50,42 @@ def _output_of(main: Module) -> dict[str, str]:
     for element in main.declarations("output"):
         if "name" not in element.attrib:
             output.update(element.attrib)
-    line = next((element.sourceline for element in main.root.iter(XSL + "output")), 1)
-    try:
-        codecs.lookup(output.get("encoding", "utf-8"))
-    except LookupError:
-        raise StylesheetError(f"xsl:output names the unknown encoding {output['encoding']}", line) from None
-    if not re.fullmatch(r"[!-~]+/[ -~]+", output.get("media-type", "text/xml")):
-        raise StylesheetError("the media-type of xsl:output must be a content type, such as text/csv", line)
     return output
+
+
+def _check_output(output: dict[str, str], by_lxml: bool) -> None:
+    """Raises MessageError for a result that would not be what its label says."""
+    method, media_type = output.get("method", "xml"), output.get("media-type", "text/xml")
+    encoding = output.get("encoding", "utf-8")
+    if method not in ("xml", "html", "text", "xhtml", "json", "adaptive"):
+        raise MessageError(f"xsl:output has no method {method}; expected xml, html or text")
+    try:
+        "".encode(encoding)
+        if by_lxml and method != "text":  # libxslt would write UTF-8 under the name that it does not know
+            etree.tostring(etree.Element("a"), encoding=encoding)
+    except (LookupError, ValueError):
+        raise MessageError(
+            f"xsl:output names the unknown encoding {encoding}; use a name such as ISO-8859-1 or windows-1252"
+        ) from None
+    if not re.fullmatch(r"[!-~]+/[ -~]+", media_type):
+        raise MessageError("the media-type of xsl:output must be a content type, such as text/csv")
+    charset = re.search(r'(?i)charset="?([^\s;"]+)', media_type)
+    if charset and not _are_one_encoding(charset[1], encoding):
+        raise MessageError(f"xsl:output writes {encoding}, but its media-type says {charset[1]}; give it an `encoding`")
+
+
+def _are_one_encoding(one: str, other: str) -> bool:
+    try:
+        return codecs.lookup(one).name == codecs.lookup(other).name.removesuffix("-sig")
+    except LookupError:
+        return False
 
 
 def _for_lxml(main: Module, output: dict[str, str]) -> Sheet:
     modules = {module.name: module for module in main.walk()}
     sheet = Sheet.of("lxml", main.name, {name: module.source for name, module in modules.items()}, output)
     try:
-        load_stylesheet(sheet)
+        load_stylesheet(sheet, as_written=True)
     except etree.XSLTParseError as error:
         entries = list(error.error_log)
         place = next((entry for entry in entries if entry.line > 0), None)

@@ -5,6 +5,7 @@ from typing import Any
 from lxml import etree
 
 from flows.message.stored_files import address_of, stored_parser
+from flows.message.xslt import numerals
 from flows.message.xslt.errors import TransformError
 from flows.message.xslt.protocol import Param, Sheet
 
@@ -14,13 +15,19 @@ _ACCESS = etree.XSLTAccessControl(  # type: ignore[call-arg]
 )
 
 
-def load_stylesheet(sheet: Sheet) -> Any:
-    parser = stored_parser(sheet.files.get)
-    root = etree.fromstring(sheet.files[sheet.name], parser, base_url=address_of(sheet.name))
+def load_stylesheet(sheet: Sheet, as_written: bool = False) -> Any:
+    """One that is loaded `as_written` is not for running, but its mistakes are told in the author's words and lines."""
+    files = dict(sheet.files)
+    parser = stored_parser(files.get)
+    roots = {name: etree.fromstring(text, parser, base_url=address_of(name)) for name, text in files.items()}
+    if not as_written:
+        numerals.write_plainly(roots.values())
+        files.update((name, etree.tostring(root.getroottree())) for name, root in roots.items())
+    root = roots[sheet.name]
     if sheet.output.get("method") == "text":
         # In another encoding libxslt would write `&#8364;` into plain text, where it means nothing.
         etree.SubElement(root, "{http://www.w3.org/1999/XSL/Transform}output", encoding="UTF-8")
-    return etree.XSLT(root, access_control=_ACCESS)
+    return etree.XSLT(root, access_control=_ACCESS, extensions=numerals.EXTENSIONS)
 
 
 class Transformer:

@@ -10,6 +10,7 @@ from lxml import etree
 from flows.message.errors import MessageError
 from flows.message.stored_files import ReadFile, name_beside, read_stored, stored_parser
 from flows.message.xslt.errors import StylesheetError
+from flows.message.xslt.vocabulary import EXSLT_DEFINITIONS
 
 XSL_NAMESPACE = "http://www.w3.org/1999/XSL/Transform"
 XSL = f"{{{XSL_NAMESPACE}}}"
@@ -63,7 +64,7 @@ def load_modules(source: bytes, name: str, read_file: ReadFile) -> Module:
                 if count > MAX_MODULES:
                     raise MessageError(f"a stylesheet may bring in at most {MAX_MODULES} others")
                 content = read_stored(target, read_file)
-            except (MessageError, ValueError) as error:
+            except MessageError as error:
                 raise module.error(f"{construct}: {error}", link.sourceline) from error
             module.links[link] = load(content, target, entry_line or link.sourceline, (*ancestors, target))
         return module
@@ -91,3 +92,11 @@ def version_of(element: Element) -> str | None:
         return None
     version: str | None = element.get("version" if element.tag.startswith(XSL) else XSL + "version")
     return version
+
+
+def is_data(element: Element) -> bool:
+    """Whether this lies in a top-level element of the author's own, such as a lookup table."""
+    line = [element, *element.iterancestors()]
+    if len(line) < 2 or not line[-1].tag.startswith(XSL):
+        return False
+    return etree.QName(line[-2]).namespace not in (XSL_NAMESPACE, EXSLT_DEFINITIONS)

@@ -25,7 +25,8 @@ class Stylesheet:
         """Raises TransformError, or MessageError where the message is not well-formed."""
         from flows.message.xslt.pool import run
 
-        given = {name: _param(name, value) for name, value in params.items() if value is not None}
+        scalars = ((name, value.scalar() if isinstance(value, Nodes) else value) for name, value in params.items())
+        given = {name: _param(name, value) for name, value in scalars if value is not None}
         content_type, result = await run(self._sheet, _document_of(body), given, timeout, max_size)
         if (encoding := self._sheet.text_encoding) and encoding.lower() != "utf-8":
             try:
@@ -59,8 +60,6 @@ def _document_of(body: Body) -> bytes:
 
 
 def _param(name: str, value: Value) -> Param:
-    if isinstance(value, Nodes):
-        value = value.scalar() or ""
     if isinstance(value, str):
         return "untypedAtomic", value
     if isinstance(value, bool):

@@ -1,15 +1,17 @@
 """What a stylesheet uses: refuses what is never supported, and finds what needs XSLT 2.0 or later."""
 
+import re
 from collections.abc import Iterator
 
 from lxml import etree
 
 from flows.message.xslt import vocabulary as known
 from flows.message.xslt.errors import StylesheetError
-from flows.message.xslt.modules import XSL, XSL_NAMESPACE, Element, Module, version_of
+from flows.message.xslt.modules import XSL, XSL_NAMESPACE, Element, Module, is_data, version_of
 from flows.message.xslt.xpath import Use, expressions_in, uses_in
 
 _TYPE_ATTRIBUTES = ("as", "type")
+_QUOTED_FIRST = re.compile(r"""\((["'])(.*)\1,""")
 
 Name = tuple[str | None, str]
 
@@ -23,6 +25,8 @@ class Survey:
         modules = list(main.walk())
         self._scopes = _scopes_of(modules)
         self._templates = _names_of(modules, XSL + "template")
+        self._keys = _names_of(modules, XSL + "key")
+        self._attribute_sets = _names_of(modules, XSL + "attribute-set")
         self._functions = _names_of(modules, XSL + "function", f"{{{known.EXSLT_DEFINITIONS}}}function")
         for module in modules:
             for element in module.root.iter(etree.Element):
@@ -55,6 +59,9 @@ class Survey:
                 raise self._error(f"the attribute {own} of {name} is not supported")
             if own in known.LATER_ATTRIBUTES or (own == "select" and tag.localname in known.LATER_SELECT):
                 self._needs_later(f"the attribute {own} of {name}")
+            for used in element.get(attribute).split() if own == "use-attribute-sets" else ():
+                if _expand(element, used) not in self._attribute_sets:
+                    self.undefined.append(self._error(f"no attribute set is named {used}"))
         if is_instruction:
             self._check_instruction(name, tag.localname)
         elif tag.namespace == known.EXSLT_DEFINITIONS:
@@ -76,7 +83,7 @@ class Survey:
     def _expressions(self) -> Iterator[str]:
         element = self._element
         is_instruction = element.tag.startswith(XSL)
-        if not is_instruction and _is_data(element):
+        if not is_instruction and is_data(element):
             return
         holds_expressions = is_instruction or etree.QName(element).namespace == known.EXSLT_DEFINITIONS
         for attribute, value in element.attrib.items():
@@ -123,6 +130,9 @@ class Survey:
             self.undefined.append(self._error(f"there is no function {call}"))
         elif use.arity not in known.FUNCTIONS_1[local_name]:
             self.undefined.append(self._error(f"{call} cannot take {use.arity} argument{'s' * (use.arity != 1)}"))
+        key = _QUOTED_FIRST.fullmatch(use.arguments) if use.name == "key" else None
+        if key and _expand(self._element, key[2]) not in self._keys:
+            self.undefined.append(self._error(f"no key is named {key[2]}"))
         reads_now = namespace == known.EXSLT_DATES and use.arguments.startswith("()")
         if reads_now or (is_standard and local_name in known.CLOCK_FUNCTIONS):
             self.effects.setdefault("clock", self._error("").line)
@@ -168,12 +178,4 @@ def _expands_text(element: Element) -> bool:
 
 def _is_extension(element: Element) -> bool:
     prefixes = " ".join(_settings(element, "extension-element-prefixes")).split()
-    return (element.prefix or "#default") in prefixes and not _is_data(element)
-
-
-def _is_data(element: Element) -> bool:
-    """Whether this lies in a top-level element of the author's own, such as a lookup table."""
-    line = [element, *element.iterancestors()]
-    if len(line) < 2 or not line[-1].tag.startswith(XSL):
-        return False
-    return etree.QName(line[-2]).namespace not in (XSL_NAMESPACE, known.EXSLT_DEFINITIONS)
+    return (element.prefix or "#default") in prefixes and not is_data(element)

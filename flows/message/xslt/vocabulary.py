@@ -81,6 +81,27 @@ EXSLT_FUNCTIONS = {
         month-in-year month-name second-in-minute seconds sum time week-in-month week-in-year year"""
     ),
 }
+
+
+def _calls(names: str, module: str = "") -> frozenset[str]:
+    return frozenset(f"{{http://exslt.org/{module}}}{name}()" if module else f"{name}()" for name in names.split())
+
+
+# Those whose result may be large or tiny, and those that make text of an argument.
+NUMBER_FUNCTIONS = (
+    _calls("ceiling floor number round sum")
+    | _calls("abs acos asin atan atan2 cos exp log max min power sin sqrt tan", "math")
+    | _calls("seconds", "dates-and-times")
+)
+TEXT_FUNCTIONS = _calls(
+    """concat contains normalize-space starts-with string string-length substring substring-after substring-before
+    translate"""
+)
+TEXT_OR_NODE_FUNCTIONS = (
+    _calls("key")
+    | _calls("align encode-uri replace split tokenize", "strings")
+    | _calls("match replace test", "regular-expressions")
+)
 CLOCK_FUNCTIONS = _names("current-date current-dateTime current-time")
 
 _READS = "a stylesheet can read no file and no address; pass what it needs in `params`"

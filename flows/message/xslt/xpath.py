@@ -48,7 +48,11 @@ def _comment_end(text: str, start: int) -> int:
 
 
 def expressions_in(template: str) -> Iterator[str]:
-    """The expressions between braces in a value template."""
+    return (template[start:end] for start, end in spans_in(template))
+
+
+def spans_in(template: str) -> Iterator[tuple[int, int]]:
+    """Where the expressions between braces lie in a value template."""
     position = 0
     while (start := template.find("{", position)) >= 0:
         if template.startswith("{{", start):
@@ -60,7 +64,7 @@ def expressions_in(template: str) -> Iterator[str]:
             if depth == 0:
                 position = token.end
                 break
-        yield template[start + 1 : position - 1]
+        yield start + 1, position - 1
 
 
 def _arities(tokens: list[Token]) -> dict[int, int]:

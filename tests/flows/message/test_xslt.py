@@ -297,3 +297,62 @@ def test_a_message_that_is_not_xml_is_named():
 )
 def test_reading_the_time_is_an_effect(expression, effects):
     assert compile_stylesheet(sheet(value_of(expression)), {}.get).effects == effects
+
+
+AMOUNTS = "<a><x>30000000.00</x><y>1234567890.25</y><y>1</y><z>0.001</z><div>4006381333931</div><t>3e+09</t></a>"
+SHOW = '<xsl:template name="show"><xsl:param name="v"/><xsl:value-of select="$v"/></xsl:template>'
+CENTS = '<func:function name="my:cents"><xsl:param name="n"/><func:result select="$n * 100"/></func:function>'
+
+
+def shown(expression):
+    return f'<xsl:call-template name="show"><xsl:with-param name="v" select="{expression}"/></xsl:call-template>'
+
+
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        (value_of("a/x * 100"), "3000000000"),
+        (value_of("-(a/x*100)"), "-3000000000"),
+        (value_of("sum(a/y)"), "1234567891.25"),
+        (value_of("a/z div 1000"), "0.000001"),
+        (value_of("number(a/div)"), "4006381333931"),
+        (value_of("a/div div 1"), "4006381333931"),
+        (value_of("number('9007199254740991')"), "9007199254740991"),
+        (value_of("concat(round(a/x * 100), '*', 0.1 + 0.2, ' ', 1 div 0, ' ', a/t)"), "3000000000*0.3 Infinity 3e+09"),
+        (value_of("string-length(a/*[1] * 100)"), "10"),
+        (value_of("a/x * 100 > 1"), "true"),
+        (value_of("my:cents(a/x)"), "3000000000"),
+        ('<xsl:variable name="all" select="a/x * 100"/><xsl:copy-of select="$all"/>', "3000000000"),
+        (shown("0") + '<xsl:variable name="v">a<b>c</b>d</xsl:variable>' + value_of("$v"), "0acd"),
+        (shown("a/x * 100") + shown("a/t"), "30000000003e+09"),
+    ],
+)
+def test_a_large_or_tiny_number_is_written_without_an_exponent(body, text):
+    assert transform(sheet(body, TEXT + SHOW + CENTS), AMOUNTS).raw.decode() == text
+
+
+def test_a_number_in_an_attribute_of_an_included_file_has_no_exponent_either():
+    files = {"b.xsl": sheet("""<r n="{a/x * 100}" t="{{1+1}} {'}'}"><xsl:copy-of select="a/t"/></r>""", "")}
+    result = transform(sheet("", '<xsl:include href="b.xsl"/>'), AMOUNTS, files)
+    assert result.raw.splitlines()[1] == b'<r n="3000000000" t="{1+1} }"><t>3e+09</t></r>'
+
+
+@pytest.mark.parametrize(
+    ("body", "top", "message"),
+    [
+        ("<r/>", '<xsl:output encoding="cp437"/>', "2: xsl:output names the unknown encoding cp437"),
+        ("x", '<xsl:output method="text" encoding="hex"/>', "2: xsl:output names the unknown encoding hex"),
+        ("x", '<xsl:output method="text" media-type="text/csv; charset=cp1252"/>', "its media-type says cp1252"),
+        ("x", '<xsl:output method="csv"/>', "2: xsl:output has no method csv"),
+        (value_of("key('skus', 1)"), '<xsl:key name="sku" match="a" use="."/>', "3: no key is named skus"),
+        ('<r xsl:use-attribute-sets="money"/>', "", "3: no attribute set is named money"),
+    ],
+)
+def test_what_libxslt_would_get_wrong_without_a_word_is_refused(body, top, message):
+    assert message in refusal(sheet(body, top))
+
+
+def test_a_parameter_from_a_missing_element_leaves_the_default():
+    missing = Body.of_bytes(b"<a/>", "application/xml").value.child("b")
+    source = sheet(value_of("$p"), TEXT + """<xsl:param name="p" select="'usual'"/>""")
+    assert transform(source, p=missing).raw == b"usual"
