@@ -1,9 +1,10 @@
 """Addresses for a flow's stored files, so that schemas and stylesheets can name each other and nothing else."""
 
 import posixpath
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from flows.message.errors import MessageError
 
@@ -14,6 +15,7 @@ ReadFile = Callable[[str], bytes | None]
 
 # Resolving `../x` stops silently at the root of an address, so the flow's folder lies below it.
 FOLDER = "stored:///.flow/"
+_SCHEME = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]*:")
 
 
 def address_of(name: str) -> str:
@@ -27,7 +29,7 @@ def name_of(address: str) -> str:
 def name_beside(referrer: str, reference: str) -> str:
     """The stored file that `reference` means when the file `referrer` holds it."""
     name = posixpath.normpath(posixpath.join(posixpath.dirname(referrer), unquote(reference)))
-    if urlsplit(reference).scheme or name.startswith(("/", "../")):
+    if _SCHEME.match(reference) or name.startswith(("/", "../")):
         raise MessageError(f"{reference} is outside the flow's folder; save a copy beside the flow and name that")
     return name
 

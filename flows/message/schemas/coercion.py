@@ -6,12 +6,19 @@ from typing import Any
 from flows.message.csv import CsvOptions
 from flows.message.json import number_text
 from flows.message.schemas import spellings
-from flows.message.schemas.failures import MAX_FAILURES, Path, quoted
+from flows.message.schemas.failures import MAX_FAILURES, Path, SchemaError, quoted
 from flows.message.schemas.shapes import ANYTHING, TEXT_KEY, Shape
 from flows.message.values import Value
 from flows.message.xml import NIL, Nodes
 
 _INSTANCE_PREFIX = "{http://www.w3.org/2001/XMLSchema-instance}"
+_TYPE = _INSTANCE_PREFIX + "type"
+
+
+class _OfSubtype(dict[str, Value]):
+    """An element whose xsi:type gives it another shape than the declared one."""
+
+    shape: Shape
 
 
 class Coercion:
@@ -37,6 +44,7 @@ class Coercion:
             advice = f'declare an object with "{TEXT_KEY}" and {quoted(lost[0])}'
             return self._refuse(value, path, f"it would lose its attribute {quoted(lost[0][1:])}; {advice}")
         if isinstance(value, dict):
+            shape = value.shape if type(value) is _OfSubtype else shape
             return {
                 name: self.convert(child, child_shape, (*path, name))
                 for name, child in value.items()
@@ -105,9 +113,25 @@ class XmlReading:
         return {name: self._element(element, shape.child(name))}
 
     def _element(self, element: Any, shape: Shape) -> Value:
-        attributes = {
-            "@" + _local(name): value for name, value in element.items() if not name.startswith(_INSTANCE_PREFIX)
-        }
+        subtype = shape.subtypes.get(element.get(_TYPE, "").rpartition(":")[2].strip()) if shape.subtypes else None
+        content = self._content(element, subtype or shape)
+        if subtype and isinstance(content, dict):
+            content = _OfSubtype(content)
+            content.shape = subtype
+        return content
+
+    def _attributes(self, element: Any) -> dict[str, str]:
+        attributes: dict[str, str] = {}
+        for name, value in element.items():
+            if name.startswith(_INSTANCE_PREFIX):
+                continue
+            if attributes.setdefault("@" + _local(name), value) != value and self._keeps_attributes:
+                problem = f"<{_local(element.tag)}> has two attributes named {_local(name)}, and one would be lost"
+                raise SchemaError([f"line {element.sourceline}: {problem}"])
+        return attributes
+
+    def _content(self, element: Any, shape: Shape) -> Value:
+        attributes = self._attributes(element)
         groups: dict[str, list[Any]] = {}
         text = element.text or ""
         for child in element:

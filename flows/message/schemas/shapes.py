@@ -23,6 +23,7 @@ class Shape:
     items: "Shape | None" = None
     tags: dict[str, str] = field(default_factory=dict)  # from an XSD: each name with its namespace
     nillable: set[str] = field(default_factory=set)
+    subtypes: dict[str, "Shape"] = field(default_factory=dict)  # by the local name that an xsi:type gives
 
     @property
     def is_list(self) -> bool:

@@ -62,8 +62,15 @@ class XsdShapes:
         # With these, a message may hold more than its declared types list.
         self._is_open = any(schema.find(XS + "redefine") is not None for schema in schemas)
         self._extended = {
-            self._find("type", node, node.get("base")) for schema in schemas for node in schema.iter(XS + "extension")
+            self._find("type", node, node.get("base", ""))
+            for schema in schemas
+            for node in schema.iter(XS + "extension")
         }
+        self._subtypes: dict[Any, list[Any]] = {}
+        for schema in schemas:
+            for node in schema.iterfind(f"{XS}complexType[@name]/*/{XS}extension[@base]"):
+                base = self._find("type", node, node.get("base"))
+                self._subtypes.setdefault(base, []).append(node.getparent().getparent())
         self._shapes: dict[Any, Shape] = {}
         self._unfilled: list[Any] = []
 
@@ -85,7 +92,16 @@ class XsdShapes:
         while self._unfilled:
             definition = self._unfilled.pop()
             self._fill(self._shapes[definition], definition, repeats=False, within=())
+            self._shapes[definition].subtypes = self._extensions_of(definition)
         return shape
+
+    def _extensions_of(self, definition: Any) -> dict[str, Shape]:
+        found, pending = {}, list(self._subtypes.get(definition, ()))
+        while pending:
+            if (subtype := pending.pop()).get("name") not in found:
+                found[subtype.get("name")] = self._defined(subtype)
+                pending += self._subtypes.get(subtype, ())
+        return found
 
     def _find(self, kind: str, referrer: Any, name: str) -> Any:
         """The global definition that a name means, or None for one that is built in."""
@@ -140,21 +156,23 @@ class XsdShapes:
                 self._fill(shape, node, many, within)
 
     def _derive(self, shape: Shape, derivation: Any, within: tuple[Any, ...]) -> None:
-        base = self._find("type", derivation, derivation.get("base"))
+        base = self._find("type", derivation, derivation.get("base", ""))
         if base is not None and _kind(base) == "complexType":
             if base not in within:
                 self._fill(shape, base, False, (*within, base))
             if _kind(derivation) == "restriction":  # it restates the elements, and inherits the rest
                 shape.properties = {name: child for name, child in shape.properties.items() if name[0] in "@#"}
         elif _kind(derivation.getparent()) == "simpleContent":
-            shape.properties[TEXT_KEY] = self._named(derivation, derivation.get("base"))
+            shape.properties[TEXT_KEY] = self._named(derivation, derivation.get("base", ""))
         self._fill(shape, derivation, False, within)
 
     def _declarations(self, node: Any) -> Iterator[Any]:
         reference = node.get("ref")
         pending = [self._find(_kind(node), node, reference) if reference else node]
+        seen = {None}  # a WSDL's schemas are compiled, and their mistakes told, only after this
         while pending:
-            if (declaration := pending.pop()) is not None:
+            if (declaration := pending.pop()) not in seen and declaration.get("name"):
+                seen.add(declaration)
                 yield declaration
                 pending += self._substitutes.get(declaration, ())
 

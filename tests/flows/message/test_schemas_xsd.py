@@ -140,3 +140,30 @@ def test_only_stored_files_can_be_brought_in(tmp_path, link):
 def test_a_faulty_xsd_is_refused_when_compiled(content, told):
     with pytest.raises(MessageError, match=told):
         compile_schema("a.xsd", {"a.xsd": content}.get)
+
+
+def test_coerce_follows_an_xsi_type():
+    def extension(name, base, element):
+        content = f'<xs:extension base="{base}"><xs:sequence>{element}</xs:sequence></xs:extension>'
+        return f'<xs:complexType name="{name}"><xs:complexContent>{content}</xs:complexContent></xs:complexType>'
+
+    types = (
+        '<xs:element name="paid" type="payment"/><xs:complexType name="payment"/>'
+        + extension("card", "payment", '<xs:element name="sum" type="xs:decimal"/>')
+        + extension("credit", "card", '<xs:element name="month" type="xs:int" maxOccurs="12"/>')
+    )
+    instance = "http://www.w3.org/2001/XMLSchema-instance"
+    paid = f'<paid xmlns:i="{instance}" i:type="credit"><sum>8.50</sum><month>3</month></paid>'
+    converted = compile_schema("a.xsd", {"a.xsd": xsd(types)}.get).check(xml(paid), True)
+    assert converted.raw == b'{"paid":{"sum":8.50,"month":[3]}}'
+
+
+def test_coerce_refuses_to_lose_one_of_two_attributes_with_one_local_name():
+    schema = compile_schema("a.xsd", {"a.xsd": xsd('<xs:element name="a"/>')}.get)
+    (failure,) = failures(schema, xml('<a xmlns:p="urn:p" p:id="1" id="2"/>'), coerce=True)
+    assert failure == "line 1: <a> has two attributes named id, and one would be lost"
+
+
+def test_a_malformed_address_is_refused_like_any_other():
+    with pytest.raises(MessageError, match="outside the flow's folder"):
+        compile_schema("a.xsd", {"a.xsd": xsd('<xs:include schemaLocation="http://[x"/>')}.get)
