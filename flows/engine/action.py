@@ -58,8 +58,8 @@ class _Performer:
                 raise FlowError("arguments", "the `idempotency_key` is empty")
             if spec.idempotency_input:
                 input[spec.idempotency_input] = key
-        if spec.input.sensitive:
-            port.hide(_sensitive(input, spec.input))
+        if spec.input.sensitive or spec.input.is_sensitive:
+            port.hide(_sensitive(input, spec.input, spec.input.is_sensitive))
         if failures := spec.input.failures(input):
             failures = [failure.removeprefix("$.") for failure in failures]
             problem = f"the arguments do not fit {self.label}: {'; '.join(failures)}"
@@ -82,8 +82,8 @@ class _Performer:
             result = await asyncio.to_thread(self._result, binding, body)
         else:
             result = self._result(binding, body)
-        if spec.output.sensitive:
-            port.hide(_sensitive(result.value, spec.output))
+        if spec.output.sensitive or spec.output.is_sensitive:
+            port.hide(_sensitive(result.value, spec.output, spec.output.is_sensitive))
         return result
 
     def _bind(self, given: ConnectionView) -> tuple[ConnectionView, ConnectionView, Binding]:
@@ -123,7 +123,7 @@ class _Performer:
             result = binding.result(spec.name, body)
             if spec.validated_output and not spec.output.checker.accepts(result.value):
                 spec.output.checker.check(result)
-            elif spec.output.sensitive:
+            elif spec.output.sensitive or spec.output.is_sensitive:
                 result.value  # noqa: B018
         except (ExpressionError, MessageError) as error:
             failures = tuple(error.failures) if isinstance(error, SchemaError) else ()
@@ -140,7 +140,7 @@ def _body_of(reply: Reply) -> Body:
     return Body.of_bytes(reply.body, reply.header("content-type") or "", _OPTIONS)
 
 
-def _sensitive(value: Value, data: DataSpec, marked: bool = False) -> Iterator[str]:
+def _sensitive(value: Value, data: DataSpec, marked: bool) -> Iterator[str]:
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _sensitive(item, data, marked or name in data.sensitive)

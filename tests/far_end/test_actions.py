@@ -204,3 +204,40 @@ def test_an_unusable_connection_stops_only_its_own_flow_and_says_why(new_install
     assert refusal.status_code == 503 and "connection `live`" in refusal.text
     assert receiver.requests == []
     assert sound.post("book-parcel", ORDER).status_code == 200
+
+
+VAULT = """
+manifest: 1
+connector: vault
+version: 1.0.0
+schemas:
+  pin: { type: string, sensitive: true }
+  anything: true
+actions:
+  swap:
+    input:
+      old: { anyOf: [{ $ref: "#/schemas/pin" }, { type: "null" }] }
+      spares: { type: array, items: { $ref: "#/schemas/pin" } }
+      note: { $ref: "#/schemas/anything" }
+    output: { type: string, sensitive: true }
+"""
+SWAP = """
+flow: swap
+effects: [connector]
+## Step: swap
+action: vault.swap
+with: { old: "{{ $.a }}", spares: "{{ $.b }}", note: "{{ $.c }}" }
+"""
+
+
+def test_a_mark_on_an_alternative_an_item_or_a_whole_result_is_masked_too(tenant, receiver):
+    add_connector(tenant, VAULT, "binding: 1\nconnector: vault\nkind: http\nactions: {swap: {method: POST, path: /s}}")
+    connect(tenant, "vault", "live", "--base-url", receiver.url)
+    tenant.publish(SWAP)
+    receiver.answer(Answer(body=b'"new-pin-3"', headers={"Content-Type": "application/json"}))
+    response = tenant.post("swap", {"a": "old-pin-1", "b": ["spare-pin-2"], "c": "in the open"})
+    assert receiver.only().json() == {"old": "old-pin-1", "spares": ["spare-pin-2"], "note": "in the open"}
+    assert response.json() == "new-pin-3"
+    row = json.dumps(tenant.show(response))
+    assert "in the open" in row
+    assert "-pin-" not in row

@@ -54,7 +54,7 @@ class DataSpec:
         seen = set()
         while (name := shared_name(schema)) in self.shared and name not in seen:
             seen.add(name)
-            if schema["$ref"] != SHARED + name:
+            if schema["$ref"] != SHARED + name or not isinstance(self.shared[name], dict):
                 break
             schema = {**self.shared[name], **{key: value for key, value in schema.items() if key != "$ref"}}
         return schema if isinstance(schema, dict) else {}
@@ -80,8 +80,35 @@ class DataSpec:
             for whole in (self.schema, *self.reachable.values())
             for _, schema in walk(whole, "")
             for name, child in schema.get("properties", {}).items()
-            if self.resolved(child).get("sensitive")
-        )
+            if self._is_marked(child)
+        ).union(self.fields if self.is_sensitive else ())
+
+    @cached_property
+    def is_sensitive(self) -> bool:
+        """Whether the whole is, whatever its fields are called."""
+        return self._is_marked(self.schema)
+
+    def _is_marked(self, schema: Any) -> bool:
+        """A mark on an item or on an alternative has no name of its own, so it counts for the field that holds it."""
+        waiting, followed = [schema], set()
+        while waiting:
+            if not isinstance(piece := waiting.pop(), dict):
+                continue
+            if piece.get("sensitive"):
+                return True
+            if shared_name(piece) and piece["$ref"] not in followed:
+                followed.add(piece["$ref"])
+                waiting.append(self._target(piece["$ref"]))
+            waiting += [piece.get(key) for key in ("items", "additionalProperties", "then", "else")]
+            waiting += [each for key in SEVERAL for each in piece.get(key, ())]
+            waiting += piece.get("patternProperties", {}).values()
+        return False
+
+    def _target(self, reference: str) -> Any:
+        found: Any = self.shared
+        for step in reference.removeprefix(SHARED).split("/"):
+            found = found[int(step)] if isinstance(found, list) else found.get(step, {})
+        return found
 
     def completed(self, arguments: Mapping[str, Value]) -> dict[str, Value]:
         """Plain data, with the defaults. Null, for a field that cannot be null, is the same as leaving it out."""
