@@ -28,6 +28,7 @@ from flows.message.values import Value
 
 # What messages call it, its content, and how to read a file beside it.
 BindingFile = tuple[str, str | bytes, Callable[[str], bytes | None]]
+_IF_TOO_LARGE = "leave out what you do not use, or make several connectors of it"
 
 
 class Refused(Exception):
@@ -40,7 +41,7 @@ class Refused(Exception):
 
 def read_artifact(label: str, content: str | bytes, bindings: Sequence[BindingFile] = ()) -> Entry:
     """A manifest with its bindings, or a package, checked for form and against its fixtures. Raises Refused."""
-    reader = Reader(Source(content))
+    reader = Reader(Source(content, _IF_TOO_LARGE))
     root = _root(reader.source, label)
     parsed = _content(root, reader, thorough=True)
     if parsed is None:
@@ -50,7 +51,7 @@ def read_artifact(label: str, content: str | bytes, bindings: Sequence[BindingFi
     for binding_label, text, read_file in bindings:
         if isinstance(parsed, Package):
             raise Refused([f"{binding_label}: a package of filters has no binding"])
-        reader = Reader(Source(text), files=Files(read_file))
+        reader = Reader(Source(text, _IF_TOO_LARGE), files=Files(read_file))
         node = _root(reader.source, binding_label)
         if binding := read_binding(node, reader, parsed):
             run_fixtures(node, binding, reader)

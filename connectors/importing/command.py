@@ -9,6 +9,7 @@ from pathlib import Path
 from django.core.management.base import CommandError
 
 from flows.language.catalog.keys import NAMESPACE_PATTERN
+from flows.language.source import MAX_FILE_SIZE
 from flows.message.errors import MessageError
 
 _REASONS_SHOWN = 3
@@ -36,13 +37,20 @@ def run(spec: Path, name: str, out: Path, auth: str, port: str, force: bool, say
         raise CommandError(_printable(str(error))) from error
     if not draft.actions:
         raise CommandError(_printable(f"{spec.name} has no operation that can be imported{_reasons(draft.left_out)}"))
-    _write(out, importer.files_of(draft, name, spec.name), force)
+    files = importer.files_of(draft, name, spec.name)
+    _write(out, files, force)
     manifest, binding = out / importer.MANIFEST, out / importer.BINDING
     say(f"Imported {len(draft.actions)} of {len(draft.actions) + len(draft.left_out)} operations.")
     for what, why in draft.left_out:
         say(_printable(f"Left out {what}: {why}."))
     for note in draft.notes:
         say(_printable(note))
+    if large := [file for file in (importer.MANIFEST, importer.BINDING) if len(files[file]) > MAX_FILE_SIZE]:
+        say(
+            f"{out / large[0]} is larger than the 1 MiB that the catalog takes. "
+            "Remove the operations that you do not need from a copy of the document, and import that."
+        )
+        return
     adding = ["farend", "connector", "add", str(manifest), "--binding", str(binding)]
     say(f"Review the files, then: {shlex.join(adding)}")
 

@@ -12,6 +12,7 @@ from flows.language.catalog.data import SHARED
 
 Document = dict[str, Any]
 _LONGEST_SUMMARY = 160
+_LONGEST_NAME = 190
 _SECRET = re.compile(r"passw(or)?d$|secret$|api_?key$|(access|auth|refresh)_?token$", re.IGNORECASE)
 
 
@@ -43,6 +44,8 @@ class Draft:
             usable = False
         if usable and not re.search(r"[{}\s]", address):
             self.binding["base_url"] = address
+        elif address.startswith("/") and not address.startswith("//"):
+            self.note(f"The document names no host: give each connection --base-url https://HOST{address}.")
         else:
             self.note("The document has no address that can be used: give each connection one with --base-url.")
 
@@ -107,7 +110,7 @@ def summary(text: Any) -> str:
 
 def identifier(text: str) -> str:
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    name = re.sub(r"\W+", "_", plain).strip("_")
+    name = re.sub(r"\W+", "_", plain).strip("_")[:_LONGEST_NAME]
     return name if name[:1].isalpha() else f"_{name}"
 
 

@@ -31,12 +31,14 @@ class Extent(NamedTuple):
 class Source:
     """`text` has no BOM and ends its lines with LF, which changes no line and no column. It is empty if unreadable."""
 
-    def __init__(self, content: str | bytes) -> None:
+    def __init__(
+        self, content: str | bytes, advice: str = "move stylesheets and schemas to files of their own"
+    ) -> None:
         self.findings: list[Finding] = []
         self.failed = False
         problem = None
         if len(content) > MAX_FILE_SIZE:
-            content, problem = "", "the file is larger than 1 MiB; move stylesheets and schemas to files of their own"
+            content, problem = "", f"the file is larger than 1 MiB; {advice}"
         elif isinstance(content, bytes):
             try:
                 content = content.decode()

@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import quote
 
 from connectors.importing.draft import Document, field_map, free_name, marked, summary, without_empty
 from connectors.importing.openapi.schemas import Schemas, listed, mapping
@@ -13,12 +14,14 @@ from flows.language.source import Source as Text
 from flows.message.errors import MessageError
 
 _JSON = re.compile(r"application/([\w.-]+\+)?json|\*/\*")
+_PLAIN_JSON = re.compile(r"application/json *(; *charset=utf-8)?", re.IGNORECASE)
 _FORM, _MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
 _SEPARATORS = {"form": ",", "simple": ",", "spaceDelimited": " ", "pipeDelimited": "|"}
 # OpenAPI says to ignore the first three as parameters, and the client writes the others.
 _OWN_HEADERS = ("accept", "content-type", "authorization", "content-length", "host")
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_IN_PATH = re.compile(rf"{_PLACEHOLDER.pattern}|[\\\x00-\x1f\x7f]|%(?![0-9a-fA-F]{{2}})")
 
 
 class Operation:
@@ -65,13 +68,14 @@ class Operation:
         return {"anyOf": schemas}
 
     def request(self) -> Document:
-        path = _PLACEHOLDER.sub(lambda found: self._places["path"][found[1]], self._path)
+        path = _IN_PATH.sub(lambda found: self._places["path"].get(found[1]) or quote(found[0]), self._path)
         request = {"method": self._method.upper(), "path": path}
         return without_empty(request | {"query": self._places["query"], "headers": self._places["header"]}) | self._body
 
     def _field(self, name: str, schema: Any, required: bool, description: Any = None) -> str:
         """The expression that reads it."""
-        name = free_name(name if re.fullmatch(r"[^\"'\\{}]+", name) else re.sub(r"\W", "_", name), self._fields)
+        is_quotable = name.isprintable() and re.fullmatch(r"[^\"'\\{}]+", name)
+        name = free_name(name if is_quotable else re.sub(r"\W", "_", name), self._fields)
         description = description or (schema.get("description") if isinstance(schema, dict) else None)
         self._fields[name] = schema, without_empty({"description": summary(description)})
         if required:
@@ -118,7 +122,7 @@ class Operation:
             self._body = {"body": self._spread(*fields)}
         else:
             self._body = {"body": _template(self._field("body", schema, required))}
-        if bare not in ("application/json", "*/*"):
+        if bare != "*/*" and not _PLAIN_JSON.fullmatch(media):
             self._body = {"content_type": media if bare != _MULTIPART else bare, **self._body}
         return None
 
@@ -139,7 +143,7 @@ class Operation:
             is_repeated = encoding.get("explode", encoding.get("style", "form") == "form")
             if self._kind(item) in ("object", "array") or (item is not followed and not is_repeated):
                 self._drop(f"the form field `{name}`, which is not plain values,", name in required)
-            elif isinstance(item, dict) and item.get("format") == "binary":
+            elif media == _MULTIPART and _is_file(item):
                 usable[name] = {"description": "A file, as {filename, content_type, content}."}
             else:
                 usable[name] = schema
@@ -173,6 +177,12 @@ class Operation:
         if required:
             raise MessageError(f"{what} is not supported")
         self.dropped.append(f"{what} is optional, and is left out")
+
+
+def _is_file(schema: Any) -> bool:
+    """OpenAPI 3.0 says so by a format, and 3.1 by a media type."""
+    keys = schema if isinstance(schema, dict) else {}
+    return keys.get("format") == "binary" or ("contentMediaType" in keys and "contentEncoding" not in keys)
 
 
 def _fits(type: Type, text: str) -> bool:

@@ -87,6 +87,8 @@ class Schemas(SharedSchemas):
             # In YAML, `enum: [1, true]` is often meant for a string.
             schema["enum"] = [_spelled(each) for each in choices] if kinds == ["string"] else choices
         schema |= {key: given[key] for key in _BOUNDS if type(given.get(key)) in (int, Decimal)}
+        if schema.get("multipleOf", 1) <= 0:
+            del schema["multipleOf"]
         schema |= {key: given[key] for key in _COUNTS if type(given.get(key)) is int and given[key] > 0}
         for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
             if given.get(flag) is True and bound in schema:

@@ -54,7 +54,8 @@ class Security:
         return [way for way in ways if isinstance(way, dict)]
 
     def _scopes(self, operation: Document, name: str) -> list[str] | None:
-        return next((list(map(str, listed(way, name))) for way in self._ways(operation) if list(way) == [name]), None)
+        way = next((way for way in self._ways(operation) if list(way) == [name]), None)
+        return None if way is None else [str(scope) for scope in listed(way, name) if str(scope).strip()]
 
 
 def _scheme(name: str, declared: Any, address: str) -> Scheme | None:
@@ -70,10 +71,17 @@ def _scheme(name: str, declared: Any, address: str) -> Scheme | None:
                 "token_url": (by_consent or mapping(flows, "clientCredentials")).get("tokenUrl"),
                 "authorize_url": by_consent.get("authorizationUrl"),
             }
-            whole = {key: urljoin(address, url) for key, url in addresses.items() if isinstance(url, str) and url}
+            whole = {key: _joined(address, url) for key, url in addresses.items() if isinstance(url, str) and url}
             return Scheme(name, "oauth2", without_empty({key: url for key, url in whole.items() if "://" in url}))
         case {"type": "openIdConnect"}:
             return Scheme(name, "oauth2", {})
         case {"type": "mutualTLS"}:
             return Scheme(name, "mtls", {})
     return None
+
+
+def _joined(address: str, url: str) -> str:
+    try:
+        return urljoin(address, url)
+    except ValueError:
+        return ""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from connectors.catalog.artifacts import Refused, read_artifact
 from connectors.connection import ConnectionView
-from connectors.importing import importer, yaml_writer
+from connectors.importing import command, importer, yaml_writer
 from flows.language.source import Source
 from flows.language.yaml import parse_yaml
 from flows.message.errors import MessageError
@@ -215,3 +215,67 @@ def test_a_damaged_document_is_refused_or_gives_a_connector_that_is_accepted(tmp
         assert "damaged.json" in str(error)
     else:
         assert not draft.actions or accepted(draft).manifest.actions.keys() == draft.actions.keys()
+
+
+def one_operation(tmp_path, path="/p", **declared):
+    document = {"openapi": "3.1.0", "paths": {path: {"post": {"operationId": "op", **declared}}}}
+    document["components"] = {
+        "securitySchemes": {"o": {"type": "oauth2", "flows": {"clientCredentials": {"tokenUrl": "http://[x"}}}}
+    }
+    entry = accepted(importer.draft_of(saved(tmp_path, {"api.json": document})))
+    (action,) = entry.manifest.actions.values()
+
+    def request(**input):
+        assert action.input.failures(input) == []
+        return entry.binding().request(action.name, input, LOCAL)
+
+    return request
+
+
+def body_of(media, **properties):
+    return {"content": {media: {"schema": {"properties": properties}}}}
+
+
+def test_the_parameters_of_a_media_type_are_sent(tmp_path):
+    request = one_operation(tmp_path, requestBody=body_of("application/json; version=2", a={}))(a=1)
+    assert (dict(request.headers)["content-type"], request.body) == ("application/json; version=2", b'{"a":1}')
+
+
+def test_a_file_as_openapi_3_1_declares_it_is_sent_as_one(tmp_path):
+    scan = {"type": "string", "contentMediaType": "image/png"}
+    send = one_operation(tmp_path, requestBody=body_of("multipart/form-data", scan=scan))
+    assert b'filename="a.png"' in send(scan={"filename": "a.png", "content_type": "image/png", "content": "x"}).body
+
+
+def test_a_sloppy_document_still_makes_files_that_the_catalog_takes(tmp_path):
+    body = body_of("application/json", **{"a\nb": {"multipleOf": 0}})
+    send = one_operation(tmp_path, "/100%/%2F", operationId="x" * 300, security=[{"o": [""]}], requestBody=body)
+    request = send(a_b=3)
+    assert (request.url, request.body) == ("http://127.0.0.1:1/100%25/%2F", b'{"a\\nb":3}')
+
+
+def test_a_server_without_a_host_keeps_its_path_in_the_advice(tmp_path):
+    draft = importer.draft_of(saved(tmp_path, {"api.json": API | {"servers": [{"url": "/api/v3"}]}}))
+    assert "--base-url https://HOST/api/v3" in draft.notes[0]
+
+
+def test_a_manifest_that_is_too_large_is_told_at_the_import(tmp_path):
+    body = body_of("application/json", **{f"field{number}": {"description": "word " * 30} for number in range(100)})
+    paths = {f"/p{number}": {"post": {"requestBody": body}} for number in range(70)}
+    said = []
+    command.run(saved(tmp_path, {"api.json": API | {"paths": paths}}), "api", tmp_path, "", "", False, said.append)
+    assert "manifest.yaml is larger than the 1 MiB that the catalog takes" in said[-1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('name="when"', 'name="when" substitutionGroup="t:when"', "circular"),
+        ('ref="t:when"', 'type="d:small"', "name"),
+        ("../shared/d.xsd", "http://[x", "outside the document's folder"),
+    ],
+)
+def test_a_broken_schema_in_a_wsdl_is_refused(tmp_path, old, new, message):
+    wsdl = WSDL.replace('name="n" type="d:small"', 'ref="t:when"').replace(old, new)
+    with pytest.raises(MessageError, match=message):
+        importer.draft_of(saved(tmp_path, {"w/a.wsdl": wsdl, "shared/d.xsd": XSD}))
