@@ -19,7 +19,7 @@ from flows.language.source import Source
 Resolve = Callable[[LinkKind, Node], Link]
 
 # A step's place in the ledger is built from names, and that of a fault step begins with `fault`.
-_RESERVED_NAMES = (END, "fault")
+_RESERVED_NAMES = {"step": (END, "fault"), "fault": (END,)}
 _PLAIN_KEYS = (
     *("when", "snapshot", "content_type", "kv_get", "schema", "coerce", "into", "log"),
     *("response_status", "response_headers", "ack", "fail", "on_error"),
@@ -45,7 +45,7 @@ def check_name(section: Section, source: Source) -> None:
     elif not re.fullmatch(r"\w[\w -]{0,79}", name.text):
         expected = "a name of at most 80 letters, digits, hyphens, underscores and spaces"
         source.error(name, f"found `{excerpt(name.text)}`; expected {expected}")
-    elif name.text in _RESERVED_NAMES and section.kind == "step":
+    elif name.text in _RESERVED_NAMES.get(section.kind, ()):
         source.error(name, f"`{name.text}` has a meaning of its own, and cannot name a step")
 
 

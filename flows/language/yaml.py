@@ -15,6 +15,8 @@ MAX_REPEATED = 100_000
 _CACHED_LENGTH = 4096
 _CURLY_QUOTES = ("“", "”", "„", "‘", "’")
 _UNQUOTED_TEMPLATE = 'a value that begins with `{{` or `{%` needs quotes round it, as in "{{ $.id }}"'
+# As in `Order #{{ $.id }}`.
+_CUT_TEMPLATE = re.compile(r" +(#)[^\s{]*+\{[{%]")
 
 # Most keys take one line and hold a word, or quoted text without escapes. These skip the slow, general parser.
 _SIMPLE_ENTRY = re.compile(r""" *(\w{1,99}): +(?:([\w$/][\w$/.+-]*)|"([ !#-\[\]-~]*)"|'([ -&(-~]*)')[ \n]*""", re.ASCII)
@@ -168,6 +170,8 @@ def _translate(event: Any, text: str, previous: _Event | None) -> _Event | None:
         case "ScalarEvent":
             if re.search("[\ud800-\udfff]", event.value):
                 return _error(text, start, r"an escape is half of a surrogate pair; write it as \U and eight digits")
+            if not event.style and (cut := _CUT_TEMPLATE.match(text, end)):
+                return _error(text, cut.start(1), "this `#` begins a comment, so the rest is lost; quote the text")
             if event.style in ("|", ">"):
                 end = start + len(text[start:end].rstrip())
             elif not event.style and not event.value:

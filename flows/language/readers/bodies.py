@@ -36,6 +36,9 @@ def _date_pattern(node: Node, _: Reader) -> str:
     pattern = text_of(node)
     if not all(re.search(field, strptime_pattern(pattern)) for field in ("%d", "%[mbB]", "%[yY]")):
         raise unexpected(node, "a pattern with a day, a month and a year, such as DD/MM/YYYY")
+    fields = re.findall("%[^%]", strptime_pattern(pattern))
+    if len(set(fields)) < len(fields):
+        raise unexpected(node, "each field once", "; a time of day is written with %, as in %d.%m.%Y %H:%M")
     return pattern
 
 
