@@ -29,6 +29,7 @@ class Coercion:
 
     def __init__(self, csv: CsvOptions | None, has_blanks: bool) -> None:
         self._decimal = csv.decimal if csv else None
+        self._lacks_decimal = csv is not None and csv.decimal is None
         self._date = csv.date if csv else None
         self._has_blanks = has_blanks
         self.refusals: dict[Path, str] = {}
@@ -85,6 +86,8 @@ class Coercion:
             return spellings.read_boolean(bare)
         if not is_numeric:
             return text
+        if self._lacks_decimal and "number" not in types:
+            spellings.refuse_pointed_thousands(bare)
         return (spellings.read_number if "number" in types else spellings.read_integer)(bare, self._decimal)
 
     def _refuse(self, value: Value, path: Path, reason: str) -> Value:

@@ -106,7 +106,7 @@ class JsonSchema(Schema):
         format = body.format
         if format in _TABLES:
             body = self._with_declared_headers(body, csv)
-            csv = csv or body.options.csv
+            csv = csv or body.options.csv or CsvOptions()
         value, converts = body.value, coerce
         if value is None and format in _TEXT_FORMATS:
             raise SchemaError(["the message is empty"])

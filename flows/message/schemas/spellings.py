@@ -18,6 +18,7 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_SPACES}])\d{{3}}(?:\1\d{{3}})*(?:[{mark}]\d*)?", re.ASCII)
     for mark, other in ((".", ","), (",", "."))
 }
+_POINTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}", re.ASCII)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.])(\d\d?)\2(\d\d?)", re.ASCII)
 _ISO_INSTANT = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?([Zz]|[-+]\d\d:\d\d)?", re.ASCII)
@@ -38,6 +39,14 @@ def read_boolean(text: str) -> bool:
 def read_number(text: str, mark: str | None) -> int | Decimal:
     plain = _plain_number(text, mark, "a number")
     return int(plain) if plain.lstrip("+-").isdigit() else Decimal(plain)
+
+
+def refuse_pointed_thousands(text: str) -> None:
+    """For an integer in a table with no `csv.decimal`, where 5.000 is five thousand sooner than five."""
+    if _POINTED_THOUSANDS.fullmatch(text):
+        keys = '`csv: {decimal: "."}` or `csv: {decimal: ","}`'
+        problem = "is ambiguous: its point may mark decimals or thousands"
+        raise Misspelled(f"{problem}; say what csv.decimal is, with {keys}")
 
 
 def read_integer(text: str, mark: str | None) -> int:
