@@ -67,6 +67,8 @@ def _check_output(output: dict[str, str], by_lxml: bool) -> None:
         raise MessageError(
             f"xsl:output names the unknown encoding {encoding}; use a name such as ISO-8859-1 or windows-1252"
         ) from None
+    if method != "text" and codecs.lookup(encoding).name == "utf-8-sig":
+        raise MessageError(f"the encoding {encoding} is for a text result; use UTF-8")
     if not re.fullmatch(r"[!-~]+/[ -~]+", media_type):
         raise MessageError("the media-type of xsl:output must be a content type, such as text/csv")
     charset = re.search(r'(?i)charset="?([^\s;"]+)', media_type)

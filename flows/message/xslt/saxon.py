@@ -22,7 +22,7 @@ class Saxon:
         self.processor.set_configuration_property(_FEATURE + "allowedProtocols", "data")
         self.processor.set_configuration_property(_FEATURE + "allow-external-functions", "false")
         # A worker soon gives up opening files, and a result's encoding is a module that Python imports late.
-        for name in {*encodings.aliases.aliases.values(), "koi8_u", "utf_8_sig"}:
+        for name in {*encodings.aliases.aliases.values(), "koi8_u"}:
             with contextlib.suppress(LookupError):
                 codecs.lookup(name)
 

@@ -109,7 +109,7 @@ class Worker:
 def _content_type(output: dict[str, str], result: bytes) -> str:
     method = output.get("method") or ("html" if _OPENS_AS_HTML.match(result, 0, 1000) else "xml")
     media_type = output.get("media-type") or _MEDIA_TYPES.get(method, "application/xml")
-    encoding = output.get("encoding", "utf-8").lower()
+    encoding = output.get("encoding", "utf-8").lower().removesuffix("-sig")
     goes_without_saying = encoding == "utf-8" and not media_type.startswith("text/")
     return media_type if goes_without_saying or "charset=" in media_type else f"{media_type}; charset={encoding}"
 

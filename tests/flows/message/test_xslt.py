@@ -356,3 +356,10 @@ def test_a_parameter_from_a_missing_element_leaves_the_default():
     missing = Body.of_bytes(b"<a/>", "application/xml").value.child("b")
     source = sheet(value_of("$p"), TEXT + """<xsl:param name="p" select="'usual'"/>""")
     assert transform(source, p=missing).raw == b"usual"
+
+
+@both_engines
+def test_a_byte_order_mark_is_for_text_and_is_no_charset(version):
+    result = transform(sheet("é", '<xsl:output method="text" encoding="utf-8-sig"/>', version))
+    assert (result.content_type, result.raw) == ("text/plain; charset=utf-8", "\ufeffé".encode())
+    assert "encoding utf-8-sig" in refusal(sheet("<r/>", '<xsl:output encoding="utf-8-sig"/>', version))
