@@ -16,8 +16,10 @@ from flows.language.source import MAX_FILE_SIZE
 DEPTH = 3
 _SKIPPED = ("node_modules", "__pycache__", "site-packages")
 # Only the file that a flow needs is parsed, so its name and version are found by their lines.
+# They are read leniently, so that a slip in one is reported and does not hide the file.
 _HEADING = re.compile(
-    rb"""(?m)^(?:\xef\xbb\xbf)?(manifest|package|binding|connector|namespace|version) *:[ \t]*["']?([\w.-]+)"""
+    rb"(?m)(?:^|\r)(?:\xef\xbb\xbf)?(manifest|package|binding|connector|namespace|version) *:"
+    rb"""(?:[ \t]|\xc2\xa0)*["']?([\w.-]+)"""
 )
 _VERSION = re.compile(r"\d{1,9}(?:\.\d{1,9}){0,2}")
 
@@ -62,7 +64,7 @@ class Folders:
         index: dict[str, dict[Version, list[Path]]] = {}
         for path in dict.fromkeys(path for directory in self.directories for path in _yaml_files(directory)):
             try:
-                heading = {key.decode(): value.decode() for key, value in _HEADING.findall(_read(path))}
+                heading = {key.decode(): value.decode().lower() for key, value in _HEADING.findall(_read(path))}
             except OSError:
                 continue
             name, version = heading.get("connector") or heading.get("namespace"), heading.get("version", "")

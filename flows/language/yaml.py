@@ -15,6 +15,7 @@ MAX_REPEATED = 100_000
 _CACHED_LENGTH = 4096
 _CURLY_QUOTES = ("“", "”", "„", "‘", "’")
 _UNQUOTED_TEMPLATE = 'a value that begins with `{{` or `{%` needs quotes round it, as in "{{ $.id }}"'
+_HARD_SPACE = re.compile(r"^ *\w+:\u00a0", re.MULTILINE)
 # As in `Order #{{ $.id }}`.
 _CUT_TEMPLATE = re.compile(r" +(#)[^\s{]*+\{[{%]")
 
@@ -200,6 +201,8 @@ def _explain(error: Any, text: str) -> _Event:
     problem, context = str(error.problem), str(error.context)
     if curly := re.search("|".join(_CURLY_QUOTES), line):
         return _error(text, line_start + curly.start(), f'found the curly quote {curly[0]}; use a straight one, "')
+    if hard_space := _HARD_SPACE.search(text, 0, line_start + len(line)):
+        return _error(text, hard_space.end() - 1, "found the invisible character U+00A0; use a plain space")
     if text.startswith("\t", at):
         return _error(text, at, "found a tab; YAML is indented and spaced with spaces")
     if template := re.match(r"""[^"']*?(?:[:,-] +|\[ *)(\{[{%])""", line):

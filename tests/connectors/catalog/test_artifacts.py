@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 
 from connectors.catalog.artifacts import Refused, load_bundle, read_artifact
 from connectors.catalog.compatibility import breaks
+from connectors.catalog.sources import FileCatalog
 from connectors.connection import ConnectionView
 from connectors.wire import NotAllowed
+from flows.language.catalog.lookup import Unsupported
 from flows.language.catalog.model import ErrorTable
 from tests.support import ROOT
 
@@ -200,3 +202,25 @@ def test_any_wrong_value_is_refused_in_words(data, junk):
         assert all(re.match(r"[mb]\.yaml:\d+:\d+: \S", line) for line in refused.lines)
     else:
         assert load_bundle(entry.bundle).digest == entry.digest
+
+
+def in_folder(folder, manifest, binding):
+    (folder / "m.yaml").write_bytes(manifest.encode())
+    (folder / "b.yaml").write_bytes(binding.encode())
+    return FileCatalog([folder]).newest("parcels")
+
+
+def test_a_directory_finds_files_whose_lines_end_in_carriage_returns(tmp_path):
+    assert list(in_folder(tmp_path, MANIFEST.replace("\n", "\r"), BINDING.replace("\n", "\r")).bindings) == ["http"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("binding: 1", "binding:\u00a01", "b.yaml:1:9: found the invisible character U\\+00A0"),
+        ("connector: parcels", "connector: Parcels", "b.yaml:2:12: .*found `Parcels`"),
+    ],
+)
+def test_a_slip_in_the_first_lines_is_reported_and_does_not_hide_the_file(tmp_path, old, new, message):
+    with pytest.raises(Unsupported, match=message):
+        in_folder(tmp_path, MANIFEST, changed(BINDING, old, new))
