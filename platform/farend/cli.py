@@ -1,6 +1,7 @@
 """The `farend` command: Django's management commands, with every error as one line and status 1."""
 
 import gc
+import io
 import os
 import re
 import sys
@@ -23,6 +24,8 @@ CREATE_HOME = ("migrate", "up")
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "farend.settings")
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding == "ascii":
+        sys.stdout.reconfigure(encoding="utf-8")  # as Python itself does in the C locale, unless it is told not to
     rest = [argument for argument in arguments if argument != "--traceback"]
     return report(lambda: _dispatch(rest), show_traceback=rest != arguments)
 

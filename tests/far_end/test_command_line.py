@@ -97,3 +97,10 @@ def test_other_keys_than_the_databases_are_refused(new_installation):
     keys.unlink()
     assert "made with another key" in one_line(site.refused("up", "--port", "0", "--grpc-port", "off"))
     assert "made with another key" in one_line(site.refused("config", "list"))
+
+
+def test_a_name_with_accents_is_printed_in_an_ascii_locale(new_installation):
+    empty = new_installation(migrated=False)
+    (empty.folder / "hello.flow.md").write_text(FLOW + "## Test: Zoë\nsend: { name: a }\nexpect_status: 200\n")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
+    assert "Zoë" in empty.run("verify", "hello.flow.md", env=locale).stdout
