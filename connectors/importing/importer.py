@@ -8,13 +8,13 @@ from pathlib import Path
 from connectors.importing import yaml_writer
 from connectors.importing.draft import Draft
 from connectors.soap.security import SIGNING_FIELDS
+from flows.language.catalog.model import AUTH_TYPES
 from flows.message.errors import MessageError
 from flows.message.stored_files import ReadFile
 
 MANIFEST, BINDING = "manifest.yaml", "binding.yaml"
 MAX_BYTES = 32 << 20
 MAX_LEVELS_UP = 6
-_AUTH_TYPES = ("none", "api_key", "basic", "bearer", "oauth2", "mtls")
 _HEADING = """\
 # Imported from {source}. Review it before `farend connector add`.
 # Its promises are cautious: a write is never repeated once its outcome is in doubt. See docs/importing.md.
@@ -103,7 +103,7 @@ def _read(path: Path) -> bytes | None:
 
 def _with_auth(draft: Draft, auth: str) -> Draft:
     """A WSDL or a proto does not say which credentials its service wants."""
-    kinds = (*_AUTH_TYPES, "username_token", "signature") if draft.kind == "soap" else _AUTH_TYPES
+    kinds = (*AUTH_TYPES, "username_token", "signature") if draft.kind == "soap" else AUTH_TYPES
     if auth and auth not in kinds:
         raise MessageError(f"--auth must be one of {', '.join(kinds)}")
     if not auth:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -10,10 +10,9 @@ from pathlib import Path
 from flows.language.compiler import Identity, identify
 from flows.language.folder import read_within, within_limit
 from flows.language.source import MAX_FILE_SIZE
+from flows.message.stored_files import ReadFile
 
 SUFFIX = ".flow.md"
-
-ReadFile = Callable[[str], bytes | None]
 
 
 class SourceError(Exception):

@@ -6,9 +6,8 @@ from urllib.parse import urljoin
 from connectors.importing.draft import Document, without_empty
 from connectors.importing.openapi.schemas import listed, mapping
 from connectors.importing.openapi.source import Source
+from flows.language.catalog.model import AUTH_TYPES
 from flows.message.errors import MessageError
-
-_PLAIN_TYPES = ("none", "api_key", "basic", "bearer", "oauth2", "mtls")
 
 
 class Scheme(NamedTuple):
@@ -28,8 +27,8 @@ class Security:
         found = [_scheme(name, source.follow(each), address) for name, each in declared.items()]
         self.schemes = [scheme for scheme in found if scheme]
         candidates = [scheme for scheme in self.schemes if wanted in ("", scheme.name, scheme.type)]
-        if wanted and not candidates and wanted not in _PLAIN_TYPES:
-            names = ", ".join([*(scheme.name for scheme in self.schemes), *_PLAIN_TYPES])
+        if wanted and not candidates and wanted not in AUTH_TYPES:
+            names = ", ".join([*(scheme.name for scheme in self.schemes), *AUTH_TYPES])
             raise MessageError(f"--auth must be one of {names}")
         self.chosen = max(
             candidates,

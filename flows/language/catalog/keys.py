@@ -2,7 +2,7 @@
 
 import re
 
-from flows.language.catalog.model import ErrorClass, ErrorTable, Version
+from flows.language.catalog.model import AUTH_TYPES, ErrorClass, ErrorTable, Version
 from flows.language.nodes import Node
 from flows.language.readers.base import Invalid, Key, Reader, Type, table
 from flows.language.readers.http import RETRY
@@ -80,7 +80,7 @@ _DATA = (
 )
 
 AUTH_KEYS = table(
-    Key("type", choice("none", "api_key", "basic", "bearer", "oauth2", "mtls"), "The credential.", required=True),
+    Key("type", choice(*AUTH_TYPES), "The credential.", required=True),
     _SCOPES,
 )
 FIELD_KEYS = table(

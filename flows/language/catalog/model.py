@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from flows.language.catalog.data import DataSpec, walk
 from flows.language.expressions.compiler import Filter
@@ -10,6 +10,7 @@ from flows.language.program import Idempotency, RetryPolicy
 from flows.message.values import Value
 
 AuthType = Literal["none", "api_key", "basic", "bearer", "oauth2", "mtls"]
+AUTH_TYPES = get_args(AuthType)
 ErrorClass = Literal["retryable", "fatal", "unknown"]
 
 
