@@ -1,5 +1,6 @@
 """An outbound call, its reply, and the three ways in which it can fail."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -91,7 +92,13 @@ class Reply(Struct, gc=False):
         return None
 
 
-# The answer to a write that a dry run suppressed, or that a person said had arrived. It promises nothing.
+class LostReply(Reply, gc=False):
+    """For a write that a person said had arrived. Whoever would read it must raise what `needed` gives."""
+
+    needed: Callable[[], Exception]
+
+
+# The answer to a write that a dry run suppressed. It promises nothing.
 STAND_IN = Reply(200, [], b"")
 
 

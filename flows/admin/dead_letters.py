@@ -1,6 +1,7 @@
 """Dead letters: by cause, within a cause, and one at a time; and the progress of work on many."""
 
 import time
+from functools import partial
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -16,9 +17,10 @@ from django.views.decorators.http import require_POST
 
 from flows.admin.base import PAGE_SIZE, BySlugAdmin, slugs_of
 from flows.admin.filters import FlowFilter
+from flows.admin.reply import ReplyForm
 from flows.delivery import bulk, causes
 from flows.delivery.causes import Cause
-from flows.delivery.dead_letters import DeadLetterError
+from flows.delivery.dead_letters import DeadLetterError, resolve_with
 from flows.journal.description import describe
 from flows.models import BulkJob, Delivery, Message
 from flows.models.bulk import BulkAction
@@ -30,6 +32,7 @@ _LIST = "admin:flows_deadletter_changelist"
 _DECIDED = {
     "retry": "Queued again, on the live version.",
     "resolve": "The write stands, and the flow goes on after its step.",
+    "reply": "The write stands, and the flow goes on with this reply.",
     "discard": "Discarded. Its journal rows stay.",
 }
 
@@ -102,6 +105,9 @@ class DeadLetterAdmin(BySlugAdmin):
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
         letter = self.viewable(request, object_id)
+        return self._letter_page(request, letter, ReplyForm(letter))
+
+    def _letter_page(self, request: HttpRequest, letter: Message, reply: ReplyForm) -> HttpResponse:
         last = Delivery.objects.filter(pk=letter.last_delivery or letter.id).first()
         doubts = causes.doubts(letter) if letter.state == State.PARKED else []
         return self.page(
@@ -111,19 +117,25 @@ class DeadLetterAdmin(BySlugAdmin):
             original=letter,
             last=describe(last) if last else None,
             doubts=[(entry, row, describe(row)["calls"][index] if row else None) for entry, row, index in doubts],
+            kinds={entry.kind for entry, _, _ in doubts},
+            lacks_only_replies=bool(doubts) and all(entry.kind == "asked" for entry, _, _ in doubts),
+            reply=reply,
             may_operate=self.holds(request, Role.OPERATOR, letter),
         )
 
     def decide_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
         letter, action = self.viewable(request, object_id, Role.OPERATOR), request.POST.get("action", "")
         if action not in _DECIDED:
-            raise BadRequest("The action is retry, resolve or discard.")
+            raise BadRequest("The action is retry, resolve, reply or discard.")
         seen = [(letter.id, _number(request.POST.get("epoch", ""), int))]
+        reply = ReplyForm(letter, request.POST) if action == "reply" else None
         try:
-            if not bulk.decide(action, seen):
+            if not bulk.decide(partial(resolve_with, reply.given()) if reply else bulk.ACTIONS[action], seen):
                 raise DeadLetterError("this message has been tried again since you opened the page")
         except DeadLetterError as error:
             messages.error(request, f"Nothing was changed: {error}.")
+            if reply and seen[0][1] == letter.epoch:
+                return self._letter_page(request, letter, reply)
             return redirect("admin:flows_deadletter_change", letter.pk)
         messages.success(request, _DECIDED[action])
         if action == "discard":

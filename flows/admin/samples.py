@@ -23,21 +23,23 @@ def editor(rows: int, **more: str) -> forms.Textarea:
     return forms.Textarea({"class": "fe-editor", "rows": rows, "spellcheck": "false", "wrap": "off", **more})
 
 
+class HeadersField(forms.CharField):
+    def clean(self, value: Any) -> list[tuple[str, str]]:
+        headers = []
+        for line in filter(None, map(str.strip, super().clean(value).splitlines())):
+            if (found := _HEADER.fullmatch(line)) is None:
+                raise forms.ValidationError(f"Found {line!r}; expected a header such as X-Region: north.")
+            headers.append((found[1].lower(), found[2]))
+        return headers
+
+
 class SampleForm(forms.Form):
     body = forms.CharField(required=False, strip=False, widget=editor(6, wrap="soft"))
     content_type = forms.CharField(required=False, initial="application/json", widget=UnfoldAdminTextInputWidget)
     target = forms.CharField(
         label="Path and query", required=False, widget=UnfoldAdminTextInputWidget({"placeholder": "/orders/7?rush=1"})
     )
-    headers = forms.CharField(required=False, widget=editor(2, placeholder="X-Region: north"))
-
-    def clean_headers(self) -> list[tuple[str, str]]:
-        headers = []
-        for line in filter(None, map(str.strip, self.cleaned_data["headers"].splitlines())):
-            if (found := _HEADER.fullmatch(line)) is None:
-                raise forms.ValidationError(f"Found {line!r}; expected a header such as X-Region: north.")
-            headers.append((found[1].lower(), found[2]))
-        return headers
+    headers = HeadersField(required=False, widget=editor(2, placeholder="X-Region: north"))
 
     def sample(self, program: Program) -> Sample | None:
         """None if the form is invalid or does not fit the flow; its errors then say why."""

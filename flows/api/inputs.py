@@ -149,6 +149,19 @@ class Rollback(Strict):
     to = form.IntegerField(min_value=1, max_value=2**31 - 1, required=False, help_text="A version's number.")
 
 
+class GivenReply(Content):
+    """What the far end answered: either `text`, or the bytes in `base64`."""
+
+    content_type = form.CharField(max_length=200, default="application/json")
+    status = form.IntegerField(min_value=200, max_value=599, default=200)
+    headers = form.DictField(child=Text(), required=False)
+    step = Text(max_length=2000, help_text="The write's place, such as each[3]/send, if several lack a reply.")
+
+
+class Resolution(Strict):
+    reply = GivenReply(required=False, help_text="Needed only if the flow reads the reply that was lost.")
+
+
 class Forcing(Strict):
     force = form.BooleanField(default=False, help_text="Go on although live flows need the connection.")
 

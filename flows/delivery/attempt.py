@@ -43,6 +43,8 @@ class Attempt(Course[DeliveryPort]):
         self.limit = self.program.time_limit(draft.queued)
         self.ledger = Ledger(node.store, claim, earlier or {}) if claim else None
         self.port = DeliveryPort(node, draft.flow, draft.id, claim.message if claim else draft.id, self.ledger)
+        if earlier and self.ledger:
+            self.ledger.run_on(self.port.outline(draft.incoming.subflow))
         self.port.traceparent = traceparent_in(draft.incoming.headers)
         if node.spans is not None:
             self.span, self.port.traceparent = node.spans.begin(draft, self.port.traceparent)
@@ -139,6 +141,8 @@ class Attempt(Course[DeliveryPort]):
             reason = f"{masker.text(self.draft.incoming.path)}: {reason}"
         reason = column(reason, _REASON_LENGTH)
         settlement.fate = fates.after_failure(self.program, self.claim, error, reason, self._parked(), self.run.acked)
+        if self.ledger.written or self.ledger.pending:
+            self.ledger.leave(self.port.outline(self.draft.incoming.subflow))
         settlement.fate.entries = sealed(self.ledger.pending) if self.ledger.pending else None
 
     def _aftermath(self, answer: Answer) -> Aftermath:

@@ -22,12 +22,12 @@ ACTIONS: dict[str, Callable[[list[str]], int]] = {
 }
 
 
-def decide(action: str, seen: list[tuple[str, int]]) -> int:
+def decide(action: Callable[[list[str]], int], seen: list[tuple[str, int]]) -> int:
     """Act on those that still have the epoch that the person saw. The others may since have made a write in doubt."""
     epochs = dict(seen)
     with sql.writing(serial=True):
         now = dead_letters.dead_letters().filter(id__in=epochs).select_for_update().values_list("id", "epoch")
-        return ACTIONS[action]([message for message, epoch in now if epochs[message] == epoch])
+        return action([message for message, epoch in now if epochs[message] == epoch])
 
 
 def start(action: str, cause: Cause, seen: list[tuple[str, int]], author: str) -> BulkJob:
@@ -69,7 +69,7 @@ def _advance(job: BulkJob) -> bool:
     stored = BulkJob.objects.filter(pk=job.pk)
     with sql.writing(serial=True), audit.acting(job.author, "admin"):
         position: int = stored.values_list("position", flat=True).get()
-        changed = decide(job.action, job.messages[position : position + BATCH])
+        changed = decide(ACTIONS[job.action], job.messages[position : position + BATCH])
         position = min(position + BATCH, job.total)
         stored.update(position=position, changed=F("changed") + changed)
         if position == job.total:

@@ -80,4 +80,9 @@ def doubts(message: Message) -> list[tuple[ledger.Entry, Delivery | None, int]]:
             if not call.recalled:
                 sent.setdefault(call.place, (row, index))
     unsent: tuple[Delivery | None, int] = (None, 0)
-    return [(entry, *sent.get(entry.place, unsent)) for entry in entries]
+    found = []
+    for entry in entries:
+        # A write that a new version has renamed went out under its former name.
+        places = entry.former if entry.kind == "renamed" else (entry.place, *entry.former)
+        found += [(entry, *call) for call in [sent[place] for place in places if place in sent] or [unsent]]
+    return found

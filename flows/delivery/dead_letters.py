@@ -1,13 +1,16 @@
 """What a person can do with a message that was given up or parked."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet
 
+from connectors.calls import Reply
 from flows.delivery import correlations, ledger, sql
 from flows.delivery.ledger import Entry
+from flows.message.body import JSON, Body
+from flows.message.errors import MessageError
 from flows.models import Delivery, Effect, Message
 from flows.models.message import Mode, State
 from tenants import audit
@@ -15,6 +18,16 @@ from tenants import audit
 
 class DeadLetterError(Exception):
     """Says why nothing was changed."""
+
+
+class Given(NamedTuple):
+    """A far end's reply, as a person brings it. `step` is the write's place, needed only if several lack a reply."""
+
+    body: bytes
+    content_type: str = JSON
+    status: int = 200
+    headers: Sequence[tuple[str, str]] = ()
+    step: str = ""
 
 
 def dead_letters() -> QuerySet[Message]:
@@ -41,7 +54,8 @@ def retry(ids: Iterable[str]) -> int:
     with sql.writing() as session:
         messages = _locked(ids)
         for message in messages:
-            _requeue(session, message, "void" if message.state == State.PARKED else None)
+            parked = message.state == State.PARKED
+            _requeue(session, message, _verdicts(message, ledger.sending_again) if parked else [])
         _record("retried", messages)
     return len(messages)
 
@@ -53,9 +67,30 @@ def resolve(ids: Iterable[str]) -> int:
         for message in messages:
             if message.state != State.PARKED:
                 raise DeadLetterError(f"{message.id} has no write in doubt to resolve; retry or discard it")
-            _requeue(session, message, "kept")
+            _requeue(session, message, _verdicts(message, ledger.keeping))
         _record("resolved", messages)
     return len(messages)
+
+
+def resolve_with(given: Given, ids: Iterable[str]) -> int:
+    """Resolve, and go on as if the far end had answered so. A reply that was given before may be replaced."""
+    reply = _as_reply(given)
+    with sql.writing() as session:
+        messages = _locked(ids)
+        for message in messages:
+            write = _answered_by(given, message)
+            answered = Entry("given", write.place, write.digest, reply, former=write.former)
+            _requeue(session, message, [*_verdicts(message, ledger.keeping), answered])
+            detail = f"{message.id} with a reply for {write.place}"
+            audit.record(message.tenant, "dead_letter.resolved", message.flow, detail, message.flow)
+    return len(messages)
+
+
+def open_to_reply(message: Message) -> list[Entry]:
+    """The writes that wait for a person and have no reply, and then those whose reply a person gave."""
+    entries = ledger.load_entries(message.id).values()
+    waiting = [entry for entry in entries if ledger.needs_a_person(entry) and entry.reply is None]
+    return sorted(waiting, key=lambda entry: entry.place) + [entry for entry in entries if entry.kind == "given"]
 
 
 def discard(ids: Iterable[str]) -> int:
@@ -83,10 +118,42 @@ def _record(verb: str, messages: list[Message]) -> None:
         audit.record(tenant, f"dead_letter.{verb}", flow, " ".join(ids), flow)
 
 
-def _requeue(session: sql.Session, message: Message, verdict: ledger.Kind | None) -> None:
-    if verdict is not None:
-        doubts = filter(ledger.needs_a_person, ledger.load_entries(message.id).values())
-        entries = [Entry(verdict, doubt.place, doubt.digest, doubt.reply) for doubt in doubts]
+def _as_reply(given: Given) -> Reply:
+    if not 200 <= given.status <= 599:
+        raise DeadLetterError(f"a reply's status is from 200 to 599, not {given.status}")
+    headers = [(name.lower(), value) for name, value in given.headers]
+    content_type = dict(headers).get("content-type", given.content_type)
+    try:
+        Body.of_bytes(given.body, content_type).value  # noqa: B018
+    except MessageError as error:
+        raise DeadLetterError(f"the reply cannot be read as {content_type}: {error}") from error
+    others = [header for header in headers if header[0] != "content-type"]
+    return Reply(given.status, [("content-type", content_type), *others], given.body)
+
+
+def _answered_by(given: Given, message: Message) -> Entry:
+    writes = open_to_reply(message)
+    if not writes:
+        raise DeadLetterError(f"no write of {message.id} lacks its reply")
+    if given.step:
+        meant = [write for write in writes if write.place == given.step]
+    else:
+        meant = [write for write in writes if write.kind != "given"] or writes
+    if len(meant) != 1:
+        problem = f"`{given.step}` takes no reply" if given.step else "several writes could take this reply"
+        raise DeadLetterError(
+            f"{problem}; as its step, name one of {', '.join(each.place for each in meant or writes)}"
+        )
+    return meant[0]
+
+
+def _verdicts(message: Message, verdict: Callable[[Entry], list[Entry]]) -> list[Entry]:
+    doubts = filter(ledger.needs_a_person, ledger.load_entries(message.id).values())
+    return [entry for doubt in doubts for entry in verdict(doubt)]
+
+
+def _requeue(session: sql.Session, message: Message, entries: list[Entry]) -> None:
+    if entries:
         Effect.objects.create(message=message.id, entries=ledger.sealed(entries))
     Message.objects.filter(seq=message.seq).update(
         state=State.WAITING,

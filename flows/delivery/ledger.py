@@ -3,24 +3,39 @@
 The ledger is a list that only grows. Each entry is about one place in the flow, and the latest about a place counts.
 """
 
+from functools import partial
+from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
-from connectors.calls import STAND_IN, Call, CallFailed, Reply
+from connectors.calls import Call, CallFailed, LostReply, Reply
 from flows.delivery import sql
 from flows.delivery.claims import Claim
+from flows.delivery.renames import Orphans
 from flows.delivery.store import LeaseLost, Store, StoreError
 from flows.engine.errors import FlowError
-from flows.engine.places import FAULT, step_of, without_names
+from flows.engine.outline import Outline
+from flows.engine.places import FAULT, step_of, without_names, without_numbers
 from flows.models import Effect, Message
 from tenants.crypto import seal, unseal
 
 # intent:  the write may have gone out, and we know no more.
 # changed: a later attempt wanted to send something else than this.
+# renamed: a later attempt wanted to send what may be one of the `former` writes, whose steps are gone.
 # kept:    a person said that it stands, whatever a later attempt would send.
+# asked:   it is kept and has no reply, and the flow wanted to read one.
+# given:   it is kept, with a reply that a person gave.
 # void:    it definitely did not happen, or a person said to send it again.
-Kind = Literal["read", "intent", "done", "changed", "kept", "void", "forked"]
+# anew:    a person said that this step sends, whatever steps that are gone have sent.
+# outline: where a version that ran could write.
+Kind = Literal[
+    "read", "intent", "done", "changed", "renamed", "kept", "asked", "given", "void", "forked", "anew", "outline"
+]
+_FINISHED = ("done", "kept", "given")
+_MOST_FORMER = 5
+_NOTES = ("read", "anew", "outline")
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -29,6 +44,8 @@ class Entry(Struct, array_like=True, gc=False):
     digest: bytes = b""
     reply: Reply | None = None
     idempotency: str = ""
+    former: tuple[str, ...] = ()
+    outline: Outline | None = None
 
 
 _encode = msgpack.Encoder().encode
@@ -40,7 +57,7 @@ def sealed(entries: list[Entry]) -> bytes:
 
 
 def load_entries(message_id: str) -> dict[str, Entry]:
-    """The entries in force, by place. A read is in force only if it came before a write that may have happened."""
+    """The entries in force, latest first. A read is in force only if it came before a write that may have happened."""
     first = Message.objects.filter(id=message_id).values_list("first_write", flat=True).first()
     latest = {first: Entry("intent", first, idempotency="none")} if first else {}
     for blob in Effect.objects.filter(message=message_id).order_by("pk").values_list("entries", flat=True):
@@ -53,7 +70,7 @@ def load_entries(message_id: str) -> dict[str, Entry]:
     for entry in reversed(entries):
         # What a handler wrote does not rest on the main sequence's reads, which must be free to change.
         sequence = entry.place.startswith(FAULT)
-        if entry.kind not in ("read", "forked"):
+        if entry.kind not in (*_NOTES, "forked"):
             written.add(sequence)
         if entry.kind != "read" or sequence in written:
             in_force[entry.place] = entry
@@ -61,7 +78,26 @@ def load_entries(message_id: str) -> dict[str, Entry]:
 
 
 def needs_a_person(entry: Entry) -> bool:
-    return entry.kind == "changed" or (entry.kind == "intent" and entry.idempotency == "none")
+    return entry.kind in ("changed", "renamed", "asked") or (entry.kind == "intent" and entry.idempotency == "none")
+
+
+def keeping(doubt: Entry) -> list[Entry]:
+    """What a person's "it arrived" adds."""
+    kept = Entry("kept", doubt.place, doubt.digest, doubt.reply, former=doubt.former)
+    # Of several former writes, nobody has said which this one is.
+    return [Entry("void", doubt.former[0]), kept] if doubt.kind == "renamed" and len(doubt.former) == 1 else [kept]
+
+
+def sending_again(doubt: Entry) -> list[Entry]:
+    """What a person's "send it again" adds. A write that only lacks its reply is not in doubt, and stands."""
+    if doubt.kind == "asked":
+        return keeping(doubt)
+    void = Entry("void", doubt.place)
+    return [void, Entry("anew", _anew(doubt.place))] if doubt.kind == "renamed" else [void]
+
+
+def _anew(place: str) -> str:
+    return f"anew {without_numbers(place)}"
 
 
 def append(session: sql.Session, appends: list[tuple[str, int, bytes]]) -> None:
@@ -73,7 +109,18 @@ def append(session: sql.Session, appends: list[tuple[str, int, bytes]]) -> None:
 class Ledger:
     """One attempt's view. `unsettled` are the places that wait for a person; `pending` is not yet on disk."""
 
-    __slots__ = ("_claim", "_has_result", "_rode", "_store", "_unmet", "earlier", "pending", "unsettled", "written")
+    __slots__ = (
+        "_claim",
+        "_has_result",
+        "_orphans",
+        "_rode",
+        "_store",
+        "_unmet",
+        "earlier",
+        "pending",
+        "unsettled",
+        "written",
+    )
 
     def __init__(self, store: Store, claim: Claim, earlier: dict[str, Entry]) -> None:
         self._store = store
@@ -81,11 +128,24 @@ class Ledger:
         self._has_result = False
         self.earlier = earlier
         self._unmet = _finished_writes(earlier) if earlier else None
+        self._orphans: Orphans | None = None
         self.written = claim.epoch > 1
         # An intent that rode on the claim is taken back, unless the flow does reach that write.
         self._rode = claim.first_write
         self.pending = [Entry("void", self._rode)] if self._rode else []
         self.unsettled = {place: entry for place, entry in earlier.items() if needs_a_person(entry)}
+
+    def run_on(self, outline: Outline) -> None:
+        """Say where this attempt's version can write, if there were earlier attempts."""
+        entries = self.earlier.values()
+        writes = (entry.place for entry in reversed(entries) if entry.kind not in _NOTES)
+        self._orphans = Orphans(writes, outline, [entry.outline for entry in entries if entry.outline])
+
+    def leave(self, outline: Outline) -> None:
+        """The same for later attempts, once this one has failed."""
+        place = "outline " + sha256(" ".join(sorted(outline)).encode()).hexdigest()[:32]
+        if place not in self.earlier:
+            self.pending.append(Entry("outline", place, outline=outline))
 
     async def begin(self, call: Call, digest: bytes) -> Reply | None:
         place, contract = call.place, call.contract
@@ -98,6 +158,8 @@ class Ledger:
             return recalled
         if self._unmet:
             entry = self._meet(self._unmet, place, digest)
+        if self._orphans and (entry is None or entry.kind == "read"):
+            entry = self._former(self._orphans, place, digest, contract.idempotency) or entry
         if entry is not None and entry.kind != "read" and (recalled := self._recall_write(entry, call, digest)):
             return recalled
         intent = Entry("intent", place, digest, None, contract.idempotency)
@@ -128,7 +190,9 @@ class Ledger:
         if not call.contract.writes:
             return
         if failed.in_doubt:
-            self.earlier[place] = Entry("intent", place, digest, None, call.contract.idempotency)
+            self.earlier[place] = intent = Entry("intent", place, digest, None, call.contract.idempotency)
+            if place == self._claim.first_write:
+                self.pending.append(intent)  # The one on the claim has no digest to know it by after a rename.
         # "Try later" says nothing about an earlier sending whose answer was lost.
         elif place not in self.earlier or (failed.failure == "fatal" and failed.reply is not None):
             self.earlier.pop(place, None)
@@ -143,11 +207,16 @@ class Ledger:
     def note_read(self, place: str, digest: bytes, reply: Reply) -> None:
         self.pending.append(Entry("read", place, digest, reply))
 
-    def first_fork(self, place: str) -> bool:
-        if place in self.earlier:
-            return False
-        self.pending.append(Entry("forked", place))
-        return True
+    def first_fork(self, place: str, target: str) -> bool:
+        """Only a handler's fork needs an entry, but any fork may carry a write that a new version has moved there."""
+        entry, digest = self.earlier.get(place), target.encode()
+        if entry is None or entry.kind == "read":
+            entry = self._former(self._orphans, place, digest, "none") if self._orphans else None
+        if entry is not None and entry.kind in ("intent", "done"):
+            raise _parking_error(self._ask(replace(entry, kind="changed")))
+        if entry is None and place.startswith(FAULT):
+            self.pending.append(Entry("forked", place, digest))
+        return entry is None
 
     async def flush(self) -> None:
         # A fork's entry must commit with the fork itself.
@@ -173,17 +242,49 @@ class Ledger:
         places = unmet.get((without_names(place), entry.digest if entry else digest), [])
         if place in places:
             places.remove(place)
-        elif entry is None and places:
-            old = self.earlier.pop(places.pop())
-            entry = self.earlier[place] = Entry(old.kind, place, old.digest, old.reply)
-            self.pending += [Entry("void", old.place), entry]
+        while entry is None and places:
+            if old := self.earlier.get(places.pop()):
+                entry = self._move(old, place)
         return entry
+
+    def _move(self, old: Entry, place: str) -> Entry:
+        del self.earlier[old.place]
+        entry = self.earlier[place] = replace(old, place=place, former=old.former or (old.place,))
+        self.pending += [Entry("void", old.place), entry]
+        return entry
+
+    def _former(self, orphans: Orphans, place: str, digest: bytes, idempotency: str) -> Entry | None:
+        """The entry of a step that is gone, if this is plainly its write. If it only may be, a person must say."""
+        suspects = [self.earlier[each] for each in orphans.like(place) if each in self.earlier]
+        if twin := next((each for each in suspects if each.digest == digest and each.kind != "intent"), None):
+            return self._move(replace(twin, kind="kept") if twin.kind == "forked" else twin, place)
+        if idempotency == "inherent":
+            suspects = [each for each in suspects if (each.kind, each.idempotency) != ("intent", "inherent")]
+        if not suspects or _anew(place) in self.earlier:
+            return None
+        # One question at a time, or two branches could both be taken for the same write.
+        question = next((each for each in self.unsettled.values() if each.kind == "renamed"), None)
+        if question is None:
+            reply = suspects[0].reply if len(suspects) == 1 else None
+            former = tuple(each.place for each in suspects[:_MOST_FORMER])
+            question = self._ask(Entry("renamed", place, digest, reply, former=former))
+        raise _parking_error(question)
+
+    def _ask(self, question: Entry) -> Entry:
+        self.unsettled[question.place] = question
+        self.pending.append(question)
+        return question
+
+    def _reply_needed(self, kept: Entry) -> FlowError:
+        error = _parking_error(self.unsettled.get(kept.place) or self._ask(replace(kept, kind="asked")))
+        error.step = None  # It is the error of the step that reads.
+        return error
 
     def _recall_write(self, entry: Entry, call: Call, digest: bytes) -> Reply | None:
         same = entry.digest == digest
-        if entry.kind == "kept" or (entry.kind == "done" and (same or call.place.startswith(FAULT))):
+        if entry.kind in ("kept", "given") or (entry.kind == "done" and (same or call.place.startswith(FAULT))):
             # A handler's write happens once for a message, although each failure would word it differently.
-            return entry.reply or STAND_IN
+            return entry.reply or LostReply(200, [], b"", partial(self._reply_needed, entry))
         if entry.kind == "forked":
             return None
         if entry.kind == "intent" and entry.idempotency != "none":
@@ -192,16 +293,14 @@ class Ledger:
             if promised and (same or entry.idempotency == "inherent"):
                 return None
         if not needs_a_person(entry):
-            entry = Entry("changed", entry.place, entry.digest, entry.reply)
-            self.pending.append(entry)
-        self.unsettled[entry.place] = entry
+            entry = self._ask(replace(entry, kind="changed"))
         raise _parking_error(entry)
 
 
 def _finished_writes(entries: dict[str, Entry]) -> dict[tuple[str, bytes], list[str]]:
     places: dict[tuple[str, bytes], list[str]] = {}
     for entry in entries.values():
-        if entry.kind in ("done", "kept"):
+        if entry.kind in _FINISHED:
             places.setdefault((without_names(entry.place), entry.digest), []).append(entry.place)
     return places
 
@@ -211,6 +310,19 @@ def _parking_error(entry: Entry) -> FlowError:
     if entry.kind == "changed":
         text = f"step `{step}` has already sent this message's write, and would now send a different one"
         error = FlowError("changed", text, status=409, parks=True)
+    elif entry.kind == "renamed":
+        former = ", ".join(f"`{place}`" for place in entry.former)
+        text = (
+            f"this version no longer writes at {former}, where this message has written, and its step `{step}` "
+            "may be such a write under a new name, so it is not sent"
+        )
+        error = FlowError("changed", text, status=409, parks=True)
+    elif entry.kind == "asked":
+        text = (
+            f"the write of `{entry.place}` has arrived, but its reply was lost, and the flow reads it; get it from "
+            "the far end, and give it with `farend dead_letters resolve ID --reply FILE` or in the admin"
+        )
+        error = FlowError("reply", text, status=409, parks=True)
     else:
         text = f"a write of step `{step}` may have taken effect, and its `idempotency` is none, so it is not repeated"
         error = FlowError("unknown", text, status=409, outcome="unknown", parks=True)

@@ -19,9 +19,11 @@ from flows.delivery.scene import Forked
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.store import StoreError
 from flows.engine.errors import FlowError
+from flows.engine.outline import Outline, outline_of
 from flows.engine.places import FAULT
 from flows.engine.planner import Plan
 from flows.engine.port import Opening, Target
+from flows.language.program import Program
 from flows.language.token import Token
 from flows.message.masking import Masker
 from flows.message.storage import pack, unpack
@@ -142,11 +144,11 @@ class DeliveryPort(FlowPort):
         message = new_id()
         keys = keys_if_readable(flow, incoming, new_token(flow, incoming, message, message))
         queued = admission(flow, message, incoming, keys, queued=True)
+        is_first = self.ledger is None or self.ledger.first_fork(place, target.subflow or target.flow)
         self._note_fork(place, target, token)
-        if not place.startswith(FAULT):
-            self._defer().forks.append(queued)
-        elif self.ledger is None or self.ledger.first_fork(place):
-            self._defer().fault_forks.append(queued)
+        if is_first:
+            deferred = self._defer()
+            (deferred.fault_forks if place.startswith(FAULT) else deferred.forks).append(queued)
 
     async def open_correlation(self, place: str, opening: Opening) -> None:
         target, digest = opening.on_timeout, correlations.correlation_digest(self.tenant.slug, opening.key)
@@ -184,6 +186,15 @@ class DeliveryPort(FlowPort):
     def flow(self, name: str) -> tuple[Plan, dict[str, str]]:
         flow = self._ready(name)
         return flow.plan, flow.ctx
+
+    def outline(self, subflow: str | None) -> Outline:
+        return outline_of(self._flow.program, subflow, self._program)
+
+    def _program(self, name: str) -> Program | None:
+        try:
+            return self._ready(name).program
+        except FlowError:
+            return None
 
     def _ready(self, name: str) -> ReadyFlow:
         if name == self._flow.name:

@@ -11,6 +11,7 @@ from connectors.wire import WireError
 from flows.engine.endpoint import send, send_cached
 from flows.engine.errors import FlowError
 from flows.engine.frame import Frame, Part
+from flows.engine.lost import LostBody, body_of
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
 from flows.language.catalog.data import DataSpec
@@ -78,6 +79,8 @@ class _Performer:
             if reply is STAND_IN:
                 return Body.of_value(None)
             body = _body_of(reply)
+            if type(body) is LostBody:
+                return body
         if len(body.raw) > HEAVY_BYTES:
             result = await asyncio.to_thread(self._result, binding, body)
         else:
@@ -137,7 +140,7 @@ class _Performer:
 
 
 def _body_of(reply: Reply) -> Body:
-    return Body.of_bytes(reply.body, reply.header("content-type") or "", _OPTIONS)
+    return body_of(reply, _OPTIONS)
 
 
 def _sensitive(value: Value, data: DataSpec, marked: bool) -> Iterator[str]:

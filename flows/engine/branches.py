@@ -8,6 +8,7 @@ from time import perf_counter
 from flows.engine import limits
 from flows.engine.errors import FlowError
 from flows.engine.frame import Abandoned, Filtered, Frame, Group, Halted, Part, Steps
+from flows.engine.lost import LostBody, require_whole
 from flows.engine.messages import checked, explain
 from flows.engine.port import Target
 from flows.engine.sequence import run_steps
@@ -75,12 +76,18 @@ def foreach(block: Foreach, gathers: bool) -> Part:
             token.locals[block.name] = element = elements[index]
             token.locals["index"] = index
             token.body = Body.of_value(element)
-            await branches.run(index, index, token, block.callee, looping=True)
+            try:
+                await branches.run(index, index, token, block.callee, looping=True)
+            finally:
+                if in_turn:
+                    outer.assigns = token.assigns  # A lost reply replaces them.
             if in_turn:
                 outer.response = token.response
 
         await branches.run_all(run_one, block.concurrency)
-        return Body.of_value(marked(list(branches.gathered().values()))) if gathers else result
+        if not gathers:
+            return result
+        return branches.first_lost() or Body.of_value(marked(list(branches.gathered().values())))
 
     return part
 
@@ -98,7 +105,8 @@ def split(block: Split, gathers: bool) -> Part:
         await branches.run_all(run_one, len(names))
         if not gathers:
             return result
-        return Body.of_value(marked_object({names[index]: value for index, value in branches.gathered().items()}))
+        by_name = {names[index]: value for index, value in branches.gathered().items()}
+        return branches.first_lost() or Body.of_value(marked_object(by_name))
 
     return part
 
@@ -108,6 +116,7 @@ def fork(block: Fork) -> Part:
         token = frame.token.copy()
         if block.assigns:
             token.assigns.update(block.assigns(frame.token))
+        require_whole(token.assigns)
         frame.run.port.fork(token.place, target_of(frame, block.callee), token)
         return result
 
@@ -131,10 +140,14 @@ class Branches:
         self.group = frame.group
         self.allowance = limits.Allowance(run.port.max_size) if gathers else None
         self.results: dict[int, Value] = {}
+        self.lost: dict[int, LostBody] = {}
         self.last_error: tuple[int, dict[str, Value] | None] = (-1, frame.token.error)
 
     def gathered(self) -> dict[int, Value]:
         return {index: self.results[index] for index in range(self.count) if index in self.results}
+
+    def first_lost(self) -> LostBody | None:
+        return self.lost[min(self.lost)] if self.lost else None
 
     async def run(self, index: int, label: int | str, token: Token, callee: Callee, looping: bool) -> None:
         frame, run = self.frame, self.frame.run
@@ -190,6 +203,9 @@ class Branches:
 
     def _keep(self, index: int, result: Body) -> None:
         if self.allowance is None:
+            return
+        if type(result) is LostBody:
+            self.lost[index] = result
             return
         try:
             self.results[index] = result.value

@@ -8,6 +8,7 @@ from connectors.calls import Call, CallFailed, Contract, Reply, Retry
 from connectors.http.request import with_query
 from flows.engine.errors import FlowError
 from flows.engine.frame import Frame
+from flows.engine.lost import response_of
 from flows.engine.places import step_of
 from flows.language.expressions.values import as_text
 from flows.language.program import Endpoint
@@ -69,7 +70,7 @@ async def send(frame: Frame, call: Call) -> Reply:
     except FlowError:
         frame.token.response = None
         raise
-    frame.token.response = Response(reply.status, reply.headers)
+    frame.token.response = response_of(reply)
     return reply
 
 
@@ -106,5 +107,5 @@ async def send_cached(frame: Frame, call: Call) -> Reply:
                 # Which of several branches gets here first varies, and the next attempt must find this read again.
                 call.place = f"{step_of(call.place)}#{digest[:24]}"
             cached.reply = await send(frame, call)
-    frame.token.response = Response(cached.reply.status, cached.reply.headers)
+    frame.token.response = response_of(cached.reply)
     return cached.reply

@@ -4,6 +4,7 @@ from flows.engine import limits
 from flows.engine.branches import target_of
 from flows.engine.errors import FlowError
 from flows.engine.frame import Frame, Part, Pipeline
+from flows.engine.lost import LostBody, assign_lost
 from flows.engine.messages import checked, retyped
 from flows.engine.port import Opening
 from flows.language.expressions.values import as_text, settle
@@ -77,7 +78,10 @@ def schema(wanted: Schema, coerce: bool) -> Part:
 
 def into(name: str) -> Part:
     def part(frame: Frame, result: Body) -> Body:
-        frame.token.assigns[name] = result.value
+        if type(result) is LostBody:
+            assign_lost(frame.token, name, result)
+        else:
+            frame.token.assigns[name] = result.value
         return frame.token.body
 
     return part

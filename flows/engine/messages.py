@@ -3,6 +3,7 @@
 import asyncio
 
 from flows.engine.errors import FlowError
+from flows.engine.lost import or_empty
 from flows.language.expressions.errors import ExpressionError
 from flows.message import charsets
 from flows.message.body import Body, ReadOptions
@@ -38,7 +39,7 @@ def retyped(body: Body, content_type: str) -> Body:
 
 def unreadable(body: Body, incoming: Body | None) -> FlowError | None:
     try:
-        body.value  # noqa: B018
+        or_empty(body).value  # noqa: B018
     except MessageError as cause:
         return _blame(body, incoming, "unreadable", f"cannot be read: {cause}")
     return None

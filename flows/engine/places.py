@@ -4,6 +4,7 @@ import re
 
 FAULT = "fault/"
 _STEP_NAME = re.compile(r"(^|/)[^/\[#]+")
+_ELEMENT = re.compile(r"(?<=\[)\d+(?=\])")
 
 
 def step_of(place: str) -> str:
@@ -13,3 +14,12 @@ def step_of(place: str) -> str:
 def without_names(place: str) -> str:
     """What is left of a place if its steps are renamed: its sequence, its depth, and its loops and branches."""
     return FAULT * place.startswith(FAULT) + _STEP_NAME.sub(r"\1", place)
+
+
+def without_numbers(place: str) -> str:
+    """What all elements of a loop, and all pages, have in common: `each[]/send`."""
+    return _ELEMENT.sub("", place.partition("#")[0])
+
+
+def elements_of(place: str) -> tuple[str, ...]:
+    return tuple(_ELEMENT.findall(place))

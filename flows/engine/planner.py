@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import assert_never
 
-from connectors.calls import Reply
 from flows.engine import blocks, branches, keys
 from flows.engine.action import perform
 from flows.engine.endpoint import Send, preparer, send, send_cached, through
 from flows.engine.files import write_file
 from flows.engine.frame import Frame, Part, PlannedStep, Steps, pipeline
+from flows.engine.lost import body_of
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
 from flows.language.program import (
@@ -155,14 +155,10 @@ def _call(program: Program, endpoint: Endpoint) -> Part:
         sender = through(endpoint.connection, sender)
     # A flow's read options describe what callers send. A scheduled one is sent nothing, so its `csv` is for replies.
     options = ReplyOptions(csv=program.read_options.csv if program.schedules else None)
-
-    def body_of(reply: Reply) -> Body:
-        return Body.of_bytes(reply.body, reply.header("content-type") or "", options)
-
     if endpoint.pages:
-        return paged(endpoint.pages, prepare, sender, body_of)
+        return paged(endpoint.pages, prepare, sender, lambda reply: body_of(reply, options))
 
     async def part(frame: Frame, result: Body) -> Body:
-        return body_of(await sender(frame, prepare(frame.token, result)))
+        return body_of(await sender(frame, prepare(frame.token, result)), options)
 
     return part

@@ -6,6 +6,7 @@ from contextlib import suppress
 from flows.engine.endpoint import CachedRead
 from flows.engine.errors import FlowError
 from flows.engine.frame import NO_SNAPSHOTS, Filtered, Frame, Halted
+from flows.engine.lost import or_empty
 from flows.engine.messages import checked, explain
 from flows.engine.places import FAULT
 from flows.engine.planner import Plan
@@ -81,6 +82,7 @@ class Run:
             self.snapshots = frame.snapshots
         if program.response_schema is not None:
             await checked(program.response_schema, token.body, None, False, None)
+        token.body = or_empty(token.body)
         return True
 
     async def _take_event(self, trigger: Trigger) -> None:
@@ -107,6 +109,7 @@ class Run:
             return False
         except Halted:
             pass
+        self.token.body = or_empty(self.token.body)
         return True
 
     async def fault(self, error: FlowError) -> None:

@@ -5,6 +5,7 @@ from time import perf_counter
 from flows.engine import limits
 from flows.engine.errors import FlowError
 from flows.engine.frame import Abandoned, Filtered, Frame, Halted, PlannedStep, Steps
+from flows.engine.lost import or_empty
 from flows.engine.messages import explain
 from flows.message.body import Body
 
@@ -53,7 +54,7 @@ async def run_steps(frame: Frame, steps: Steps) -> None:
             if len(trace) < traced or (state == "failed" and len(trace) < traced + limits.TRACED_FAILURES):
                 trace.append((place, perf_counter() - began, state))
                 if run.plan.keeps_states and state == "ok":
-                    run.states.append((place, token.body, token.assigns.copy()))
+                    run.states.append((place, or_empty(token.body), token.assigns.copy()))
 
 
 def _swallow_or_raise(frame: Frame, step: PlannedStep, place: str, found: Body, error: FlowError) -> None:

@@ -1,7 +1,7 @@
 """What Farend's commands share."""
 
 import json
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -80,6 +80,13 @@ class Command(BaseCommand):
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         for line in table:
             self.stdout.write("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"found {text!r}; expected NAME=VALUE")
+    return name, value
 
 
 def find_tenant(slug: str) -> Tenant:

@@ -122,7 +122,7 @@ def test_a_new_user_goes_from_an_empty_installation_to_a_rollback(new_installati
         assert [request.json()["name"] for request in receiver.wait_for(2)] == ["ana", "ANA"]
 
 
-def test_a_parked_write_shows_what_was_sent_and_both_choices_hold_at_the_far_end(tenant, receiver):
+def operator_of(tenant):
     user = f"operator-of-{tenant.slug}"
     script = (
         "from django.contrib.auth.models import User; from tenants.models import Member, Tenant; "
@@ -130,6 +130,11 @@ def test_a_parked_write_shows_what_was_sent_and_both_choices_hold_at_the_far_end
         f"Member.objects.create(user=user, tenant=Tenant.objects.get(slug={tenant.slug!r}), role='operator')"
     )
     tenant.installation.run("shell", "-c", script)
+    return user
+
+
+def test_a_parked_write_shows_what_was_sent_and_both_choices_hold_at_the_far_end(tenant, receiver):
+    user = operator_of(tenant)
     tenant.publish(
         flow("pay", call("charge", "compose {pay: $.id}"), call("ship", "compose 1"), dedup_key="{{ $.id }}")
     )
@@ -146,3 +151,30 @@ def test_a_parked_write_shows_what_was_sent_and_both_choices_hold_at_the_far_end
             page.wait_for_url(re.compile("key="))
             receiver.wait_for(number, "/ship")
     assert receiver.bodies("/charge") == [{"pay": 1}, {"pay": 2}, {"pay": 2}]
+
+
+def test_a_lost_reply_is_asked_for_and_reaches_the_next_step(tenant, receiver):
+    tenant.publish(flow("pay", call("charge"), call("ship"), mode="queue"))
+    receiver.answer(Answer(reset=True), path="/charge")
+    accepted = tenant.post("pay", {"id": 1})
+    tenant.ended(accepted)
+    with admin_page(tenant.installation.url, PASSWORD, operator_of(tenant)) as page:
+        go(page, "Dead letters")
+        click(page, "Decide", "link")
+        page.locator("tbody a").first.click()
+        expect(page.get_by_role("button", name="Send it again")).to_be_visible()
+        letter = page.url
+        click(page, "It arrived")
+        page.wait_for_url(re.compile("key="))
+        tenant.ended(accepted)
+        page.goto(letter)
+        expect(page.get_by_role("heading", name="the flow needs its reply")).to_be_visible()
+        expect(page.get_by_role("button", name="Send it again")).to_have_count(0)
+        page.get_by_label("Body").fill('{"receipt": "é"')
+        click(page, "It arrived, with this reply")
+        expect(page.get_by_text("the reply cannot be read as application/json")).to_be_visible()
+        expect(page.get_by_label("Body")).to_have_value('{"receipt": "é"')
+        page.get_by_label("Body").fill('{"receipt": "é"}')
+        click(page, "It arrived, with this reply")
+        receiver.wait_for(1, "/ship")
+    assert (len(receiver.seen("/charge")), receiver.bodies("/ship")) == (1, [{"receipt": "é"}])

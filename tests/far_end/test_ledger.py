@@ -100,7 +100,8 @@ def test_an_unknown_write_waits_for_a_person(shop, far_end, order, name, verdict
     assert (letter["state"], letter["outcome"], paths(far_end)) == ("parked", "unknown", "quote charge")
     assert "idempotency" in letter["reason"]
 
-    shop.installation.run("dead_letters", verdict, letter["id"])
+    reply = ["--reply", "-"] if verdict == "resolve" else []
+    shop.installation.run("dead_letters", verdict, letter["id"], *reply, stdin='{"receipt": "r1"}')
     if name == "queued":
         assert shop.ended(shop.post(name, order))["outcome"] == "delivered"
     else:

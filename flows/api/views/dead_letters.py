@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 
 from django.db.models import QuerySet
 from rest_framework.request import Request
@@ -24,7 +25,6 @@ class OfDeadLetters(Endpoint):
         return one(self.letters().filter(id=self.kwargs["id"]), "dead letter")
 
     def decide(self, action: Callable[[list[str]], int]) -> Response:
-        self.body(inputs.Strict)
         try:
             if not action([self.letter().id]):
                 raise not_found("dead letter")
@@ -51,16 +51,26 @@ class OneDeadLetter(OfDeadLetters):
 class Retry(OfDeadLetters):
     @operation("retry_dead_letter", "Queue it again on the live version; a parked write is sent again")
     def post(self, request: Request, **names: str) -> Response:
+        self.body(inputs.Strict)
         return self.decide(dead_letters.retry)
 
 
 class Resolve(OfDeadLetters):
-    @operation("resolve_dead_letter", "Say that its parked write arrived; the flow goes on after that step")
+    @operation(
+        "resolve_dead_letter",
+        "Say that its parked write arrived; the flow goes on after that step",
+        takes=inputs.Resolution,
+    )
     def post(self, request: Request, **names: str) -> Response:
-        return self.decide(dead_letters.resolve)
+        if (reply := self.body(inputs.Resolution).get("reply")) is None:
+            return self.decide(dead_letters.resolve)
+        headers, step = list(reply.get("headers", {}).items()), reply.get("step", "")
+        given = dead_letters.Given(reply["content"], reply["content_type"], reply["status"], headers, step)
+        return self.decide(partial(dead_letters.resolve_with, given))
 
 
 class Discard(OfDeadLetters):
     @operation("discard_dead_letter", "Forget it; its journal rows stay")
     def post(self, request: Request, **names: str) -> Response:
+        self.body(inputs.Strict)
         return self.decide(dead_letters.discard)

@@ -1,11 +1,16 @@
+import mimetypes
+import sys
 from argparse import ArgumentParser
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
 from django.db.models import QuerySet
 
 from flows.delivery import dead_letters
+from flows.message.body import JSON
 from flows.models import Message
 from flows.models.journal import Outcome
 from flows.models.message import State
@@ -24,11 +29,17 @@ class Command(base.Command):
         retry.add_argument("ids", nargs="*", metavar="ID")
         retry.add_argument("--all", action="store_true", help="every dead letter that is not parked")
         _add_filters(retry)
-        for name, text in (
-            ("resolve", "Say that a parked write arrived. The flow goes on after its step."),
-            ("discard", "Forget them. Their journal rows stay."),
-        ):
-            self.add_action(parser, name, text).add_argument("ids", nargs="+", metavar="ID")
+        resolve = self.add_action(
+            parser, "resolve", "Say that a parked write arrived. The flow goes on after its step."
+        )
+        discard = self.add_action(parser, "discard", "Forget them. Their journal rows stay.")
+        for action in (resolve, discard):
+            action.add_argument("ids", nargs="+", metavar="ID")
+        resolve.add_argument("--reply", metavar="FILE", help="what the far end answered; - reads standard input")
+        resolve.add_argument("--content-type", metavar="TYPE", help="if the file's name does not tell; JSON by default")
+        resolve.add_argument("--status", type=int, help="the reply's status; 200 by default")
+        resolve.add_argument("--header", action="append", type=base.pair, metavar="NAME=VALUE", help="of the reply")
+        resolve.add_argument("--step", metavar="PLACE", help="the write that it answers, if several lack a reply")
 
     def handle_list(self, **options: Any) -> None:
         rows = map(dead_letters.describe, _filtered(options).iterator())
@@ -50,7 +61,14 @@ class Command(base.Command):
             self.stderr.write(f"Left parked: {parked}. Retry or resolve those by their ids.", style_func=str)
 
     def handle_resolve(self, **options: Any) -> None:
-        self.apply(dead_letters.resolve, _named(options["ids"]), "Resolved")
+        action: Callable[[list[str]], int] = dead_letters.resolve
+        if options["reply"] is not None:
+            if len(options["ids"]) > 1:
+                raise CommandError("a reply belongs to one message; name only one ID")
+            action = partial(dead_letters.resolve_with, _given(options))
+        elif any(options[name] is not None for name in ("content_type", "status", "header", "step")):
+            raise CommandError("--content-type, --status, --header and --step describe a --reply, and there is none")
+        self.apply(action, _named(options["ids"]), "Resolved")
 
     def handle_discard(self, **options: Any) -> None:
         self.apply(dead_letters.discard, _named(options["ids"]), "Discarded")
@@ -81,6 +99,17 @@ def _filtered(options: dict[str, Any]) -> QuerySet[Message]:
     lookups = zip(("tenant", flow_field, "outcome", "reason__icontains"), FILTERS, strict=True)
     conditions = {lookup: options[name] for lookup, name in lookups if options[name]}
     return dead_letters.dead_letters().filter(**conditions).order_by("given_up")
+
+
+def _given(options: dict[str, Any]) -> dead_letters.Given:
+    name, status = options["reply"], options["status"]
+    return dead_letters.Given(
+        sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes(),
+        options["content_type"] or mimetypes.guess_type(name)[0] or JSON,
+        200 if status is None else status,
+        options["header"] or (),
+        options["step"] or "",
+    )
 
 
 def _named(ids: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
 import mimetypes
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,7 @@ from flows.publishing.dry_run import Sample, dry_run
 from flows.publishing.gate import Publisher, Refused
 from flows.publishing.sources import from_disk
 from tenants.audit import operator_name
-
-
-def pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ArgumentTypeError(f"found {text!r}; expected NAME=VALUE")
-    return name, value
+from tenants.management.base import pair
 
 
 class Command(publishing.Command):
