@@ -1,5 +1,6 @@
 """What reading a step learns beside the step itself, for the checks that look across steps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -80,7 +81,7 @@ class Draft:
     successors: list[int] = field(default_factory=list)
     result: Schema | None = None  # what an action gives
     mask: set[str] = field(default_factory=set)
-    readable: frozenset[Name] = frozenset()  # what some way to this step provides
+    readable: Iterable[Name] = ()  # what some way to this step provides
 
     @property
     def calls_out(self) -> bool:

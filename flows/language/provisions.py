@@ -1,16 +1,17 @@
 """Checks that whatever a step reads, some earlier step or caller can have provided: assigns, snapshots, loop names."""
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import or_
 
 from flows.language.declarations.steps import LATE_KEYS
 from flows.language.drafts import Draft, Link, Name, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.links import links_of
+from flows.language.names import Names, Numbering
 from flows.language.readers.base import Use
 from flows.language.source import Located, Source
-
-Names = frozenset[Name]
 
 # The kinds of name that reach a callee from the step that runs it.
 _HANDED_ON: Mapping[str, tuple[str, ...]] = {
@@ -32,16 +33,17 @@ class Provisions:
         self.loop_names = frozenset(loop_names)
         self.source = source
         self.needs: set[Name] = set()
+        self._set_of = Numbering().set_of
         self._written: dict[str, Names] = {}
         self._given: dict[str, Names] = {}
 
-    def check(self, callees_first: list[str]) -> Names:
+    def check(self, callees_first: list[str]) -> frozenset[Name]:
         """Gives what the main sequence provides."""
         sequences, values = self.sequences, self.frontmatter.values
         for name in callees_first:
             self._written[name] = self._all_provided(sequences.subflows[name])
-        presets = frozenset(Name("assign", name) for each in values.get("schedule", ()) for name in each.assigns)
-        presets |= {Name("assign", name) for name in self.frontmatter.bound}
+        presets = self._set_of(Name("assign", name) for each in values.get("schedule", ()) for name in each.assigns)
+        presets |= self._set_of(Name("assign", name) for name in self.frontmatter.bound)
         provided = self._all_provided(sequences.main)
         for use in self.frontmatter.uses:
             self._check_use(use, presets)
@@ -53,7 +55,7 @@ class Provisions:
         everything = presets | provided | self._all_provided(sequences.fault)
         for node in values.get("persist", ()):
             self._require(Name("assign", node.text), everything, node)
-        return provided
+        return frozenset(provided)
 
     def _walk(self, drafts: list[Draft], given: Names) -> None:
         arriving: dict[int, Names] = {0: given}
@@ -67,9 +69,8 @@ class Provisions:
     def _check_step(self, draft: Draft, before: Names) -> Names:
         step, entries = draft.step, draft.section.entries
         draft.readable = before
-        provided = self._provided(draft)
-        after = before if provided <= before else before | provided
-        during = before | {Name("snapshot", step.snapshot)} if step.snapshot else before
+        after = before | self._provided(draft)
+        during = before | self._set_of([Name("snapshot", step.snapshot)]) if step.snapshot else before
         if step.restore:
             self._require(Name("snapshot", step.restore), during, entries["restore"].value)
         for use in draft.uses:
@@ -97,12 +98,12 @@ class Provisions:
 
     def _hand_on(self, link: Link, known: Names) -> None:
         kinds = _HANDED_ON[link.kind]
-        given = link.gives.union(name for name in known if name.kind in kinds)
+        given = self._set_of(link.gives) | known.of_kinds(*kinds)
         if link.shares_assigns:
             given |= self._returned(link)
         if link.callee.is_subflow:
-            self._given[link.callee.name] = given.union(self._given.get(link.callee.name, ()))
-        for name in sorted(link.outline.needs - given) if link.outline else ():
+            self._given[link.callee.name] = given | self._given.get(link.callee.name, given)
+        for name in sorted(need for need in link.outline.needs if need not in given) if link.outline else ():
             if name.kind in kinds and self.frontmatter.values["library"]:
                 self.needs.add(name)
             else:
@@ -133,17 +134,18 @@ class Provisions:
         names = {Name("assign", name) for name in draft.writes}
         if draft.step.snapshot:
             names.add(Name("snapshot", draft.step.snapshot))
-        return frozenset(names.union(*map(self._returned, draft.links)))
+        return reduce(or_, map(self._returned, draft.links), self._set_of(names))
 
     def _all_provided(self, drafts: list[Draft]) -> Names:
-        return frozenset().union(*map(self._provided, drafts))
+        return reduce(or_, map(self._provided, drafts), self._set_of())
 
     def _returned(self, link: Link) -> Names:
         """What a callee leaves behind for the steps that follow."""
-        inner = link.outline.provides if link.outline else self._written.get(link.callee.name, frozenset())
+        nothing = self._set_of()
+        inner = self._set_of(link.outline.provides) if link.outline else self._written.get(link.callee.name, nothing)
         if link.kind == "include":
             return inner
-        return frozenset(name for name in inner if name.kind == "assign" and link.shares_assigns)
+        return inner.of_kinds("assign") if link.shares_assigns else nothing
 
 
 def check_moments(sequences: Sequences, frontmatter: Frontmatter, source: Source) -> None:

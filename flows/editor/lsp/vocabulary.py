@@ -183,7 +183,7 @@ def _readable(analysis: Analysis, place: Place, kind: str) -> list[str]:
         return []
     late = bool(place.path) and place.path[0] in LATE_KEYS
     own = (Name("assign", name) for name, end in draft.writes.items() if late or (place.block and end < place.offset))
-    return sorted(name.text for name in draft.readable.union(own) if name.kind == kind)
+    return sorted(name.text for name in {*draft.readable, *own} if name.kind == kind)
 
 
 def _in_expression(analysis: Analysis, place: Place) -> Vocabulary:

@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -243,3 +244,17 @@ def test_a_flow_is_identified_even_if_the_rest_is_broken():
     assert (identity.name, identity.tenant, identity.tenant_span) == ("orders", "acme", Span(2, 9, 2, 13))
     assert identify("flow: Orders\ntenant: acme") is None
     assert identify("flow: orders") is None
+
+
+def test_steps_that_each_write_an_assign_take_memory_in_proportion():
+    def peak(count):
+        text = HEAD + "".join(f"## Step: s{n}\ninto: a{n}\n```compose\n1\n```\n" for n in range(count))
+        tracemalloc.start()
+        try:
+            assert compiled(text).program
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)
+    assert peak(1000) < 15 * peak(100)
