@@ -56,6 +56,8 @@ class Builder:
         # The parameters in scope, each at its index in `token.arguments`.
         self.parameters: list[str] = []
         self.slots = 0
+        # Each `in` within a loop keeps its Search at the end of `token.arguments`.
+        self.searches = 0
         try:
             self.zone: tzinfo = zone_named(context.timezone)
         except Unfit:
@@ -76,7 +78,7 @@ class Builder:
         if self.mistakes:
             evaluate = _refusal(self.mistakes[0].message)
         elif self.slots:
-            evaluate = _with_arguments(evaluate, self.slots)
+            evaluate = _with_arguments(evaluate, self.slots + self.searches)
         constant = not (self.paths or self.varying_calls or self.slots or self.mistakes)
         self.mistakes.sort(key=lambda mistake: mistake.offset)
         return Compiled(evaluate, self.mistakes, self.paths, self.calls, self.effects, constant, kinds, self.written)

@@ -1,6 +1,7 @@
 """Equality, order and membership. Values of different kinds do not compare, except with null."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from datetime import date, tzinfo
 from decimal import Decimal
 
@@ -97,3 +98,27 @@ def member(value: Value, whole: Value, zone: tzinfo) -> bool:
     if mismatch:
         raise mismatch
     return False
+
+
+class Search:
+    """`member` for a loop. A list that is searched again is indexed, or n searches would take n² steps."""
+
+    __slots__ = ("_index", "_type", "_whole")
+
+    def __init__(self) -> None:
+        self._whole: Value = None
+        self._index: set[Value] | None = None
+        self._type: type | None = None
+
+    def finds(self, value: Value, whole: Value, zone: tzinfo) -> bool:
+        if whole is not self._whole:
+            self._whole, self._index, self._type = whole, None, None
+        elif self._index is None:
+            self._index = set()
+            with suppress(Unfit):
+                candidates = [each for each in map(single, items(whole)) if each is not None]
+                if set(map(type, candidates)) in ({str}, {int}):
+                    self._index, self._type = set(candidates), type(candidates[0])
+        if self._index and type(value := single(value)) is self._type:
+            return value in self._index
+        return member(value, whole, zone)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from flows.language.expressions import arithmetic, tree
-from flows.language.expressions.comparison import ORDERED, cannot_compare, equal, member, ordered
+from flows.language.expressions.comparison import ORDERED, Search, cannot_compare, equal, member, ordered
 from flows.language.expressions.compiled import Evaluate, Term
 from flows.language.expressions.errors import Unfit
 from flows.language.expressions.kinds import (
@@ -181,4 +181,15 @@ def _membership(builder: "Builder", node: tree.Chain, item_term: Term, whole_ter
         except Unfit as unfit:
             raise unfit.at(source) from None
 
-    return evaluate
+    def in_a_loop(token: Token) -> bool:
+        search = token.arguments[slot] = token.arguments[slot] or Search()
+        try:
+            return search.finds(item(token), whole(token), zone) is wanted
+        except Unfit as unfit:
+            raise unfit.at(source) from None
+
+    if not builder.parameters:
+        return evaluate
+    builder.searches += 1
+    slot = -builder.searches
+    return in_a_loop

@@ -38,13 +38,22 @@ def _tested(values: list[Value], test: Each | None) -> Iterator[Value]:
     return test(values) if test else map(as_boolean, values)
 
 
-def _first(values: list[Value], test: Each | None = None) -> Value:
-    return next(compress(values, test(values)) if test else iter(values), None)
+def _at(values: list[Value] | Nodes, index: int) -> Value:
+    if not values:
+        return None
+    return values.at(index) if isinstance(values, Nodes) else values[index]
 
 
-def _last(values: list[Value], test: Each | None = None) -> Value:
-    found = list(compress(values, test(values))) if test else values
-    return found[-1] if found else None
+def _passing(values: list[Value], test: Each) -> Iterator[Value]:
+    return compress(values, test(values))
+
+
+def _first(values: list[Value] | Nodes, test: Each | None = None) -> Value:
+    return next(_passing(items(values), test), None) if test else _at(values, 0)
+
+
+def _last(values: list[Value] | Nodes, test: Each | None = None) -> Value:
+    return _at(list(_passing(items(values), test)) if test else values, -1)
 
 
 def _sort_by(setting: Setting, values: list[Value], key: Each, direction: str = "asc") -> list[Value]:
@@ -91,6 +100,8 @@ def _size(value: Value) -> int:
 
 
 _SIZED = ANYTHING._replace(kinds=kinds.LIST | kinds.TEXT | kinds.OBJECT | kinds.BYTES | kinds.NULL)
+# Taking one node need not make an item of each.
+_ITEMS_OR_NODES = ITEMS._replace(convert=lambda value: value if type(value) is Nodes else items(value))
 _GROUP_NAME = Parameter(kinds.TEXT | kinds.NUMBER | kinds.BOOLEAN, as_text, str, is_lambda=True)
 
 # fmt: off
@@ -114,7 +125,7 @@ LIST_FUNCTIONS = [
     Function(
         "filter(list, x => test)", "The items that pass the test.",
         "filter([5, -1, 2], x => x > 0)", "[5, 2]",
-        lambda values, test: marked(list(compress(values, test(values)))), (ITEMS, TEST), kinds.LIST, hands_on=True,
+        lambda values, test: marked(list(_passing(values, test))), (ITEMS, TEST), kinds.LIST, hands_on=True,
     ),
     Function(
         "any(list, x => test?)", "Whether some item passes the test, or is true.",
@@ -129,12 +140,12 @@ LIST_FUNCTIONS = [
     Function(
         "first(list, x => test?)", "The first item, or the first that passes the test; else null.",
         "first([5, -1, -2], x => x < 0)", "-1",
-        _first, (ITEMS, TEST), kinds.UNKNOWN, hands_on=True,
+        _first, (_ITEMS_OR_NODES, TEST), kinds.UNKNOWN, hands_on=True,
     ),
     Function(
         "last(list, x => test?)", "The last item, or the last that passes the test; else null.",
         'last(["a", "b"])', '"b"',
-        _last, (ITEMS, TEST), kinds.UNKNOWN, hands_on=True,
+        _last, (_ITEMS_OR_NODES, TEST), kinds.UNKNOWN, hands_on=True,
     ),
     Function(
         "sort_by(list, x => key, direction?)",

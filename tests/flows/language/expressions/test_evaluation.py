@@ -1,3 +1,4 @@
+import cProfile
 from decimal import Decimal
 from fractions import Fraction
 
@@ -149,3 +150,32 @@ def test_a_filter_is_called_by_its_full_name():
 @pytest.mark.parametrize("text", ["x => $.a", "x => now()", "x => date()", "x => ctx.A", "1", "x => "])
 def test_a_filter_sees_only_its_arguments(text):
     assert len(compile_filter(text).mistakes) == 1
+
+
+@pytest.mark.parametrize("known", [["a", "c"], [1, 3], [1, None], [1, Decimal("2.0")], ["a", 1], [True], [], "abc"])
+@pytest.mark.parametrize("value", ["a", "b", 1, 2, Decimal("1.0"), True, None])
+def test_a_search_that_a_loop_repeats_answers_as_a_single_one(known, value):
+    def outcome(text):
+        try:
+            return evaluate(text, {"known": known, "value": value, "values": [None, None, value]})
+        except ExpressionError as error:
+            return str(error).rpartition("`: ")[2]
+
+    assert outcome("map($.values, x => x in $.known)[2]") == outcome("$.value in $.known")
+
+
+def test_a_search_in_a_loop_follows_the_list_that_it_is_given():
+    message = [{"tags": tags} for tags in (["a", "b"], ["b"], ["a"])]
+    text = "map($, x => map(['b', 'b', 'a'], y => y in x.tags and y not in ['c']))"
+    assert evaluate(text, message) == [[True, True, True], [True, True, False], [False, False, True]]
+
+
+@pytest.mark.parametrize("use", ["x in $.a.k", "first($.a.k)", "last($.a.k)"])
+def test_a_loop_does_not_go_through_all_the_siblings_for_each(use):
+    def calls(count):
+        with cProfile.Profile() as profile:
+            evaluate(f"map($.a.k, x => {use})", xml=f"<a>{''.join(f'<k>{n}</k>' for n in range(count))}</a>")
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1)
+    assert calls(500) < 11 * calls(50)
