@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 import zlib
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, time, timedelta
@@ -27,9 +28,12 @@ _NOT_A_WORKBOOK = "this is no .xlsx workbook: it is damaged, has a password, or 
 def stream(raw: bytes, options: CsvOptions) -> Iterator[tuple[int, dict[str, Value]]]:
     """Each row with its number."""
     with _explained():
-        _survey(raw)
-        sheet = _choose(CalamineWorkbook.from_filelike(io.BytesIO(raw)), options)
-        if sheet is not None:
+        parts = _survey(raw)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        # Sheets that shared a part would each be loaded, though it was measured once.
+        if sum(each.typ == SheetTypeEnum.WorkSheet for each in workbook.sheets_metadata) > parts:
+            raise MessageError(_NOT_A_WORKBOOK)
+        if (sheet := _choose(workbook, options)) is not None:
             yield from tables.records(_rows(sheet, options), options)
 
 
@@ -46,31 +50,75 @@ def _explained() -> Iterator[None]:
         raise
 
 
-def _survey(raw: bytes) -> None:
+def _survey(raw: bytes) -> int:
+    """Refuses what would take too much memory. Gives the number of parts that may be sheets."""
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         if not raw.startswith(b"PK") or "xl/workbook.xml" not in archive.namelist():
             raise MessageError(_NOT_A_WORKBOOK)
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-            raise MessageError(f"the workbook unpacks to more than {MAX_UNPACKED // 2**20} MiB; save it as CSV")
-        room = MAX_CELLS
+        _check_size(size := sum(member.file_size for member in archive.infolist()))
+        shared = _SharedTexts()
+        for member in archive.infolist():
+            if member.filename.lower().endswith("sharedstrings.xml"):
+                shared.measure(archive.read(member))
+        room, parts = MAX_CELLS, 0
         for member in archive.infolist():
             if b"sheetData" in (content := archive.read(member)):
-                room -= _Extent(room).measure(content)
+                extent = _Extent(room, shared.sizes)
+                room -= extent.measure(content)
+                _check_size(size := size + extent.copied)
+                parts += 1
+        return parts
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_UNPACKED:
+        raise MessageError(f"the workbook unpacks to more than {MAX_UNPACKED // 2**20} MiB; save it as CSV")
+
+
+def _parser() -> expat.XMLParserType:
+    def refuse(*_: object) -> None:
+        raise MessageError(_NOT_A_WORKBOOK)
+
+    parser = expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = refuse
+    return parser
+
+
+class _SharedTexts:
+    """A workbook stores a text once, and the library copies it into every cell that names it."""
+
+    def __init__(self) -> None:
+        self.sizes = array("I")
+
+    def measure(self, content: bytes) -> None:
+        if self.sizes:
+            raise MessageError(_NOT_A_WORKBOOK)
+        parser = _parser()
+        parser.StartElementHandler, parser.CharacterDataHandler = self._start, self._text
+        parser.Parse(content, True)
+
+    def _start(self, name: str, _: dict[str, str]) -> None:
+        if name.rpartition(":")[2] == "si":
+            self.sizes.append(0)
+
+    def _text(self, text: str) -> None:
+        if self.sizes:
+            self.sizes[-1] += len(text.encode())
 
 
 class _Extent:
     """The library makes room for every cell up to the furthest one, and ends the process if there is too little."""
 
-    def __init__(self, room: int) -> None:
-        self.room = room
-        self.row = self.column = self.rows = self.columns = 0
-        self.has_formula = self.has_value = self.is_text = False
-        self.inside = ""
+    def __init__(self, room: int, shared_sizes: Sequence[int]) -> None:
+        self.room, self.shared_sizes = room, shared_sizes
+        self.row = self.column = self.rows = self.columns = self.copied = 0
+        self.has_formula = self.has_value = self.is_text = self.is_shared = False
+        self.inside = self.number = ""
 
     def measure(self, content: bytes) -> int:
-        parser = expat.ParserCreate()
+        parser = _parser()
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = self._text, self._refuse
+        parser.CharacterDataHandler = self._text
         parser.Parse(content, True)
         return self.rows * self.columns
 
@@ -82,20 +130,30 @@ class _Extent:
         elif name == "c":
             self.column += 1
             self.has_formula = self.has_value = False
-            self.is_text = attributes.get("t") == "str"
+            self.is_text, self.is_shared = attributes.get("t") == "str", attributes.get("t") == "s"
             if "r" in attributes:
                 self._go_to(attributes["r"])
         elif name in ("v", "is", "f"):
             self.has_formula |= name == "f"
+            # The library takes an empty number for 0.
+            self.number = "0" if name == "v" and self.is_shared and self.shared_sizes else ""
             self.has_value |= name == "is" or (name == "v" and self.is_text)
             self.rows, self.columns = max(self.rows, self.row), max(self.columns, self.column)
             if self.rows * self.columns > self.room:
                 raise MessageError(f"the workbook spans more than {MAX_CELLS:,} cells; save it as CSV")
 
-    def _text(self, _: str) -> None:
-        self.has_value |= self.inside == "v"
+    def _text(self, text: str) -> None:
+        if self.inside == "v":
+            self.has_value = True
+            if 0 < len(self.number) < 20:
+                self.number += text.strip()
 
     def _end(self, name: str) -> None:
+        if self.number:
+            if not re.fullmatch("[0-9]{1,10}", self.number) or int(self.number) >= len(self.shared_sizes):
+                raise MessageError(_NOT_A_WORKBOOK)
+            self.copied += self.shared_sizes[int(self.number)]
+            self.number = ""
         if self.has_formula and not self.has_value and name.rpartition(":")[2] == "c":
             raise MessageError(
                 f"the formula in row {self.row}, column {self.column} has no stored result; "
@@ -109,9 +167,6 @@ class _Extent:
         self.row, self.column = int(found[2]), 0
         for letter in found[1]:
             self.column = self.column * 26 + ord(letter) - ord("A") + 1
-
-    def _refuse(self, *_: object) -> None:
-        raise MessageError(_NOT_A_WORKBOOK)
 
 
 def _choose(workbook: CalamineWorkbook, options: CsvOptions) -> CalamineSheet | None:

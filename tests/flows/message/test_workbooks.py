@@ -1,4 +1,6 @@
+import io
 import random
+import zipfile
 from contextlib import suppress
 from datetime import date, time, timedelta
 
@@ -107,3 +109,35 @@ def test_totals_and_units_are_skipped_kept_or_refused(key, text):
 def test_data_that_resembles_totals_or_units_is_data():
     text = "firm,city,staff\nAcme,,n/a\nShell,London,9\nTotal,Paris,7\n"
     assert len(csv.read(text, CsvOptions(units="refuse", totals="refuse"))) == 3
+
+
+def with_parts(raw, edit):
+    with zipfile.ZipFile(io.BytesIO(raw)) as old, zipfile.ZipFile(saved := io.BytesIO(), "w") as new:
+        for name, content in edit({name: old.read(name) for name in old.namelist()}).items():
+            new.writestr(name, content)
+    return saved.getvalue()
+
+
+def test_a_text_that_is_stored_once_counts_for_each_cell_that_shows_it(monkeypatch):
+    def showing(count):
+        rows = "".join(f'<row><c t="s"><v>{number}</v></c></row>' for number in [0, *[1] * count])
+        parts = {
+            "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{rows}</sheetData></worksheet>",
+            "xl/sharedStrings.xml": f"<sst><si><t>note</t></si><si><t>{'x' * 30_000}</t></si></sst>",
+        }
+        return with_parts(workbook(*TABLE), lambda old: old | parts)
+
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED", 2**20)
+    assert read(showing(20)) == [{"note": "x" * 30_000}] * 20
+    with pytest.raises(MessageError, match="unpacks to more than 1 MiB"):
+        read(showing(40))
+
+
+def test_sheets_cannot_share_their_cells():
+    def shared(parts):
+        del parts["xl/worksheets/sheet2.xml"]
+        links = "xl/_rels/workbook.xml.rels"
+        return parts | {links: parts[links].replace(b"sheet2.xml", b"sheet1.xml")}
+
+    with pytest.raises(MessageError, match="damaged"):
+        read(with_parts(workbook(*TABLE, April=TABLE), shared), sheet="April")
