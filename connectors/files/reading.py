@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from connectors.files.offers import Watch
 from flows.message import charsets, csv, json
-from flows.message.body import JSON, Body, ReadOptions
+from flows.message.body import DEFAULT_OPTIONS, JSON, Body, ReadOptions
 from flows.message.errors import MessageError
 from flows.message.media import XLSX
 
@@ -40,6 +40,9 @@ def rows(file: BinaryIO, name: str, watch: Watch) -> Iterator[tuple[int, bytes]]
     format = "json" if content_type == JSON_LINES else options.format_of(content_type)
     found: Iterator[tuple[int, bytes]]
     if format == "json":
+        if options.charset and charsets.is_utf_8(iter(lambda: file.read(2**20), b"")):
+            options = DEFAULT_OPTIONS
+        file.seek(0)
         found = _json_lines(_lines(file, options))
     elif format == "xlsx":
         table = Body.of_bytes(file.read(watch.max_size), XLSX, options).numbered_rows()

@@ -32,7 +32,13 @@ class ReadOptions:
         return named
 
     def charset_of(self, raw: bytes, content_type: str) -> str | None:
-        return media_of(content_type).charset or xml.declared_charset(raw) or self.charset
+        media = media_of(content_type)
+        named = media.charset or xml.declared_charset(raw)
+        if named or self.charset is None:
+            return named
+        # JSON is UTF-8 by its standard (RFC 8259), so the flow's charset is only for JSON that cannot be.
+        is_json = "json" in (media.format, self.format_of(content_type))
+        return None if is_json and charsets.is_utf_8([raw]) else self.charset
 
 
 DEFAULT_OPTIONS = ReadOptions()

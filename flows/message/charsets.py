@@ -1,6 +1,7 @@
 """Bytes to text and back. Nothing is guessed and nothing is replaced."""
 
 import codecs
+from collections.abc import Iterable
 
 import webencodings
 
@@ -24,6 +25,14 @@ def decode(raw: bytes, charset: str | None = None) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise undecodable(error, f"on line {line}", charset) from error
     return text
+
+
+def is_utf_8(chunks: Iterable[bytes]) -> bool:
+    """Zero bytes are valid UTF-8, but in text they show that it is UTF-16."""
+    try:
+        return not any("\0" in text for text in codecs.iterdecode(chunks, "utf-8"))
+    except UnicodeDecodeError:
+        return False
 
 
 def undecodable(error: UnicodeDecodeError, place: str, charset: str | None) -> MessageError:

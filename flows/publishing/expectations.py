@@ -32,7 +32,7 @@ def written(value: Value, content_type: str, options: ReadOptions = DEFAULT_OPTI
         content_type = content_type or ("application/xml" if value.lstrip().startswith("<") else "text/plain")
         return charsets.encode(value, options.charset_of(value.encode(), content_type)), content_type
     body = Body.of_value(value, content_type or None)
-    if options.charset and body.format in ("json", "csv", "form") and not media_of(body.content_type).charset:
+    if options.charset and body.format in ("csv", "form") and not media_of(body.content_type).charset:
         return Body.of_value(value, f"{body.content_type}; charset={options.charset}").raw, body.content_type
     return body.raw, body.content_type
 

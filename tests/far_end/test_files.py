@@ -28,6 +28,8 @@ FLOWS = [
     watching("marked", files={"settle": None, "marker": ".ok"}),
     watching("rows", call("in", LABELLED, method="PUT"), files={"each": "row"}, queue_order_key="all"),
     watching("typed", files={"each": "row"}, schema=PRICES, coerce=True),
+    watching("western", call("in", "compose $.name", method="PUT"), charset="windows-1252"),
+    watching("western-rows", call("in", "compose $.name", method="PUT"), files={"each": "row"}, charset="windows-1252"),
     watching("limited", files={"each": "row"}, rate_limit="3/s", queue_order_key="all"),
     watching("book", call("in", "compose {who: $[0].name, contact: $[0].email}", method="PUT"), mask=["email"]),
     flow("write", step("save", file="out/{{ $.name }}"), effects=["file_write"]),
@@ -62,6 +64,15 @@ def test_a_file_outlasts_an_outage_and_tomorrows_identical_one_is_new(shop, far_
     assert [(inbox.path / "done" / name).read_bytes() for name in inbox.wait_done(2)] == [content] * 2
     eventually(lambda: len(rows_of(shop, "whole", "delivered")) == 2)
     assert len(far_end.seen()) == 4
+
+
+@pytest.mark.parametrize("charset", ["utf-8", "cp1252"])
+def test_a_flows_charset_holds_only_for_json_that_is_not_utf_8(shop, far_end, charset):
+    order = '{"name": "Müller"}'.encode(charset)
+    shop.post("western", order)
+    Directory.of(shop, "western").drop("order.json", order)
+    Directory.of(shop, "western-rows").drop("orders.jsonl", b'{"name": "first", "x": "%s"}\n' % (b"x" * 2**20) + order)
+    assert sorted(request.json() for request in far_end.wait_for(4)) == ["Müller"] * 3 + ["first"]
 
 
 def test_a_file_that_is_written_with_pauses_arrives_whole(shop, far_end):

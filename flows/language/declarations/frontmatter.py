@@ -170,7 +170,12 @@ FRONTMATTER_KEYS = table(
         "How to read a body whose content type does not say. `text` and `bytes` hold whatever it says.",
         Example("format: csv"),
     ),
-    Key("charset", CHARSET, "The charset of a body that names none.", Example("charset: windows-1252")),
+    Key(
+        "charset",
+        CHARSET,
+        "The charset of a body that names none, unless it is JSON in UTF-8.",
+        Example("charset: windows-1252"),
+    ),
     Key(
         "csv",
         CSV,
