@@ -9,6 +9,7 @@ from flows.delivery.node import Node
 from flows.delivery.snapshot import ReadyFlow, load_version
 from flows.delivery.versions import BrokenVersion
 from flows.doors import schedule
+from flows.doors.tokens import without_token
 from flows.language.program import Schedule
 from flows.models import Flow
 from tenants import audit
@@ -43,4 +44,4 @@ async def send(node: Node, lane: str, incoming: Incoming) -> Answer:
         return refused(NOT_FOUND)
     if len(incoming.body) > flow.policy.max_size:
         return refused(too_large(flow.policy.max_size))
-    return await deliver(node, flow, incoming)
+    return await deliver(node, flow, incoming, (), await without_token(flow, incoming))

@@ -16,6 +16,7 @@ from flows.delivery.snapshot import Snapshot
 from flows.delivery.store import StoreError
 from flows.doors.asgi import Head, Receive, Scope, Upload
 from flows.doors.http import WRONG_METHOD, turn_away
+from flows.doors.tokens import without_token
 from tenants.gate import UNAUTHORIZED, Policy, Refusal, credential
 
 PREFIX = "/files/"
@@ -58,11 +59,16 @@ async def take_in(node: Node, tenant: str, name: str, items: list[Item]) -> Rece
         return not_now(items)
     # Being able to put a file in the folder is the credential.
     policy = Policy(flow.policy.max_size, "public", flow.policy.rate_limit)
-    receipt, passed = Receipt(), []
+    receipt = Receipt()
+    passed: dict[int, Incoming] = {}
     for index, item in enumerate(items):
         refusal = node.gate.admit(snapshot.directory, None, tenant, name, policy, len(item.body))
         if refusal is None:
-            passed.append(index)
+            incoming = _incoming(item)
+            if item.row is None and (error := await without_token(flow, incoming)):
+                receipt.refused[index] = error.message
+            else:
+                passed[index] = incoming
             continue
         node.count_refusal(tenant, name, "files", refusal)
         if refusal.status != 413:
@@ -70,7 +76,7 @@ async def take_in(node: Node, tenant: str, name: str, items: list[Item]) -> Rece
             break
         receipt.refused[index] = refusal.detail
     try:
-        answers = await enqueue_all(node, flow, [_incoming(items[index]) for index in passed]) if passed else []
+        answers = await enqueue_all(node, flow, list(passed.values())) if passed else []
     except StoreError:
         return not_now(items)
     for index, answer in zip(passed, answers, strict=True):

@@ -79,6 +79,9 @@ def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
         values |= read_contract(values, entries, reader)
     elif values["auth"].scheme == "wsse" and ("soap" in values or "soap" not in entries):
         source.error(entries["auth"].value, "`auth: wsse` needs `soap`")
+    if values["auth"].scheme == "wsse" and "trigger" in entries:
+        problem = "`auth: wsse` cannot go with `trigger`, whose events would keep their tokens; make it two flows"
+        source.error(entries["auth"].value, problem)
     if "files" in values and values["files"].by_row:
         _check_rows(values, entries, source)
     values["grpc"] = read_method(values, entries, source)

@@ -5,6 +5,19 @@ from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
 
+PASSWORD = "a long walk at night"
+
+
+def operator_of(tenant):
+    user = f"operator-of-{tenant.slug}"
+    script = (
+        "from django.contrib.auth.models import User; from tenants.models import Member, Tenant; "
+        f"user = User.objects.create_user({user!r}, password={PASSWORD!r}, is_staff=True); "
+        f"Member.objects.create(user=user, tenant=Tenant.objects.get(slug={tenant.slug!r}), role='operator')"
+    )
+    tenant.installation.run("shell", "-c", script)
+    return user
+
 
 @contextmanager
 def admin_page(url, password, user="admin", **page_options):

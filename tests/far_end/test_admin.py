@@ -5,7 +5,7 @@ import subprocess
 
 from playwright.sync_api import expect
 
-from tests.far_end.browser import admin_page
+from tests.far_end.browser import PASSWORD, admin_page, operator_of
 from tests.far_end.flow_text import call, flow
 from tests.far_end.installation import Tenant
 from tests.far_end.receiver import Answer
@@ -25,7 +25,6 @@ endpoint: RECEIVER/orders
 { order: $.id, name: upper($.name) }
 ```
 """
-PASSWORD = "a long walk at night"
 
 
 def click(page, name, role="button"):
@@ -120,17 +119,6 @@ def test_a_new_user_goes_from_an_empty_installation_to_a_rollback(new_installati
         click(page, "Roll back to v1")
         send_test_message(page, '{"id": "old", "name": "Ana"}')
         assert [request.json()["name"] for request in receiver.wait_for(2)] == ["ana", "ANA"]
-
-
-def operator_of(tenant):
-    user = f"operator-of-{tenant.slug}"
-    script = (
-        "from django.contrib.auth.models import User; from tenants.models import Member, Tenant; "
-        f"user = User.objects.create_user({user!r}, password={PASSWORD!r}, is_staff=True); "
-        f"Member.objects.create(user=user, tenant=Tenant.objects.get(slug={tenant.slug!r}), role='operator')"
-    )
-    tenant.installation.run("shell", "-c", script)
-    return user
 
 
 def test_a_parked_write_shows_what_was_sent_and_both_choices_hold_at_the_far_end(tenant, receiver):

@@ -6,6 +6,8 @@ import socket
 
 import pytest
 
+from tests.far_end.browser import PASSWORD, admin_page, operator_of
+from tests.far_end.folders import Directory
 from tests.far_end.receiver import Answer
 from tests.far_end.soap_calls import NAMESPACES, TYPES, address, call, envelope, fault_of, payload_of
 from tests.support import eventually
@@ -244,6 +246,38 @@ def test_the_http_door_takes_the_token_out_too(tenant, receiver):
     assert [response.status_code for response in responses] == [200, 200, 400, 200]
     stripped = envelope("<ping>ş</ping>", header="<trace>t1</trace>")
     assert [request.body.decode() for request in receiver.seen()] == [stripped, stripped, "", '{"id":7}']
+
+
+def test_the_file_door_takes_the_token_out_too(tenant, receiver):
+    tenant.publish(relay("auth: wsse\nfiles: {dir: in, settle: 10ms}") + ALERT)
+    inbox, message = Directory.of(tenant, "in"), with_token(tenant.key)
+    inbox.drop("order.xml", message)
+    inbox.drop("wide.xml", message.encode("utf-16"))
+    inbox.drop("cut.txt", message[:-5])
+
+    stripped = envelope("<ping>ş</ping>", header="<trace>t1</trace>")
+    assert {request.body.decode("utf-8", "replace") for request in receiver.wait_for(2)} == {stripped}
+    assert "XML" in inbox.note("cut.txt") and tenant.key not in inbox.note("cut.txt")
+    eventually(lambda: len(tenant.journal("--outcome", "delivered")) == 2)
+    assert tenant.key not in json.dumps([tenant.show(row["id"]) for row in tenant.journal()])
+    assert len(receiver.seen()) == 2
+
+
+def test_a_test_message_from_the_admin_loses_its_token_too(tenant, receiver):
+    tenant.publish(relay("auth: wsse"))
+    with admin_page(tenant.installation.url, PASSWORD, operator_of(tenant)) as page:
+        page.goto(f"{tenant.installation.url}/admin/flows/flow/")
+        page.locator("tbody a").first.click()
+        page.get_by_role("link", name="Send a test message").click()
+        page.get_by_label("Body").fill(with_token(tenant.key))
+        page.get_by_role("button", name="Send", exact=True).click()
+        [request] = receiver.wait_for(1)
+    assert request.body.decode() == envelope("<ping>ş</ping>", header="<trace>t1</trace>")
+
+
+def test_a_trigger_which_cannot_refuse_a_token_is_not_published_with_wsse(tenant):
+    refusal = tenant.publish(relay("auth: wsse\ntrigger: sftp.poll\nwith: {dir: in}"), check=False)
+    assert "`auth: wsse` cannot go with `trigger`" in refusal.stderr
 
 
 def test_the_wsdl_of_a_disabled_tenant_is_that_of_an_unknown_one(tenant):

@@ -54,7 +54,7 @@ def without_token(envelope: Envelope) -> bytes | None:
 
 
 def take_token_out(incoming: Incoming) -> FlowError | None:
-    """For the HTTP door, where a body need not be an envelope. One whose token cannot be taken out is dropped."""
+    """For the other doors, where a body need not be an envelope. One whose token cannot be taken out is dropped."""
     # Without its zero bytes, the name reads the same in UTF-16.
     if b"UsernameToken" not in incoming.body.replace(b"\0", b""):
         return None
