@@ -1,9 +1,11 @@
 """Makes the calls of one delivery: fixes the idempotency key, asks the ledger, sends, classifies and retries."""
 
 import asyncio
+import logging
 import random
 import re
 import ssl
+import traceback
 from collections.abc import Awaitable, Iterable
 from functools import lru_cache
 from hashlib import sha256
@@ -19,9 +21,10 @@ from connectors.files import writing
 from connectors.outcomes import failure_of_reply, failure_of_wire
 from connectors.resources import Resources
 from connectors.tracing import traced
-from connectors.wire import Loss, NeverSent, NotAllowed, WireError
+from connectors.wire import AnswerLost, Loss, NeverSent, NotAllowed, WireError
 from tenants.gate import TenantView
 
+log = logging.getLogger(__name__)
 # A loop may make any number of calls. The journal keeps the first and the latest.
 MAX_EXCHANGES = 200
 # These differ between two sendings of what is, to the far end, the same request.
@@ -178,7 +181,10 @@ class Executor:
             if began >= self.deadline:
                 raise NeverSent("the delivery ran out of time before this call (timeout)")
             reply = await self.dispatch(call, min(began + contract.timeout, self.deadline), ceiling)
-        except WireError as error:
+        except Exception as cause:
+            if not isinstance(cause, WireError) and not contract.writes:
+                raise
+            error = cause if isinstance(cause, WireError) else _unforeseen(cause)
             self.sent |= not isinstance(error, NeverSent | NotAllowed)
             lost = failure_of_wire(call, error)
             text = f"{error} ({error.detail})" if error.detail else str(error)
@@ -226,6 +232,13 @@ class Executor:
             del self.exchanges[MAX_EXCHANGES // 2]
             self.left_out += 1
         self.exchanges.append(exchange)
+
+
+def _unforeseen(cause: Exception) -> AnswerLost:
+    """Nobody knows how far the write had come. The exception's text may quote it, so that is not logged."""
+    name = type(cause).__name__
+    log.error("A call met a %s:\n%s", name, "".join(traceback.format_tb(cause.__traceback__)))
+    return AnswerLost(f"an unexpected {name} in Farend")
 
 
 def request_digest(call: Call) -> bytes:

@@ -9,7 +9,7 @@ from time import monotonic
 
 from django.conf import settings
 
-from flows.delivery import sql
+from flows.delivery import sql, unanswered
 from flows.delivery.node import Node
 from flows.delivery.queued import Taken, run_queued
 from flows.delivery.snapshot import ReadyFlow
@@ -86,7 +86,7 @@ class Worker:
     def _claim(self, lane: str, count: int) -> asyncio.Future[list[Taken]]:
         flow, cap = self.node.snapshot.flows.get(lane), self._cap(lane)
         work = partial(_claim_due, lane=lane, count=count, cap=cap, flow=flow)
-        return self.node.store.write(work, serial=cap is not None)
+        return unanswered.claim(self.node.store, work, serial=cap is not None)
 
     def _start(self, lane: str, taken: Taken) -> None:
         self._busy[lane] += 1
