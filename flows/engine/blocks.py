@@ -5,13 +5,14 @@ from sys import getrefcount
 
 from flows.engine.errors import FlowError
 from flows.engine.frame import Filtered, Frame, Part
-from flows.engine.messages import unreadable
+from flows.engine.messages import blame, unreadable
 from flows.language.expressions.errors import ExpressionError
 from flows.language.expressions.values import UNSETTLED, NodeList, is_null, marked
 from flows.language.program import Assign, Compose, Condition, Ntd, Route, Rule, Validate, Xslt
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.values import Value
+from flows.message.xslt.errors import NotXml
 
 TEMPLATE_TYPES = {"json": "application/json", "xml": "application/xml", "text": "text/plain; charset=utf-8"}
 
@@ -88,7 +89,10 @@ def xslt(block: Xslt, timeout: float) -> Part:
 
     async def part(frame: Frame, result: Body) -> Body:
         given = params(frame.token) if params else {}
-        return await stylesheet.transform(result, given, timeout, frame.run.port.max_size)
+        try:
+            return await stylesheet.transform(result, given, timeout, frame.run.port.max_size)
+        except NotXml as cause:
+            raise blame(result, frame.run.incoming, "unreadable", f"cannot be read: {cause}") from cause
 
     return part
 

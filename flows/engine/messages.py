@@ -41,7 +41,7 @@ def unreadable(body: Body, incoming: Body | None) -> FlowError | None:
     try:
         or_empty(body).value  # noqa: B018
     except MessageError as cause:
-        return _blame(body, incoming, "unreadable", f"cannot be read: {cause}")
+        return blame(body, incoming, "unreadable", f"cannot be read: {cause}")
     return None
 
 
@@ -70,12 +70,12 @@ async def checked(schema: Schema, body: Body, incoming: Body | None, coerce: boo
         return schema.check(body, coerce, csv)
     except SchemaError as cause:
         problem = f"does not fit its schema: {'; '.join(cause.failures)}"
-        raise _blame(body, incoming, "schema", problem, tuple(cause.failures)) from cause
+        raise blame(body, incoming, "schema", problem, tuple(cause.failures)) from cause
     except Exception as cause:
         raise explain(cause, incoming, body) from cause
 
 
-def _blame(body: Body, incoming: Body | None, kind: str, problem: str, failures: tuple[str, ...] = ()) -> FlowError:
+def blame(body: Body, incoming: Body | None, kind: str, problem: str, failures: tuple[str, ...] = ()) -> FlowError:
     if body is incoming:
         return FlowError(kind, f"the message {problem}", status=400, outcome="rejected", failures=failures)
     if type(body.options) is ReplyOptions:

@@ -36,6 +36,23 @@ def test_stylesheets_give_their_published_results(tenant, receiver, shared_data)
         assert seen.body == sheet.with_suffix(".out").read_bytes(), sheet.name
 
 
+def test_a_body_that_is_not_xml_is_blamed_on_whoever_gave_it_to_the_stylesheet(tenant, receiver):
+    sheet = '```xslt\n<out xsl:version="1.0" xmlns:xsl="http://www.w3.org/1999/XSL/Transform"/>\n```'
+    made_here = forwarding("made", head=f"## Step: make\n{compose('{ a: 1 }')}", block=sheet)
+    tenant.publish(forwarding("given", sheet), made_here)
+    for body, content_type, cause in [
+        (b"", XML, "this one is empty"),
+        (None, None, "this one is empty"),
+        (b'{"a":1}', "application/json", "this one is json"),
+        (b'{"a":1}', XML, "not valid XML"),
+        (b"hello", "text/plain", "not valid XML"),
+    ]:
+        refusal = tenant.post("given", body, content_type=content_type)
+        assert refusal.status_code == 400 and cause in refusal.text, refusal.text
+    assert tenant.post("made", b"<a/>", content_type=XML).status_code == 500
+    assert not receiver.requests
+
+
 def test_a_stylesheet_that_needs_a_missing_processor_is_refused_by_its_construct(tenant, shared_data, tmp_path):
     (tmp_path / "sitecustomize.py").write_text('import sys; sys.modules["saxonche"] = None')
     without_saxon = {"PYTHONPATH": os.pathsep.join([str(tmp_path), tenant.installation.env["PYTHONPATH"]])}

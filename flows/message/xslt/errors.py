@@ -11,3 +11,7 @@ class StylesheetError(MessageError):
 
 class TransformError(MessageError):
     """A transform failed, or passed a limit."""
+
+
+class NotXml(MessageError):
+    """What a stylesheet was given is no XML document, which is not the stylesheet's fault."""

@@ -11,8 +11,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from flows.message.errors import MessageError
-from flows.message.xslt.errors import TransformError
+from flows.message.xslt.errors import NotXml, TransformError
 from flows.message.xslt.process import Process
 from flows.message.xslt.protocol import EXHAUSTED, RESULT, UNREADABLE, Param, Sheet, take_frames
 
@@ -57,7 +56,7 @@ async def run(sheet: Sheet, raw: bytes, params: dict[str, Param], timeout: float
         raise
     if reply[0] == RESULT:
         return reply[1], reply[2]
-    raise MessageError(reply[1]) if reply[0] == UNREADABLE else TransformError(f"the stylesheet failed: {reply[1]}")
+    raise NotXml(reply[1]) if reply[0] == UNREADABLE else TransformError(f"the stylesheet failed: {reply[1]}")
 
 
 class Lane:

@@ -9,7 +9,7 @@ from flows.message.charsets import BYTE_ORDER_MARKS
 from flows.message.stored_files import ReadFile
 from flows.message.values import Value, date_text, kind_of, number_text
 from flows.message.xml import Nodes
-from flows.message.xslt.errors import TransformError
+from flows.message.xslt.errors import NotXml, TransformError
 from flows.message.xslt.protocol import Param, Sheet
 
 
@@ -22,7 +22,7 @@ class Stylesheet:
         self.effects = effects
 
     async def transform(self, body: Body, params: Mapping[str, Value], timeout: float, max_size: int) -> Body:
-        """Raises TransformError, or MessageError where the message is not well-formed."""
+        """Raises TransformError, or MessageError where the message cannot be read as XML."""
         from flows.message.xslt.pool import run
 
         scalars = ((name, value.scalar() if isinstance(value, Nodes) else value) for name, value in params.items())
@@ -51,12 +51,13 @@ def compile_stylesheet(source: bytes, read_file: ReadFile, name: str = "") -> St
 def _document_of(body: Body) -> bytes:
     """The message in UTF-8, whatever its declaration says. It is parsed in the worker, not here."""
     if body.format in ("xml", "text", "bytes"):
-        raw = body.raw
+        if not (raw := body.raw):
+            raise NotXml("xslt needs an XML message, and this one is empty")
         is_utf_8 = (body.options.charset_of(raw, body.content_type) or "utf-8").lower() == "utf-8"
         return raw if is_utf_8 and not raw.startswith(BYTE_ORDER_MARKS) else body.text.encode()
     if body.format == "json" and isinstance(body.value, Nodes):
         return body.value.serialized().encode()
-    raise TransformError(f"xslt needs an XML message, and this one is {body.format}")
+    raise NotXml(f"xslt needs an XML message, and this one is {body.format}")
 
 
 def _param(name: str, value: Value) -> Param:

@@ -285,7 +285,7 @@ def test_a_terminating_message_is_the_error(version):
 
 
 def test_a_message_that_is_not_xml_is_named():
-    with pytest.raises(TransformError, match="this one is json"):
+    with pytest.raises(MessageError, match="this one is json"):
         transform(sheet("x"), Body.of_value({}))
     with pytest.raises(MessageError, match="not valid XML at line 2"):
         transform(sheet("x"), "<a>\n</b>")
