@@ -9,29 +9,25 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import reverse
 
 from flows.admin.base import ReadOnlyAdmin, publisher_of
+from flows.admin.overwriting import Loss, Unconfirmed, require_known
 from flows.admin.publication import announce
 from flows.delivery.versions import StoredWorkspace, stored_file
 from flows.editor.api import answer, describe_finding
 from flows.editor.splices import EditorText, Json
 from flows.language.catalog.lookup import Catalog
 from flows.models.flow import Flow, FlowVersion
-from flows.publishing.gate import Publisher, Refused, publish
-from flows.publishing.published import Published
+from flows.publishing.gate import Refused, publish
 from flows.publishing.sources import SUFFIX, FlowFile
 from tenants.models import Role
 
 
 class Posted(msgspec.Struct):
-    """A `request` of the editor; or else an order to publish, knowing that the version `over` is live."""
+    """A `request` of the editor; or else an order to publish, which may replace the versions that are `known`."""
 
     text: str
     request: Any = None
     publish: bool = False
-    over: int | None = None
-
-
-class Moved(Exception):
-    """Publishing would undo what someone else has done, or replace another flow."""
+    known: list[int] = []
 
 
 class LiveWorkspace(StoredWorkspace):
@@ -65,29 +61,16 @@ def edit_page(admin: ReadOnlyAdmin, request: HttpRequest, object_id: str) -> Htt
 def _publish(request: HttpRequest, version: FlowVersion, posted: Posted) -> Json:
     file = FlowFile(f"{version.flow.name}{SUFFIX}", posted.text, partial(stored_file, version))
     publisher = publisher_of(request)
-    guard = partial(_check_unmoved, file, publisher, version, posted.over)
+    guard = partial(require_known, [file], publisher, posted.known, edited=version.flow)
     try:
         return {"location": announce(request, publish([file], publisher, guard=guard))["Location"]}
-    except Moved as moved:
-        return {"moved": moved.args[0]}
+    except Unconfirmed as question:
+        return {"moved": {"losses": list(map(_describe, question.losses)), "known": question.known}}
     except Refused as refusal:
         text = EditorText(posted.text)
         return {"findings": [describe_finding(finding, text) for finding in sorted(refusal.candidates[0].findings)]}
 
 
-def _check_unmoved(
-    file: FlowFile, publisher: Publisher, edited: FlowVersion, known: int | None, published: Published
-) -> None:
-    identity = file.identity
-    if identity is None or (publisher.tenants is not None and identity.tenant not in publisher.tenants):
-        return  # The gate refuses it, and tells an outsider nothing.
-    key, flow = (identity.tenant, identity.name), edited.flow
-    live, is_same_flow = published.live(key), key == (flow.tenant.slug, flow.name)
-    if live is None:
-        if is_same_flow and known is not None:
-            raise Moved({"live": None, "message": f"{flow} has been unpublished since you opened this page."})
-    elif live.pk != known:
-        news = "has gone live since you opened this page" if is_same_flow else "is another flow, and is live"
-        message = f"{live}, by {live.author}, {news}. Publishing replaces it."
-        url = reverse("admin:flows_flowversion_change", args=[live.pk])
-        raise Moved({"live": live.pk, "message": message, "url": url})
+def _describe(loss: Loss) -> Json:
+    url = loss.version and reverse("admin:flows_flowversion_change", args=[loss.version.pk])
+    return {"message": loss.message, "url": url}

@@ -13,11 +13,12 @@ from django.shortcuts import get_object_or_404, redirect
 from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldBooleanWidget
 
 from flows.admin.base import ReadOnlyAdmin, publisher_of
+from flows.admin.overwriting import Unconfirmed, require_known
 from flows.admin.samples import SampleForm, editor, example_for
 from flows.delivery.versions import BrokenVersion, load_program, stored_file
 from flows.language.folder import MAX_NAMED_FILE_SIZE
 from flows.language.source import Source
-from flows.models.flow import FlowVersion
+from flows.models.flow import Flow, FlowVersion
 from flows.publishing.batch import Candidate, rendered_findings
 from flows.publishing.compare import compare
 from flows.publishing.dry_run import dry_run
@@ -74,16 +75,32 @@ class PublicationForm(forms.Form):
         max_value=99,
         widget=UnfoldAdminIntegerFieldWidget({"placeholder": "All traffic"}),
     )
+    # The versions that were live when the page was drawn, and any that the person has since agreed to replace.
+    known = forms.RegexField(r"\A\d{1,19}( \d{1,19})*\Z", required=False, widget=forms.HiddenInput)
 
     def __init__(self, request: HttpRequest, editing: FlowVersion | None) -> None:
         """The pasted text keeps the files of the version that is being edited, unless uploads replace them."""
         data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
         super().__init__(data, files, initial={"text": editing.source if editing else ""})
         self.editing = editing
+        if not self.is_bound:
+            live = Flow.objects.filter(tenant__in=visible_tenants(request.user, Role.PUBLISHER), live__isnull=False)
+            self.initial["known"] = " ".join(map(str, live.values_list("live", flat=True)))
 
     def clean(self) -> None:
         if not self.errors and not self.flow_files():
             raise forms.ValidationError(f"Paste a flow, or choose a file whose name ends in {SUFFIX}.")
+
+    def publish(self, publisher: Publisher) -> list[Outcome]:
+        """Raises Refused; or Unconfirmed, after which the form is drawn so that a second press goes through."""
+        files, known = self.flow_files(), set(map(int, self.cleaned_data["known"].split()))
+        guard = partial(require_known, files, publisher, known) if "known" in self.data else None
+        try:
+            return publish(files, publisher, self.cleaned_data["canary"], guard)
+        except Unconfirmed as question:
+            self.data = self.data.copy()
+            self.data["known"] = " ".join(map(str, question.known))
+            raise
 
     def flow_files(self) -> list[FlowFile]:
         text, uploads = self.cleaned_data["text"], self.cleaned_data["uploads"]
@@ -109,7 +126,9 @@ def publication_page(admin: ReadOnlyAdmin, request: HttpRequest) -> HttpResponse
             elif trial == "compare":
                 shown["comparison"] = compare(form.flow_files(), publisher, COMPARED)
             else:
-                return announce(request, publish(form.flow_files(), publisher, form.cleaned_data["canary"]))
+                return announce(request, form.publish(publisher))
+        except Unconfirmed as question:
+            shown["losses"] = question.losses
         except Refused as refusal:
             shown = {"refusal": refusal, "files": annotated(refusal.candidates)}
     return admin.page(

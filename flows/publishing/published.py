@@ -24,6 +24,7 @@ class Published:
 
     def __init__(self) -> None:
         self._seen: dict[FlowKey, FlowVersion | None] = {}
+        self._canaries: dict[FlowKey, FlowVersion | None] = {}
         self._pinned: dict[FlowKey, FlowVersion] = {}
         self._keeping: FlowVersion | None = None
         self._methods: dict[str, dict[str, str]] = {}
@@ -33,6 +34,11 @@ class Published:
             flow = Flow.objects.filter(tenant__slug=key[0], name=key[1]).select_related("live__flow").first()
             self._seen[key] = flow.live if flow else None
         return self._seen[key]
+
+    def canary(self, key: FlowKey) -> FlowVersion | None:
+        if key not in self._canaries:
+            self._canaries[key] = _canary_of(key)
+        return self._canaries[key]
 
     def methods(self, tenant: str) -> dict[str, str]:
         if tenant not in self._methods:
@@ -66,9 +72,16 @@ class Published:
             now = {(tenant, name): live for tenant, name, live in flows.values_list("tenant__slug", "name", "live")}
             if any(now.get(key) != (version.pk if version else None) for key, version in self._seen.items()):
                 raise Overtaken
+            if any(_canary_of(key) != seen for key, seen in self._canaries.items()):
+                raise Overtaken
             if any(live_methods(tenant) != seen for tenant, seen in self._methods.items()):
                 raise Overtaken
             yield
+
+
+def _canary_of(key: FlowKey) -> FlowVersion | None:
+    flow = Flow.objects.filter(tenant__slug=key[0], name=key[1]).select_related("canary__flow").first()
+    return flow.canary if flow else None
 
 
 def as_file(version: FlowVersion) -> FlowFile:

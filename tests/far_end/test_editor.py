@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.far_end.browser import admin_page
@@ -117,3 +118,25 @@ def test_a_flow_is_edited_as_a_diagram_and_the_far_end_sees_the_change(tenant, r
         page.get_by_role("button", name="Open shipping").click()
         expect(page.locator('.fe-node[data-state="failed"] b')).to_have_text("send")
         assert all(url.startswith((installation.url, "data:")) for url in asked)
+
+
+@pytest.mark.parametrize("place", ["editor", "form"])
+def test_a_canary_is_ended_only_after_a_question(tenant, place):
+    installation, slug = tenant.installation, tenant.slug
+    hello = "flow: hello\n## Step: greet\n```compose\n1\n```\n"
+    tenant.publish(hello)
+    tenant.publish(hello.replace("1", "2"), arguments=["--canary", 20])
+    person = ("--noinput", "--username", tenant.slug, "--email", "")
+    installation.run("createsuperuser", *person, env={"DJANGO_SUPERUSER_PASSWORD": "a long passphrase"})
+    ours = f"SELECT live_id, canary_id FROM flows_flow, tenants_tenant t WHERE t.id = tenant_id AND slug = '{slug}'"
+    [(live, canary)] = installation.sql(ours)
+    address = f"flowversion/{canary}/edit/" if place == "editor" else f"flow/add/?from={canary}"
+    with admin_page(installation.url, "a long passphrase", tenant.slug) as page:
+        page.goto(f"{installation.url}/admin/flows/{address}")
+        page.get_by_role("button", name="Publish", exact=True).click()
+        expect(page.get_by_role("alert").filter(has_text=slug)).to_contain_text("is a canary for 20% of the traffic")
+        assert installation.sql(ours) == [(live, canary)]
+        page.get_by_role("button", name="Publish anyway").click()
+        expect(page.get_by_text(f"Published {slug}/hello v3")).to_be_visible()
+    installation.settle()
+    assert (tenant.post("hello", {}).json(), installation.sql(ours)[0][1]) == (2, None)

@@ -1,4 +1,5 @@
 import pytest
+from lxml import html
 
 from flows.models import Flow
 from flows.publishing import gate
@@ -7,9 +8,11 @@ from flows.publishing.sources import FlowFile
 from tenants.models import Member, Tenant
 from tests.flows.publishing.flow_texts import flow, library
 
+FORM = "/admin/flows/flow/add/"
 
-def published(text):
-    return publish([FlowFile("a.flow.md", text, lambda name: None)], Publisher("ana"))[0].version
+
+def published(text, canary=None):
+    return publish([FlowFile("a.flow.md", text, lambda name: None)], Publisher("ana"), canary)[0].version
 
 
 @pytest.fixture
@@ -47,7 +50,7 @@ def test_only_a_publisher_of_the_tenant_may_edit(client, version, member):
     member.save()
     client.force_login(member.user)
     assert client.get(address(version)).status_code == 403
-    assert post(client, version, text=flow("a", "compose\n2"), publish=True, over=version.pk).status_code == 403
+    assert post(client, version, text=flow("a", "compose\n2"), publish=True, known=[version.pk]).status_code == 403
 
 
 def test_naming_another_tenant_shows_and_changes_nothing_of_it(client, version, member):
@@ -66,10 +69,10 @@ def test_a_library_that_went_live_after_the_version_is_found(client, version, me
 @pytest.mark.parametrize(("name", "news"), [("a", "has gone live since you opened"), ("b", "is another flow")])
 def test_someone_elses_version_is_replaced_only_knowingly(client, version, member, name, news):
     theirs, mine = published(flow(name, "compose\n2")), flow(name, "compose\n3")
-    moved = post(client, version, text=mine, publish=True, over=version.pk).json()["moved"]
-    assert news in moved["message"] and "by ana" in moved["message"]
+    moved = post(client, version, text=mine, publish=True, known=[version.pk]).json()["moved"]
+    assert news in moved["losses"][0]["message"] and "by ana" in moved["losses"][0]["message"]
     assert live_source(name) == theirs.source
-    assert "location" in post(client, version, text=mine, publish=True, over=moved["live"]).json()
+    assert "location" in post(client, version, text=mine, publish=True, known=moved["known"]).json()
     assert live_source(name) == mine
 
 
@@ -81,13 +84,65 @@ def test_a_version_that_goes_live_while_the_gate_checks_is_not_replaced(client, 
         published(theirs)
 
     monkeypatch.setattr(gate, "add_notices", overtake)
-    answer = post(client, version, text=flow("a", "compose\n3"), publish=True, over=version.pk).json()
-    assert "has gone live since you opened" in answer["moved"]["message"]
+    answer = post(client, version, text=flow("a", "compose\n3"), publish=True, known=[version.pk]).json()
+    assert "has gone live since you opened" in answer["moved"]["losses"][0]["message"]
     assert live_source() == theirs
 
 
 def test_an_unpublished_flow_goes_live_again_only_knowingly(client, version, member):
     Flow.objects.update(live=None)
-    moved = post(client, version, text=flow("a"), publish=True, over=version.pk).json()["moved"]
-    assert "has been unpublished" in moved["message"]
-    assert "location" in post(client, version, text=flow("a"), publish=True, over=moved["live"]).json()
+    moved = post(client, version, text=flow("a"), publish=True, known=[version.pk]).json()["moved"]
+    assert "has been unpublished" in moved["losses"][0]["message"]
+    assert "location" in post(client, version, text=flow("a"), publish=True, known=moved["known"]).json()
+
+
+@pytest.mark.parametrize("while_checking", [False, True])
+def test_a_canary_is_ended_only_knowingly(client, version, member, monkeypatch, while_checking):
+    def start(*_):
+        monkeypatch.undo()
+        published(flow("a", "compose\n2"), canary=20)
+
+    if while_checking:
+        monkeypatch.setattr(gate, "add_notices", start)
+    else:
+        start()
+    mine = flow("a", "compose\n3")
+    moved = post(client, version, text=mine, publish=True, known=[version.pk]).json()["moved"]
+    assert ["canary for 20%" in loss["message"] for loss in moved["losses"]] == [True]
+    assert (live_source(), Flow.objects.get().canary.number) == (version.source, 2)
+    assert "location" in post(client, version, text=mine, publish=True, known=moved["known"]).json()
+    assert (live_source(), Flow.objects.get().canary) == (mine, None)
+
+
+def submit(client, page, text):
+    form = html.fromstring(page.text).get_element_by_id("publication")
+    return client.post(f"{FORM}?{page.request.get('QUERY_STRING', '')}", dict(form.form_values()) | {"text": text})
+
+
+@pytest.mark.parametrize("query", ["", "?from={}"])
+@pytest.mark.parametrize(
+    ("change", "news"),
+    [
+        (lambda: published(flow("a", "compose\n2")), "by ana, has gone live since you opened"),
+        (lambda: published(flow("a", "compose\n2"), canary=20), "canary for 20%"),
+        (lambda: Flow.objects.update(live=None), "has been unpublished"),
+    ],
+)
+def test_the_form_undoes_a_change_only_knowingly(client, version, member, query, change, news):
+    page, mine = client.get(FORM + query.format(version.pk)), flow("a", "compose\n3")
+    change()
+    before = list(Flow.objects.values("live", "canary"))
+    warning = submit(client, page, mine)
+    assert news in warning.text and "Publish anyway" in warning.text
+    assert list(Flow.objects.values("live", "canary")) == before
+    assert (submit(client, warning, mine).status_code, live_source()) == (302, mine)
+
+
+def test_the_form_asks_nothing_about_other_flows_and_tells_nothing_of_other_tenants(client, version, member):
+    foreign = published(flow("a", tenant="other"))
+    page = client.get(FORM)
+    assert html.fromstring(page.text).get_element_by_id("id_known").value == str(version.pk) != str(foreign.pk)
+    published(flow("b"))
+    published(flow("a", "compose\n2", tenant="other"))
+    assert "gone live" not in submit(client, page, flow("a", tenant="other")).text
+    assert submit(client, page, flow("a", "compose\n3")).status_code == 302

@@ -51,22 +51,24 @@ function showFindings(findings) {
 
 const notify = (content) => render(content && html`<p class="fe-note fe-is-error">${content}</p>`, part("notice"));
 
-/** `over` is the live version that the person knows they replace. */
-async function publish(over) {
+/** `known` are the versions, live or canary, that the person knows they replace. */
+async function publish(known) {
   part("publish").disabled = true;
   try {
     // After any edit that is under way, and so that no later answer replaces the gate's findings.
     clearTimeout(timer);
     await editor.refresh();
     const text = pane.text();
-    const { location: next, moved, findings } = await post({ text, publish: true, over });
+    const { location: next, moved, findings } = await post({ text, publish: true, known });
     if (next) {
       saved = text;
       location.assign(next);
     } else if (moved) {
+      const loss = ({ message, url }) =>
+        html`${message} ${url && html`<a href=${url} target="_blank">See that version.</a> `}`;
       notify(html`
-        ${moved.message} ${moved.url && html`<a href=${moved.url} target="_blank">See that version.</a> `}
-        <button type="button" class="fe-button" onClick=${() => publish(moved.live)}>Publish anyway</button>
+        ${moved.losses.map(loss)}
+        <button type="button" class="fe-button" onClick=${() => publish(moved.known)}>Publish anyway</button>
       `);
     } else {
       showFindings(findings);
@@ -80,5 +82,5 @@ async function publish(over) {
 }
 
 part("undo").addEventListener("click", pane.undo);
-part("publish").addEventListener("click", () => publish(opened.live));
+part("publish").addEventListener("click", () => publish(opened.live ? [opened.live] : []));
 window.addEventListener("beforeunload", (event) => pane.text() !== saved && event.preventDefault());
