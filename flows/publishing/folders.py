@@ -22,7 +22,7 @@ def check_folders(candidates: Sequence[Candidate]) -> None:
         programs = [program for _, program in batch if program]
         if not any(program.files for program in programs):
             continue
-        programs += _live_programs(tenant, but={program.name for program in programs})
+        programs += live_programs(tenant, "files", but={program.name for program in programs})
         watching = {program.name: program.files for program in programs if program.files}
         for candidate, program in batch:
             for name, files in watching.items():
@@ -55,9 +55,10 @@ def _takes(files: Files, template: str) -> bool:
     return any(overlap(name.lower(), pattern.lower()) for pattern in triggers)
 
 
-def _live_programs(tenant: str, but: set[str]) -> list[Program]:
+def live_programs(tenant: str, word: str, but: set[str]) -> list[Program]:
+    """Only those whose text has the word, which saves compiling the rest."""
     programs = []
-    others = Flow.objects.filter(tenant__slug=tenant, live__source__contains="files").exclude(name__in=but)
+    others = Flow.objects.filter(tenant__slug=tenant, live__source__contains=word).exclude(name__in=but)
     for version_id in others.values_list("live", flat=True):
         with suppress(BrokenVersion):
             programs.append(load_program(version_id))
@@ -65,7 +66,11 @@ def _live_programs(tenant: str, but: set[str]) -> list[Program]:
 
 
 def _compete(one: Files, other: Files) -> bool:
-    return one.dir == other.dir and any(overlap(a.lower(), b.lower()) for a in one.patterns for b in other.patterns)
+    return one.dir == other.dir and compete(one.patterns, other.patterns)
+
+
+def compete(patterns: Sequence[str], others: Sequence[str]) -> bool:
+    return any(overlap(a.lower(), b.lower()) for a in patterns for b in others)
 
 
 def overlap(one: str, other: str) -> bool:

@@ -11,6 +11,7 @@ from flows.publishing.folders import check_folders, check_own_files
 from flows.publishing.methods import check_claims
 from flows.publishing.notices import add_notices
 from flows.publishing.pins import check_pins
+from flows.publishing.polls import check_polls
 from flows.publishing.published import Overtaken, Published
 from flows.publishing.sources import FlowFile
 from flows.publishing.storage import Outcome, store
@@ -46,7 +47,7 @@ def publish(
 ) -> list[Outcome]:
     """Make all of `files` live, or canaries for this percentage. Or else raise Refused and change nothing.
 
-    `guard` may raise to stop it. The live versions that it has read still hold when the reference moves.
+    `guard` may raise to stop it. The versions that it has read still hold when the reference moves.
     """
     if canary is not None and canary not in PERCENTS:
         raise ValueError("a canary gets from 1 to 99 percent of the traffic")
@@ -80,6 +81,7 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     if not count_errors(candidates):
         _check_cycles(candidates, published)
         check_folders(candidates)
+        check_polls(candidates)
         check_own_files(candidates)
     if count_errors(candidates):
         raise Refused(candidates)

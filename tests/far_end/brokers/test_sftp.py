@@ -2,6 +2,7 @@ import os
 
 import asyncssh
 
+from tests.far_end.accounts import add_connection
 from tests.far_end.brokers.flows import acting, failure, relaying
 from tests.far_end.brokers.servers import trigger_error
 from tests.support import eventually
@@ -78,6 +79,22 @@ def test_only_the_pinned_server_and_the_connections_own_login_will_do(sftp, new_
     assert "login: the server refused" in failure(tenant.post("password", {}))[1]
     for name in ("pin", "print"):
         assert f"the server's key is {fingerprint}, not" in failure(tenant.post(name, {}))[1]
+
+
+def test_two_polls_may_not_wait_for_the_same_files(sftp, tenant):
+    def poll(name, connection="one", **given):
+        return relaying(name, "sftp.poll", given, connection=connection)
+
+    account = {"host": "127.0.0.1", "port": sftp.port, "host_key": "SHA256:" + "A" * 43, "user": "acme"}
+    for name, user in (("one", "acme"), ("twin", "acme"), ("other", "bolt")):
+        add_connection(tenant, "sftp", name, settings=account | {"user": user}, secrets={"password": "unused"})
+    first = poll("first", dir="in", pattern="*.csv")
+    assert "the flow `second` takes" in tenant.publish(first, poll("second", dir="in"), check=False).stderr
+    tenant.publish(first)
+    for rival in (poll("second", dir="./in/", pattern=["*.xml", "a*"]), poll("second", "twin", dir="in")):
+        assert "the flow `first` takes such files from `in`" in tenant.publish(rival, check=False).stderr
+    tenant.publish(poll("a", dir="in", pattern="*.xml"), poll("b", dir="out"), poll("c", "other", dir="in"))
+    tenant.publish(poll("first", dir="in", pattern="*.txt"))
 
 
 def test_a_poll_takes_files_as_the_file_door_does(sftp, tenant, receiver):
