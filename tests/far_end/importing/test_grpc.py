@@ -11,6 +11,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from flows.message.proto.contract import compile_proto
 from tests.certificates import self_signed
+from tests.far_end.accounts import Provider
 from tests.far_end.importing.imported import Imported
 from tests.support import eventually, free_port
 
@@ -169,3 +170,29 @@ def test_only_allowed_addresses_are_dialled_and_no_proxy_is_used(new_installatio
     site.settle()
     assert "not allowed for this tenant" in tenant.post("call", {}).text
     assert len(service.calls) == 1 and not receiver.connections
+
+
+def test_an_oauth_token_is_renewed_once_when_the_service_rejects_it(tenant, service, imported, receiver):
+    provider = Provider(receiver)
+    client = ("--secret", "client_id=farend", "--secret", "client_secret=s3cret-of-the-client")
+    testing = imported("--auth", "bearer", edit=[("manifest.yaml", "bearer", "oauth2")])
+    testing.connect(f"http://127.0.0.1:{service.start()}", *client, "--set", f"token_url={receiver.url}/token")
+    tenant.publish(testing.flow("EmptyCall"))
+
+    def guard(context):
+        given = dict(context.invocation_metadata())["authorization"]
+        if given != f"Bearer {provider.access}" or refusing:
+            context.abort(grpc.StatusCode.UNAUTHENTICATED, f"Not {given}.")
+        return [b""]
+
+    service.react, refusing = guard, False
+    assert [tenant.post("call", {}).status_code for _ in range(2)] == [200, 200]
+    provider.access = "revoked"
+    assert tenant.post("call", {}).status_code == 200
+    refusing = True
+    refused = tenant.post("call", {})
+
+    assert [metadata["authorization"][-1] for _, _, metadata in service.calls] == ["1", "1", "1", "2", "2", "3"]
+    shown = tenant.show(refused)
+    assert (refused.status_code, shown["outcome"]) == (502, "failed")
+    assert "UNAUTHENTICATED" in refused.text and "access-token-" not in refused.text + str(shown)

@@ -2,6 +2,8 @@
 
 import json
 from base64 import b64encode
+from email import message_from_bytes
+from email.policy import HTTP
 from urllib.parse import parse_qsl
 
 from tests.far_end.importing.imported import Imported
@@ -104,3 +106,70 @@ def test_an_import_keeps_a_reviewers_changes(installation, shared_data, tmp_path
     (tmp_path / "manifest.yaml").write_text("reviewed")
     assert "--force" in installation.refused(*command)
     assert (tmp_path / "manifest.yaml").read_text() == "reviewed"
+
+
+UPLOADS = """
+openapi: 3.0.3
+info: { title: Uploads, version: "1" }
+servers: [{ url: "http://127.0.0.1" }]
+paths:
+  /documents:
+    post:
+      operationId: upload
+      requestBody:
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              required: [scan]
+              properties:
+                scan: { type: string, format: binary }
+                extras: { type: array, items: { type: string, format: binary } }
+                title: { type: string }
+                tags: { type: array, items: { type: string } }
+                amount: { type: number }
+                note: { type: string }
+      responses: { "204": { description: Stored } }
+"""
+
+
+def test_a_multipart_operation_gets_its_fields_and_files(tenant, receiver, tmp_path):
+    (tmp_path / "uploads.yaml").write_text(UPLOADS)
+    uploads = Imported(tenant, tmp_path / "uploads.yaml").connect(receiver.url)
+    tenant.publish(
+        uploads.flow("upload", "scan", "extras", "title", "tags"), uploads.flow("upload", "scan", "amount", flow="json")
+    )
+    scan = b"%PDF\r\n--\0\xff\r\n"
+    files = [("scan", ("ş.pdf", scan, "application/pdf")), *(("extras", (f"{n}.txt", n, "text/plain")) for n in "ab")]
+    headers = {"Authorization": f"Bearer {tenant.key}"}
+    fields = {"title": "Ană\r\n& co", "tags": ["x", "y"]}
+    assert tenant.installation.client.post(tenant.url("call"), data=fields, files=files, headers=headers).is_success
+    table = '{"filename": "a.csv", "content_type": "text/csv", "content": [{"n": 1}]}'
+    assert tenant.post("json", f'{{"scan": {table}, "amount": 12.50}}').is_success
+
+    first, second = map(parts_of, receiver.seen("/documents"))
+    assert first == [
+        ("scan", "ş.pdf", "application/pdf", scan),
+        ("extras", "a.txt", "text/plain", b"a"),
+        ("extras", "b.txt", "text/plain", b"b"),
+        ("title", None, None, "Ană\r\n& co".encode()),
+        ("tags", None, None, b"x"),
+        ("tags", None, None, b"y"),
+    ]
+    assert second == [("scan", "a.csv", "text/csv", b"n\r\n1\r\n"), ("amount", None, None, b"12.50")]
+
+
+def parts_of(request):
+    """As Python's mail parser reads them, which shares no code with the binding."""
+    head = f"Content-Type: {request.header('content-type')}\r\n\r\n".encode()
+    form = message_from_bytes(head + request.body, policy=HTTP)
+    assert (form.get_content_type(), form.defects) == ("multipart/form-data", [])
+    return [
+        (
+            part["content-disposition"].params["name"],
+            part.get_filename(),
+            part["content-type"],
+            part.get_payload(decode=True),
+        )
+        for part in form.iter_parts()
+    ]

@@ -220,3 +220,20 @@ def test_signing_without_the_extra_is_refused_at_publication(tenant, receiver, v
     site, flows = tenant.installation, tenant.write(service.flow("checkVat", *VAT))
     refusal = site.refused("publish", flows, env={"PYTHONPATH": f"{tmp_path}:{site.env['PYTHONPATH']}"})
     assert "pip install 'farend[xmlsec]'" in refusal
+
+
+@pytest.mark.parametrize("version", ["1.1", "1.2"])
+def test_soap_version_replaces_the_ports(tenant, receiver, shared_data, version):
+    edit = [("binding.yaml", "\nactions:", f'\nsoap_version: "{version}"\nactions:')]
+    taxes = Imported(tenant, shared_data / "wsdl/taxcloud.wsdl", edit=edit).connect(receiver.url)
+    _, operation, action, message, answer, result = SERVICES[2]
+    namespace = SOAP_12 if version == "1.2" else SOAP_11
+    receiver.answer(envelope(answer, namespace=namespace))
+    assert taxes.call(operation, message).json() == result
+
+    request = receiver.only()
+    assert etree.fromstring(request.body).tag == f"{{{namespace}}}Envelope"
+    assert (request.header("content-type"), request.header("soapaction")) == {
+        "1.1": ("text/xml; charset=utf-8", f'"{action}"'),
+        "1.2": (f'application/soap+xml; charset=utf-8; action="{action}"', None),
+    }[version]
