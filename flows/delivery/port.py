@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING
 
+from django.conf import settings
 from django.db.models import Q
 
 from connectors.calls import CallFailed, Reply
@@ -19,6 +20,7 @@ from flows.delivery.scene import Forked
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.store import StoreError
 from flows.engine.errors import FlowError
+from flows.engine.limits import GATHER_FACTOR
 from flows.engine.outline import Outline, outline_of
 from flows.engine.places import FAULT
 from flows.engine.planner import Plan
@@ -44,6 +46,7 @@ class Deferred:
         self.forked: list[Forked] = []
         self.forks: list[Admission] = []
         self.fault_forks: list[Admission] = []
+        self.forked_bytes = 0
         self.cancels: list[bytes] = []
         self.opened: str | None = None
         self.opened_at: dict[str, str] = {}
@@ -141,6 +144,7 @@ class DeliveryPort(FlowPort):
             internal=body.options is not flow.program.read_options,
             scope=pack({"locals": token.locals, "error": token.error}) if token.locals or token.error else None,
         )
+        self._count_forked(len(body.raw) + len(incoming.assigns or b""))
         message = new_id()
         keys = keys_if_readable(flow, incoming, new_token(flow, incoming, message, message))
         queued = admission(flow, message, incoming, keys, queued=True)
@@ -149,6 +153,17 @@ class DeliveryPort(FlowPort):
         if is_first:
             deferred = self._defer()
             (deferred.fault_forks if place.startswith(FAULT) else deferred.forks).append(queued)
+
+    def _count_forked(self, size: int) -> None:
+        """Forks wait in memory for the commit. One for each item of a list in an assign would hold n² items."""
+        deferred, ceiling = self._defer(), max(settings.FAREND_MEMORY_BUDGET, GATHER_FACTOR * self.max_size)
+        deferred.forked_bytes += size
+        if deferred.forked_bytes > ceiling:
+            raise FlowError(
+                "limit",
+                f"the forks of this delivery carry more than {ceiling:,} bytes; each has the message and every assign, "
+                "so leave a large assign behind by `with: {NAME: null}`",
+            )
 
     async def open_correlation(self, place: str, opening: Opening) -> None:
         target, digest = opening.on_timeout, correlations.correlation_digest(self.tenant.slug, opening.key)

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from tests.far_end.callers import begin_post, status_on
-from tests.far_end.flow_text import call, flow
+from tests.far_end.flow_text import call, flow, step, subflow
 from tests.far_end.receiver import Answer, Receiver
 from tests.support import eventually
 
@@ -121,3 +121,20 @@ def test_the_memory_budget_turns_callers_away_and_no_backlog_can_take_all_of_it(
         assert tenant.ended(tenant.post("later", body, **BYTES))["outcome"] == "delivered"
         slow.release()
         slow.wait_for(8)
+
+
+def test_forks_in_a_loop_cannot_fill_the_memory_with_copies_of_an_assign(new_installation, receiver):
+    def forking(name, **keys):
+        loop = step("keep", "assign all = $"), step("each", "foreach over: $\ndo: one")
+        fork = subflow("one", step("later", "fork send", **keys))
+        return flow(name, *loop, fork, subflow("send", call(name)), max_size="100KiB")
+
+    site = new_installation(FAREND_MEMORY_BUDGET="2MiB")
+    site.start("run_all")
+    tenant, items = site.tenant(receiver), [{"id": number, "note": "x" * 1000} for number in range(60)]
+    tenant.publish(forking("laden"), forking("light", **{"with": {"all": None}}))
+    refused = tenant.post("laden", items)
+    assert refused.status_code == 500 and "with: {NAME: null}" in refused.json()["detail"]
+    assert tenant.post("light", items).status_code == 200
+    assert sorted(request.json()["id"] for request in receiver.wait_for(60, "/light")) == list(range(60))
+    assert receiver.seen("/laden") == []
