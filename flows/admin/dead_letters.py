@@ -2,8 +2,6 @@
 
 import time
 from functools import partial
-from itertools import islice
-from operator import attrgetter
 from typing import Any
 from urllib.parse import urlencode
 
@@ -53,6 +51,8 @@ class DeadLetterAdmin(BySlugAdmin):
         self.require_view(request)
         form, seen_at = FlowFilter(request), time.time()
         groups = causes.grouped(self.get_queryset(request).filter(**form.chosen())) if form.is_valid() else []
+        shown = groups[:MOST_GROUPS]
+        reasons = dict(Message.objects.filter(seq__in=[group.first for group in shown]).values_list("seq", "reason"))
         operated = slugs_of(request, Role.OPERATOR)
         jobs = BulkJob.objects.filter(position__lt=F("total")).defer("messages").order_by("pk")
         return self.page(
@@ -62,8 +62,13 @@ class DeadLetterAdmin(BySlugAdmin):
             title="Dead letters",
             form=form,
             groups=[
-                (group, urlencode(group.cause._asdict()), operated is None or group.cause.tenant in operated)
-                for group in groups[:MOST_GROUPS]
+                (
+                    group,
+                    reasons.get(group.first),
+                    urlencode(group.cause._asdict()),
+                    operated is None or group.cause.tenant in operated,
+                )
+                for group in shown
             ],
             more=max(len(groups) - MOST_GROUPS, 0),
             seen_at=repr(seen_at),
@@ -74,8 +79,8 @@ class DeadLetterAdmin(BySlugAdmin):
         self.require_view(request)
         cause, letters = _cause_in(request.GET), self.get_queryset(request)
         after = _number(request.GET.get("after", "0"), int)
-        ids = [message for message, _ in islice(causes.members(letters, cause, after), PAGE_SIZE + 1)]
-        rows = sorted(letters.filter(id__in=ids[:PAGE_SIZE]), key=attrgetter("seq"))
+        found = list(causes.members(letters, cause).filter(seq__gt=after)[: PAGE_SIZE + 1])
+        rows = found[:PAGE_SIZE]
         shown = Delivery.objects.filter(id__in=[row.last_delivery or row.id for row in rows])
         keys = dict(shown.values_list("id", "dedup_key"))
         return self.page(
@@ -84,7 +89,7 @@ class DeadLetterAdmin(BySlugAdmin):
             title="Dead letters",
             cause=cause,
             rows=[(row, keys.get(row.last_delivery or row.id)) for row in rows],
-            after=rows[-1].seq if rows and len(ids) > PAGE_SIZE else None,
+            after=rows[-1].seq if len(found) > PAGE_SIZE else None,
         )
 
     def bulk_view(self, request: HttpRequest) -> HttpResponse:
@@ -96,7 +101,7 @@ class DeadLetterAdmin(BySlugAdmin):
             raise BadRequest("Only dead letters that are not parked can be retried or discarded together.")
         letters = self.narrow(request, self.get_queryset(request), Role.OPERATOR)
         letters = letters.filter(given_up__lte=_number(request.POST.get("seen_at", ""), float))
-        if not (seen := list(causes.members(letters, cause))):
+        if not (seen := list(causes.members(letters, cause).values_list("id", "epoch"))):
             messages.warning(request, "None of those dead letters is left for you to decide.")
             return redirect(_LIST)
         return redirect("admin:flows_bulkjob_change", bulk.start(action, cause, seen, request.user.get_username()).pk)

@@ -97,7 +97,7 @@ class FlowAdmin(ReadOnlyAdmin):
             seen=_references(flow),
             versions=flow.versions.defer("source").order_by("-number"),
             rows=with_errors(Search(flow.tenant.slug, flow.name).newest(RECENT_DELIVERIES)),
-            dead=dead_letters().filter(lane=str(flow)).count(),
+            dead=dead_letters().filter(tenant=flow.tenant.slug, flow=flow.name).count(),
             may_operate=self.holds(request, Role.OPERATOR, flow),
             may_publish=self.holds(request, Role.PUBLISHER, flow),
             **shown,

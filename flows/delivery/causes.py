@@ -1,12 +1,11 @@
 """Sorts dead letters by what went wrong, and finds the writes that a parked one is in doubt about."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from django.db.models import Count, F, Max, Min, QuerySet
+from django.db.models import Count, Max, Min, QuerySet
 
 from flows.delivery import ledger
 from flows.delivery.record import decode_record
@@ -35,7 +34,7 @@ class Group:
     count: int
     oldest: float
     newest: float
-    example: str
+    first: int  # a `seq`
 
 
 @lru_cache(maxsize=1024)
@@ -45,27 +44,16 @@ def cause_in(reason: str | None) -> str:
 
 
 def grouped(letters: QuerySet[Message]) -> list[Group]:
-    """Parked messages come first, and then the largest groups."""
-    groups: dict[Cause, Group] = {}
-    alike = letters.order_by().values_list("tenant", "flow", "state", "reason")
-    for tenant, flow, state, reason, count, oldest, newest in alike.annotate(
-        Count("seq"), Min("given_up"), Max("given_up")
-    ).iterator():
-        cause = Cause(tenant, flow, state, cause_in(reason))
-        group = groups.setdefault(cause, Group(cause, 0, oldest, newest, reason or ""))
-        group.count += count
-        group.oldest, group.newest = min(group.oldest, oldest), max(group.newest, newest)
-    return sorted(groups.values(), key=lambda group: (group.cause.state != "parked", -group.count, group.cause))
+    """Parked messages come first, and then the largest groups. This reads an index, and no message."""
+    alike = letters.order_by().values_list("tenant", "flow", "state", "cause")
+    rows = alike.annotate(Count("seq"), Min("given_up"), Max("given_up"), Min("seq"))
+    groups = (Group(Cause(*row[:4]), *row[4:]) for row in rows)
+    return sorted(groups, key=lambda group: (group.cause.state != "parked", -group.count, group.cause))
 
 
-def members(letters: QuerySet[Message], cause: Cause, after: int = 0) -> Iterator[tuple[str, int]]:
-    """The id and epoch of each, in the order in which they were accepted. `after` is a `seq`."""
-    # The sum keeps SQLite from walking the whole table by its key.
-    letters = letters.alias(place=F("seq") + 0).filter(place__gt=after).order_by("place")
-    alike = letters.filter(tenant=cause.tenant, flow=cause.flow, state=cause.state)
-    for message_id, epoch, reason in alike.values_list("id", "epoch", "reason").iterator():
-        if cause_in(reason) == cause.text:
-            yield message_id, epoch
+def members(letters: QuerySet[Message], cause: Cause) -> QuerySet[Message]:
+    """In the order in which they were accepted."""
+    return letters.filter(tenant=cause.tenant, flow=cause.flow, state=cause.state, cause=cause.text).order_by("seq")
 
 
 def doubts(message: Message) -> list[tuple[ledger.Entry, Delivery | None, int]]:

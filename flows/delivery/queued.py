@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from flows.delivery.attempt import Attempt
+from flows.delivery.causes import cause_in
 from flows.delivery.claims import Claim
 from flows.delivery.incoming import unsealed
 from flows.delivery.journal import Draft, column
@@ -124,4 +125,5 @@ def _give_up(session: Session, taken: Taken, reason: str) -> None:
         given_up=session.now,
         outcome="failed",
         reason=column(reason, 1000),
+        cause=cause_in(column(reason, 1000)),
     )

@@ -1,11 +1,11 @@
 """Prunes what has expired, in batches small enough that deliveries never wait long for the database."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django_q.models import Schedule
 
 from connectors.models import TriggerState
@@ -32,7 +32,9 @@ def schedule_sweep() -> None:
 def sweep() -> int:
     """Gives the number of rows that went. It is safe to run at any time, and twice at once."""
     now, stop = Session().now, time.monotonic() + SWEEP_SECONDS
-    count = _prune(Message.objects.filter(expires__lte=now), stop, _forget_effects)
+    # The sum keeps a deletion on its keys. PostgreSQL may expect few to have expired, and walk them all each time.
+    expired = Message.objects.alias(end=F("expires") + 0).filter(end__lte=now)
+    count = _prune(expired, stop, _forget_effects, _from_the_start(Message.objects.filter(expires__lte=now)))
     count += _prune(StoredValue.objects.filter(expires__lte=now), stop)
     count += _prune(RefusalCount.objects.filter(hour__gt=0, hour__lt=now - REFUSAL_DAYS * DAY), stop, _keep_sums)
     count += _prune(Heartbeat.objects.filter(seen__lt=now - DAY), stop)
@@ -41,17 +43,24 @@ def sweep() -> int:
     count += _prune(idle.exclude(worked__gt=now - DAY).exclude(failed__gt=now - DAY), stop)
     for span, slots in SLOTS.items():
         count += _prune(Rollup.objects.filter(span=span, start__lt=now - span * slots), stop)
-    unfinished = Message.objects.filter(id=OuterRef("message"), expires=None)
+    finished = Delivery.objects.filter(~Exists(Message.objects.filter(id=OuterRef("message"), expires=None)))
     for slug, days in Tenant.objects.values_list("slug", "retention_days"):
         cutoff = now - days * DAY
-        count += _prune(Correlation.objects.filter(tenant=slug, ended__lt=cutoff), stop)
-        count += _prune(Delivery.objects.filter(~Exists(unfinished), tenant=slug, id__lt=first_id_at(cutoff)), stop)
+        # Only the search names the tenant. A deletion that did would walk the tenant's index for each batch.
+        ended = Correlation.objects.filter(ended__lt=cutoff)
+        count += _prune(ended, stop, batches=_from_the_start(ended.filter(tenant=slug)))
+        count += _prune(finished, stop, batches=_by_id(finished.filter(tenant=slug, id__lt=first_id_at(cutoff))))
     return count
 
 
-def _prune(rows: QuerySet[Any], stop: float, before: Callable[[QuerySet[Any]], None] | None = None) -> int:
-    count = 0
-    while time.monotonic() < stop and (keys := list(rows.values_list("pk", flat=True)[:BATCH])):
+def _prune(
+    rows: QuerySet[Any],
+    stop: float,
+    before: Callable[[QuerySet[Any]], None] | None = None,
+    batches: Iterator[list[Any]] | None = None,
+) -> int:
+    count, batches = 0, batches or _from_the_start(rows)
+    while time.monotonic() < stop and (keys := next(batches, None)):
         began = time.monotonic()
         with transaction.atomic():
             # The conditions are checked again: a duplicate may have taken a message up in the meantime.
@@ -62,6 +71,18 @@ def _prune(rows: QuerySet[Any], stop: float, before: Callable[[QuerySet[Any]], N
         # Leave the database to deliveries for at least half of the time.
         time.sleep(time.monotonic() - began)
     return count
+
+
+def _from_the_start(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+    while keys := list(rows.values_list("pk", flat=True)[:BATCH]):
+        yield keys
+
+
+def _by_id(rows: QuerySet[Delivery]) -> Iterator[list[str]]:
+    """The rows of dead letters stay, so each batch goes on from the last rather than passing them all again."""
+    ids = [""]
+    while ids := list(rows.filter(id__gt=ids[-1]).order_by("id").values_list("id", flat=True)[:BATCH]):
+        yield ids
 
 
 def _keep_sums(refusals: QuerySet[RefusalCount]) -> None:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from flows.delivery import correlations, ledger, sql
+from flows.delivery.causes import cause_in
 from flows.delivery.claims import BUSY, Admission, Claim, admit
 from flows.delivery.sql import Row, Session
 from flows.delivery.store import KeyBusy, LeaseLost
@@ -70,7 +71,7 @@ def release(session: Session, claims: list[Claim]) -> None:
 
 def _move_messages(session: Session, claimed: list[tuple[str, Claim, Fate]]) -> None:
     now = session.now
-    moves, drops, finished, appends, freed = [], [], [], [], set()
+    moves, drops, finished, appends, causes, freed = [], [], [], [], [], set()
     for delivery, claim, fate in claimed:
         state = fate.state
         if state is None or state == "done":
@@ -86,6 +87,8 @@ def _move_messages(session: Session, claimed: list[tuple[str, Claim, Fate]]) -> 
         due = now + fate.wait if state == "waiting" else None
         expires = now + fate.wait if state in ("done", "open") else None
         given_up = now if state in ("dead", "parked") else None
+        if given_up:
+            causes.append((claim.message, cause_in(fate.reason)))
         moves.append(
             (
                 claim.message,
@@ -103,6 +106,8 @@ def _move_messages(session: Session, claimed: list[tuple[str, Claim, Fate]]) -> 
     ledger.append(session, appends)
     if session.change(sql.MOVE_MESSAGES, moves) + session.change(sql.DROP_MESSAGES, drops) != len(claimed):
         raise LeaseLost
+    if causes:
+        session.change(sql.SET_CAUSES, causes)
     session.change(sql.DROP_EFFECTS, finished)
     session.change(sql.UNBLOCK_OLDEST, list(freed))
 

@@ -69,6 +69,9 @@ MOVE_MESSAGES = Statement(
     "id text, epoch int, state text, due float8, expires float8, given_up float8, last_delivery text, outcome text, "
     "reason text, answer bytea",
 )
+SET_CAUSES = Statement(
+    "UPDATE flows_message AS m SET cause = new.cause FROM {new} WHERE m.id = new.id", "id text, cause text"
+)
 RENEW_LEASES = Statement(
     "UPDATE flows_message AS m SET due = new.due FROM {new} WHERE m.id = new.id AND m.epoch = new.epoch",
     "id text, epoch int, due float8",

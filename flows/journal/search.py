@@ -14,10 +14,10 @@ from flows.delivery.record import first_id_at
 from flows.language.readers.base import Invalid
 from flows.language.readers.plain import seconds_in
 from flows.models.flow import Flow
-from flows.models.journal import Delivery, Outcome
+from flows.models.journal import FAILURES, Delivery, Outcome
 
 KEY_COLUMNS = ("id", "message", "dedup_key", "correlation_key")
-COMMON_OUTCOMES = (Outcome.DELIVERED, Outcome.QUEUED)
+RARE_OUTCOMES = (Outcome.FILTERED, Outcome.REPLAYED)
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,13 @@ class Search:
         if self.swallowed:
             return [Q()]
         tenants = [self.tenant] if self.tenant else self.tenants
-        if self.outcome and (self.outcome not in COMMON_OUTCOMES or (tenants is None and not self.flow)):
+        if self.outcome in RARE_OUTCOMES or (self.outcome and tenants is None and not self.flow):
             return [Q(outcome=self.outcome)]
+        failed = Q(outcome=self.outcome) if self.outcome in FAILURES else Q()
         if self.flow:
             owners = Flow.objects.filter(name=self.flow).values_list("tenant__slug", flat=True)
-            return [Q(tenant=tenant, flow=self.flow) for tenant in (owners if tenants is None else tenants)]
-        return [Q()] if tenants is None else [Q(tenant=tenant) for tenant in tenants]
+            return [Q(failed, tenant=tenant, flow=self.flow) for tenant in (owners if tenants is None else tenants)]
+        return [Q()] if tenants is None else [Q(failed, tenant=tenant) for tenant in tenants]
 
 
 def read_since(text: str) -> float:

@@ -34,7 +34,10 @@ class Correlation(models.Model):
         indexes = (
             models.Index(fields=["state", "deadline"], name="correlation_by_deadline"),
             models.Index(fields=["message"], name="correlation_by_message"),
-            models.Index(fields=["ended"], condition=Q(ended__isnull=False), name="correlation_by_end"),
+            models.Index(fields=["tenant", "id"], name="correlation_by_tenant"),
+            models.Index(fields=["tenant", "state", "id"], name="correlation_by_state"),
+            models.Index(fields=["tenant", "state", "deadline"], name="correlation_by_own_deadline"),
+            models.Index(fields=["tenant", "ended"], condition=Q(ended__isnull=False), name="correlation_by_end"),
         )
 
     def __str__(self) -> str:

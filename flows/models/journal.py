@@ -18,6 +18,11 @@ class Outcome(models.TextChoices):
     UNKNOWN = "unknown"
 
 
+FAILURES = (Outcome.REJECTED, Outcome.FAILED, Outcome.UNKNOWN)
+# SQLite sees that `outcome = ?` implies this, which it would not see with IN.
+_FAILED = Q(*(("outcome", outcome.value) for outcome in FAILURES), _connector=Q.OR)
+
+
 class Delivery(models.Model):
     """One attempt at a message. Ids sort by the time at which the delivery began. Everything here is masked."""
 
@@ -44,6 +49,8 @@ class Delivery(models.Model):
             models.Index(fields=["tenant", "id"], name="journal_by_tenant"),
             models.Index(fields=["tenant", "flow", "id"], name="journal_by_flow"),
             models.Index(fields=["outcome", "id"], name="journal_by_outcome"),
+            models.Index(fields=["tenant", "outcome", "id"], condition=_FAILED, name="failures_by_tenant"),
+            models.Index(fields=["tenant", "flow", "outcome", "id"], condition=_FAILED, name="failures_by_flow"),
             models.Index(fields=["id"], condition=Q(swallowed=True), name="journal_swallowed"),
             *(
                 models.Index(fields=[name], condition=Q(**{f"{name}__isnull": False}), name=f"journal_by_{name}")

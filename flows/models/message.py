@@ -2,6 +2,7 @@
 
 from django.db import models
 from django.db.models import F, Q
+from django.db.models.functions import Cast
 
 
 class State(models.TextChoices):
@@ -22,6 +23,9 @@ class Mode(models.TextChoices):
 
 # A dead letter that was retried and given up again is a new one.
 UNALERTED = Q(given_up__isnull=False) & (Q(alerted__isnull=True) | Q(alerted__lt=F("given_up")))
+# The tenant, in a form that only `message_unalerted` serves. SQLite would as soon walk all of `dead_by_tenant`.
+OWNER = Cast("tenant", models.TextField())
+_GIVEN_UP = Q(given_up__isnull=False)
 
 
 def _index_where_set(*fields: str, column: str) -> models.Index:
@@ -56,6 +60,7 @@ class Message(models.Model):
     last_delivery = models.TextField(null=True)
     outcome = models.TextField(null=True)
     reason = models.TextField(null=True)
+    cause = models.TextField(null=True, help_text="What dead letters are grouped by. Set with `given_up`.")
     answer = models.BinaryField(null=True, help_text="Encrypted.")
     payload = models.BinaryField(null=True, help_text="The message as it came, encrypted.")
 
@@ -69,8 +74,14 @@ class Message(models.Model):
             _index_where_set("order_key", "seq", column="order_key"),
             _index_where_set("closes", column="closes"),
             _index_where_set("expires", column="expires"),
-            _index_where_set("given_up", column="given_up"),
-            models.Index(fields=["tenant", "given_up"], condition=UNALERTED, name="message_unalerted"),
+            models.Index(fields=["tenant", "given_up", "seq"], condition=_GIVEN_UP, name="dead_by_tenant"),
+            models.Index(fields=["tenant", "flow", "given_up", "seq"], condition=_GIVEN_UP, name="dead_by_flow"),
+            models.Index(
+                fields=["tenant", "flow", "state", "cause", "seq", "given_up"],
+                condition=_GIVEN_UP,
+                name="dead_by_cause",
+            ),
+            models.Index(OWNER, "given_up", condition=UNALERTED, name="message_unalerted"),
         )
 
     def __str__(self) -> str:

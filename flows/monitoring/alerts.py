@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from django.conf import settings
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.urls import reverse
 
 from flows.delivery import sql
@@ -18,7 +18,7 @@ from flows.delivery.snapshot import ReadyFlow
 from flows.message import json
 from flows.message.body import JSON
 from flows.models import Delivery, Message
-from flows.models.message import UNALERTED, State
+from flows.models.message import OWNER, UNALERTED, State
 from tenants.crypto import UnsealError
 from tenants.models import Tenant
 
@@ -53,11 +53,15 @@ def _alert_lanes() -> dict[str, float]:
     return {f"{tenant.slug}/{tenant.alert_flow}": tenant.alerts_since for tenant in tenants}
 
 
+def unalerted(tenant: str, since: float) -> QuerySet[Message]:
+    letters = Message.objects.alias(owner=OWNER).filter(UNALERTED, owner=tenant, given_up__gte=since)
+    return letters.order_by("given_up")
+
+
 def _new_alerts(flow: ReadyFlow, since: float) -> list[tuple[Message, Admission | None]]:
-    letters = Message.objects.filter(UNALERTED, tenant=flow.tenant.slug, given_up__gte=since).order_by("given_up")
     return [
         (letter, None if letter.flow == flow.name or _began_with_an_alert(letter) else _alert(flow, letter))
-        for letter in letters.defer("payload", "answer")[:BATCH]
+        for letter in unalerted(flow.tenant.slug, since).defer("payload", "answer")[:BATCH]
     ]
 
 

@@ -50,8 +50,9 @@ def count() -> dict[str, Backlog]:
             firsts.append(first)
     for lane, accepted in Message.objects.filter(seq__in=firsts).order_by("-accepted").values_list("lane", "accepted"):
         lanes[lane].oldest = accepted
-    for lane, number in Message.objects.filter(given_up__gt=0).values_list("lane").annotate(number=Count("*")):
-        lanes[lane].dead = number
+    dead = Message.objects.filter(given_up__isnull=False)
+    for tenant, flow, number in dead.values_list("tenant", "flow").annotate(number=Count("*")):
+        lanes[f"{tenant}/{flow}"].dead = number
     return dict(lanes)
 
 

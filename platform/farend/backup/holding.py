@@ -5,6 +5,7 @@ from functools import cache
 
 from django.db.models import F, Q
 
+from flows.delivery.causes import cause_in
 from flows.delivery.versions import BrokenVersion, load_program
 from flows.language.program import Program
 from flows.models import Flow, Heartbeat, Message
@@ -35,7 +36,13 @@ def hold(taken: float, everything: bool) -> tuple[int, Counter[str]]:
         if any(exposed_writes(flow, lambda name: program(versions.get(name)), MARK)):  # noqa: B023
             unsafe = queued.filter(lane=f"{tenant}/{flow}", version_id=version_id)
             held += unsafe.filter(imminent).update(
-                state=State.DEAD, due=None, epoch=F("epoch") + 1, given_up=taken, outcome="failed", reason=REASON
+                state=State.DEAD,
+                due=None,
+                epoch=F("epoch") + 1,
+                given_up=taken,
+                outcome="failed",
+                reason=REASON,
+                cause=cause_in(REASON),
             )
             left[f"{tenant}/{flow}"] += unsafe.count()
     return held, +left

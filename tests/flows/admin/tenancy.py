@@ -72,6 +72,7 @@ def populate(slug, word, text, folder):
         given_up=now,
         last_delivery=delivery.id,
         reason=text,
+        cause=causes.cause_in(text),
         payload=Incoming("http", "text/plain", text.encode()).sealed(),
     )
     correlation = Correlation.objects.create(

@@ -59,7 +59,8 @@ def press(client, page, label):
 
 def add_letter(reason="send: the far end answered 422", state="dead", **columns):
     usual = {"tenant": "acme", "flow": "a", "lane": "acme/a", "mode": "queue", "epoch": 1, "attempts": 1, "accepted": 1}
-    return Message.objects.create(id=new_id(), state=state, reason=reason, **usual | {"given_up": 1} | columns)
+    usual |= {"given_up": 1, "cause": cause_in(reason)}
+    return Message.objects.create(id=new_id(), state=state, reason=reason, **usual | columns)
 
 
 def add_correlation(key, deadline, shown=None):
@@ -288,7 +289,7 @@ def test_dead_letters_are_found_without_reading_the_other_messages(admin_client)
     if connection.vendor == "sqlite":  # PostgreSQL rightly ignores indexes on a table this small.
         for statement in reads:
             plan = str(connection.cursor().execute(f"EXPLAIN QUERY PLAN {statement}").fetchall())
-            assert any(way in plan for way in ("by_given_up", "(id=?)", "(rowid=?)")), (statement, plan)
+            assert any(way in plan for way in ("INDEX dead_by_", "(id=?)", "(rowid=?)")), (statement, plan)
 
 
 def test_a_failure_is_named_in_the_list_and_its_rule_is_marked_in_the_source(admin_client):

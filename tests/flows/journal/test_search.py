@@ -30,7 +30,9 @@ def rows():
         (Search(tenant="acme"), [4, 3, 1], "by_tenant"),
         (Search(flow="a"), [4, 2, 1], "by_flow"),
         (Search(tenant="acme", flow="a", outcome="delivered"), [4], "by_flow"),
-        (Search(tenant="acme", flow="a", outcome="failed"), [1], "by_outcome"),
+        (Search(tenant="acme", flow="a", outcome="failed"), [1], "failures_by_flow"),
+        (Search(tenants=["acme"], outcome="failed"), [1], "failures_by_tenant"),
+        (Search(outcome="failed"), [1], "by_outcome"),
         (Search(tenant="acme", outcome="delivered", swallowed=True), [3], "swallowed"),
         (Search(key="k"), [3, 2, 1], "by_correlation_key"),
         (Search(tenant="acme", key="k", since=0.5), [3, 1], "by_dedup_key"),
@@ -41,7 +43,7 @@ def rows():
 def test_a_search_gives_its_matches_newest_first_by_an_index(rows, search, expected, index):
     assert [row.started for row in search.newest(10)] == expected
     if connection.vendor == "sqlite":  # PostgreSQL rightly ignores indexes on a table this small.
-        assert f"journal_{index}" in " ".join(query.order_by("-id").explain() for query in search.queries())
+        assert index in " ".join(query.order_by("-id").explain() for query in search.queries())
 
 
 def test_pages_follow_each_other_without_a_gap(rows):
