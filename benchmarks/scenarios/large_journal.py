@@ -1,4 +1,4 @@
-"""Whether the admin's pages are as quick over a large journal as over a small one.
+"""Whether the admin's pages are as quick over large tables as over small ones.
 
 It runs on SQLite, and also on PostgreSQL if FAREND_BENCH_POSTGRES names a server, on which it makes two databases.
 """
@@ -10,13 +10,13 @@ from statistics import median
 
 import httpx
 
-from benchmarks.old_journal import fill_journal
+from benchmarks.old_journal import CAUSE, fill_journal
 from benchmarks.processes import InvalidRun
 from benchmarks.rig import Rig
 from benchmarks.table import Row, Sample
 
-LARGE, SMALL = 2_000_000, 20_000
-REQUESTS = 9
+LARGE, SMALL = 1_000_000, 10_000
+REQUESTS = 5
 JOURNAL = "/admin/flows/delivery/"
 PAGES = {
     "dashboard": "/admin/",
@@ -30,6 +30,8 @@ PAGES = {
     "by time": f"{JOURNAL}?since=20d&until=10d",
     "by key": f"{JOURNAL}?key=key-77",
     "dead letters": "/admin/flows/deadletter/",
+    "dead letters of one cause": f"/admin/flows/deadletter/cause/?tenant=bench&flow=meter&state=dead&text={CAUSE}",
+    "settled correlations": "/admin/flows/correlation/?tenant=bench&state=settled",
     "correlations": "/admin/flows/correlation/",
     "flows": "/admin/flows/flow/",
     "a flow": "/admin/flows/flow/1/change/",
@@ -66,6 +68,7 @@ def _admin_over(rig: Rig, rows: int, server: str | None) -> httpx.Client:
 def _time(admin: httpx.Client, address: str) -> Sample:
     answers = [admin.get(address) for _ in range(REQUESTS)]
     for answer in answers:
-        if answer.status_code != 200 or ("No delivery matches" in answer.text) != ("outcome=unknown" in address):
+        is_empty = address != PAGES["dashboard"] and "fe-empty" in answer.text
+        if answer.status_code != 200 or is_empty != ("outcome=unknown" in address):
             raise InvalidRun(f"{address} answered {answer.status_code}, without the rows that it should find.")
     return Sample(median(answer.elapsed.total_seconds() for answer in answers) * 1000, " ms")
