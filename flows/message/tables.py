@@ -71,7 +71,7 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dic
     spare = names[0] == "" and all(_blank(cells[0]) for _, cells in head[place:])
     if spare:
         unnamed.insert(0, 0)
-    named = [(index, name) for index, name in enumerate(names) if index not in unnamed] if unnamed else []
+    named = [(index, name) for index, name in enumerate(names) if name or (index == 0 and not spare)] if unnamed else []
     width = len(names)
     hint = "" if spellings else f"; {TITLE_HINT}"
     below = chain(asides.without_units(head[place + 1 :], options.units), rows)
