@@ -51,7 +51,7 @@ def find(some_id: str) -> Message | None:
 
 def retry(ids: Iterable[str]) -> int:
     """Queue each again, on the live version. A parked write is sent again; finished ones are not."""
-    with sql.writing() as session:
+    with sql.writing(serial=True) as session:
         messages = _locked(ids)
         for message in messages:
             parked = message.state == State.PARKED
@@ -62,12 +62,13 @@ def retry(ids: Iterable[str]) -> int:
 
 def resolve(ids: Iterable[str]) -> int:
     """The parked write stands as it was sent, and the flow goes on after its step."""
-    with sql.writing() as session:
+    with sql.writing(serial=True) as session:
         messages = _locked(ids)
         for message in messages:
-            if message.state != State.PARKED:
+            verdicts = _verdicts(message, ledger.keeping) if message.state == State.PARKED else []
+            if not verdicts:
                 raise DeadLetterError(f"{message.id} has no write in doubt to resolve; retry or discard it")
-            _requeue(session, message, _verdicts(message, ledger.keeping))
+            _requeue(session, message, verdicts)
         _record("resolved", messages)
     return len(messages)
 
@@ -75,7 +76,7 @@ def resolve(ids: Iterable[str]) -> int:
 def resolve_with(given: Given, ids: Iterable[str]) -> int:
     """Resolve, and go on as if the far end had answered so. A reply that was given before may be replaced."""
     reply = _as_reply(given)
-    with sql.writing() as session:
+    with sql.writing(serial=True) as session:
         messages = _locked(ids)
         for message in messages:
             write = _answered_by(given, message)
@@ -155,10 +156,12 @@ def _verdicts(message: Message, verdict: Callable[[Entry], list[Entry]]) -> list
 def _requeue(session: sql.Session, message: Message, entries: list[Entry]) -> None:
     if entries:
         Effect.objects.create(message=message.id, entries=ledger.sealed(entries))
+    # A restore may have held several messages of one order key.
+    behind = message.order_key and Message.objects.filter(order_key=message.order_key, seq__lt=message.seq).exists()
     Message.objects.filter(seq=message.seq).update(
-        state=State.WAITING,
+        state=State.BLOCKED if behind else State.WAITING,
         mode=Mode.QUEUE if message.mode == Mode.QUEUE else Mode.ADOPTED,
-        due=session.now,
+        due=None if behind else session.now,
         epoch=message.epoch + 1,
         attempts=0,
         version_id=None,

@@ -6,9 +6,17 @@ import threading
 import zipfile
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
-from tests.far_end.receiver import Answer
+import httpx
+import pytest
+
+from tests.far_end.receiver import Answer, Receiver
 from tests.support import eventually
+
+QUEUED, FINISHED = "Queued, to be delivered", "Finished during the backup, and not sent again"
+HELD = "Held, since they may have been sent"
+INCOMPLETE = "Held, since they finished but their forks, correlations, values or files may be missing"
 
 
 def queued(name, idempotency, keys=""):
@@ -76,7 +84,7 @@ def test_a_backup_under_load_restores_into_a_fresh_home_and_is_delivered(new_ins
     receiver.forget()
 
     shop.installation = new = new_installation(migrated=False, FAREND_LEASE=1)
-    assert "Held as dead letters: 3." in new.run("restore", backup).stdout
+    assert f"{HELD}: 1\n" in new.run("restore", backup).stdout
     [copy] = (new.home / "files" / shop.slug / "outbox").iterdir()
     assert (copy.name, copy.read_text(), copy.stat().st_mtime) == (report.name, "a,b", 1e9)
     assert (new.home / "keys.json").stat().st_mode & 0o777 == 0o600
@@ -90,14 +98,163 @@ def test_a_backup_under_load_restores_into_a_fresh_home_and_is_delivered(new_ins
     for request in receiver.seen("/orders"):
         assert request.target.endswith("open-sesame")
         assert keys[request.json()["n"]] <= {request.header("Idempotency-Key")}
-    assert not receiver.seen("/charges")
+    assert receiver.bodies("/charges") == [{"n": 1}, {"n": 2}]
 
-    # The first charge was on the wire at the backup, which its ledger knows.
-    new.run("dead_letters", "retry", "--reason", "restored from a backup")
-    assert shop.post("charges", {"n": 3}).status_code == 202
+    # The first charge was on the wire at the backup.
+    new.run("dead_letters", "retry", "--outcome", "unknown", "--reason", "restored from a backup")
     drained(new)
-    assert sorted(body["n"] for body in receiver.bodies("/charges")) == [1, 2, 3]
-    assert [letter["state"] for letter in shop.dead_letters()] == ["parked"]
+    assert numbers(receiver, "/charges") == [1, 2, 0]
+    assert not shop.dead_letters()
+
+
+def numbers(receiver, path=None):
+    return [body["n"] for body in receiver.bodies(path)]
+
+
+def restored(shop, new_installation, backup, *options):
+    """Move the shop to a restored installation and let its queue drain. Gives the counts that `restore` printed."""
+    shop.installation = new = new_installation(migrated=False, FAREND_LEASE=2)
+    lines = new.run("restore", backup, *options).stdout.splitlines()[1:]
+    new.start()
+    drained(new)
+    return {label: int(count) for label, _, count in (line.rpartition(": ") for line in lines) if label}
+
+
+@contextmanager
+def after_the_snapshot(site, backup):
+    """The block runs once a backup has its snapshot, which is when it begins to write."""
+    with ThreadPoolExecutor() as threads:
+        taking = threads.submit(site.run, "backup", backup)
+        eventually(lambda: any(draft.stat().st_size for draft in backup.parent.glob(f".{backup.name}-*")))
+        yield
+        taking.result()
+
+
+def test_a_backlog_behind_a_slow_receiver_is_delivered_but_for_what_was_in_flight(new_installation, receiver, tmp_path):
+    old, backup, accepted, stop = new_installation(), tmp_path / "backup", [], threading.Event()
+    shop = shop_of(old, receiver, queued("charges", "none", "queue_concurrency: 4"))
+    receiver.answer(Answer(delay=0.25))
+    server = old.start()
+
+    def keep_sending():
+        while len(accepted) < 100 or not stop.wait(0.02):
+            accepted.append(shop.post("charges", {"n": len(accepted)}, server=server).headers["Farend-Delivery-Id"])
+
+    with ThreadPoolExecutor() as threads:
+        sender = threads.submit(keep_sending)
+        try:
+            eventually(lambda: len(accepted) - len(receiver.seen()) >= 80)
+            before = len(accepted)
+            old.run("backup", backup)
+            server.kill()
+        finally:
+            stop.set()
+        assert isinstance(sender.exception(), httpx.TransportError | None)
+    first = numbers(receiver)
+    receiver.forget()
+
+    counts = restored(shop, new_installation, backup)
+    second, held = numbers(receiver), {accepted.index(letter["id"]) for letter in shop.dead_letters()}
+    assert len(held) == counts.get(HELD, 0) <= 4
+    assert len(second) == len(set(second)) == counts[QUEUED] >= 10
+    assert counts[FINISHED] >= 10
+    assert {*first, *second, *held} >= set(range(before))
+    assert not held & set(second)
+    # Only what the old installation began after the backup's last look can arrive twice.
+    twice = set(first) & set(second)
+    print(f"{before} accepted, {counts}, {len(twice)} twice")
+    begun = set(range(before)) - set(second)
+    assert all(number > max(begun) for number in twice)
+
+
+def test_a_queue_that_drains_during_the_backup_is_not_sent_again(new_installation, receiver, tmp_path):
+    old, backup = new_installation(), tmp_path / "backup"
+    keys = 'dedup_key: "{{ $.n }}"\n        queue_order_key: "{{ $.n % 2 }}"'
+    forking = queued("forking", "none") + "\n        ## Step: on\n        ```fork\n        plain\n        ```"
+    shop = shop_of(old, receiver, queued("plain", "none"), queued("ordered", "none", keys), forking)
+    receiver.answer(Answer(hold=True))
+    server = old.start()
+    answers = [shop.post(flow, {"n": number}) for number in range(4) for flow in ("plain", "ordered")]
+    shop.post("forking", {"n": 9})
+    receiver.wait_for(7)
+    with after_the_snapshot(old, backup):
+        receiver.release()
+    receiver.wait_for(10)
+    server.kill()
+    receiver.forget()
+
+    assert restored(shop, new_installation, backup) == {FINISHED: 8, INCOMPLETE: 1}
+    assert {shop.outcome(answer)["outcome"] for answer in answers} == {"delivered"}
+    assert shop.post("ordered", {"n": 1}).headers["Idempotent-Replayed"] == "true"
+    shop.ended(shop.post("ordered", {"n": 5}))
+    assert numbers(receiver) == [5]
+
+    [letter] = shop.dead_letters()
+    assert "no write in doubt" in shop.installation.refused("dead_letters", "resolve", letter["id"])
+    shop.installation.run("dead_letters", "retry", letter["id"])
+    assert [request.path for request in receiver.wait_for(3)[1:]] == ["/forking", "/plain"]
+
+
+def test_a_message_goes_on_from_where_it_was_when_the_backup_ended(new_installation, receiver, tmp_path):
+    old, backup = new_installation(), tmp_path / "backup"
+    flow = queued("book", "none", 'queue_order_key: "{{ $.n > 0 }}"').replace("100ms", "3s")
+    shop = shop_of(old, receiver, flow + '\n        ## Step: ship\n        endpoint: "{{ ctx.RECEIVER }}/ship"')
+    receiver.answer(lambda request: Answer(body=request.json(), hold=True), path="/book")
+    receiver.answer(200, 503, path="/ship")
+    server = old.start()
+    for number in (1, 2, 3):
+        shop.post("book", {"n": number})
+    receiver.wait_for(1)
+    with after_the_snapshot(old, backup):
+        receiver.release()
+    server.kill()
+    assert numbers(receiver, "/book") == [1, 2]
+    receiver.forget()
+    receiver.answer(lambda request: Answer(body=request.json()))
+
+    assert restored(shop, new_installation, backup) == {FINISHED: 1, QUEUED: 2}
+    assert [(each.path, each.json()["n"]) for each in receiver.seen()] == [("/ship", 2), ("/book", 3), ("/ship", 3)]
+
+
+@pytest.mark.parametrize("trouble", ["refuses", "answers 503"])
+def test_what_a_receiver_that_was_down_never_took_is_all_delivered(new_installation, tmp_path, trouble):
+    old, backup = new_installation(), tmp_path / "backup"
+    with Receiver() as down:
+        shop = shop_of(old, down, queued("charges", "none"))
+        down.answer(503)
+        if trouble == "refuses":
+            down.close()
+        server = old.start()
+        for number in range(10):
+            shop.post("charges", {"n": number})
+        eventually(lambda: old.sql("SELECT min(attempts) FROM flows_message")[0][0] >= 2)
+        old.run("backup", backup)
+        server.kill()
+
+    with Receiver(down.port) as receiver:
+        assert restored(shop, new_installation, backup) == {QUEUED: 10}
+        assert sorted(numbers(receiver)) == list(range(10))
+
+
+def test_hold_all_sends_nothing_unsafe_and_a_retry_keeps_the_order(new_installation, receiver, tmp_path):
+    old, backup = new_installation(), tmp_path / "backup"
+    shop = shop_of(
+        old, receiver, queued("charges", "none", 'queue_order_key: "{{ $.n > 0 }}"'), queued("orders", "keyed")
+    )
+    receiver.answer(Answer(503, headers={"Retry-After": "2"}))
+    server = old.start()
+    for flow, number in [("charges", 1), ("charges", 2), ("charges", 3), ("orders", 4)]:
+        shop.post(flow, {"n": number})
+    old.run("backup", backup)
+    server.kill()
+    receiver.forget()
+
+    assert restored(shop, new_installation, backup, "--hold-all") == {HELD: 3, QUEUED: 1}
+    assert numbers(receiver) == [4]
+    receiver.answer(503, 200)
+    shop.installation.run("dead_letters", "retry", "--outcome", "unknown", "--reason", "restored from a backup")
+    drained(shop.installation)
+    assert numbers(receiver, "/charges") == [1, 1, 2, 3]
 
 
 def without_app(backup, app):
@@ -121,7 +278,7 @@ def test_an_earlier_versions_idle_queue_moves_to_sqlite_and_is_delivered(new_ins
 
     new = new_installation(migrated=False)
     new.env.pop("DATABASE_URL", None)
-    assert f"Queued for {shop.slug}/charges" in new.run("restore", earlier).stdout
+    assert f"{QUEUED}: 1\n" in new.run("restore", earlier).stdout
     new.run("clearsessions")  # It fails without its table.
     new.start("run_worker")
     assert receiver.wait_for(1)[0].json() == {"n": 1}

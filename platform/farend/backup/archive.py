@@ -23,10 +23,7 @@ class Table(msgspec.Struct):
     model: str
     fields: list[str]
     rows: int
-
-    @property
-    def member(self) -> str:
-        return f"tables/{self.model}"
+    member: str
 
 
 class File(msgspec.Struct):
@@ -37,6 +34,28 @@ class File(msgspec.Struct):
     modified: float
 
 
+class Ended(msgspec.Struct):
+    """A message's row once it has ended. With no `state` the row is gone."""
+
+    id: str
+    state: str | None = None
+    mode: str = ""
+    attempts: int = 0
+    expires: float | None = None
+    last_delivery: str | None = None
+    outcome: str | None = None
+    reason: str | None = None
+    answer: bytes | None = None
+
+
+class Sequel(msgspec.Struct):
+    """`moved` are the messages that changed and have not ended. `tables` has their later rows."""
+
+    moved: list[str]
+    ended: list[Ended]
+    tables: list[Table]
+
+
 class Manifest(msgspec.Struct):
     """`taken` is on the database's clock."""
 
@@ -45,6 +64,7 @@ class Manifest(msgspec.Struct):
     migrations: list[tuple[str, str]]
     tables: list[Table]
     files: list[File]
+    sequel: Sequel
 
 
 @contextmanager
@@ -57,6 +77,12 @@ def creating(path: Path) -> Iterator[ZipFile]:
         os.fsync(draft.fileno())
         os.link(draft.name, path)
     sync_folder(path.parent)
+
+
+def sync(archive: ZipFile) -> None:
+    if archive.fp is not None:
+        archive.fp.flush()
+        os.fsync(archive.fp.fileno())
 
 
 def finish(archive: ZipFile, manifest: Manifest) -> None:
@@ -77,7 +103,8 @@ def open_checked(path: Path) -> tuple[ZipFile, Manifest]:
         if member := archive.testzip():
             raise BadZipFile(f"{member} fails its checksum")
         manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
-        members = {KEYS, *(table.member for table in manifest.tables), *(file.member for file in manifest.files)}
+        tables = manifest.tables + manifest.sequel.tables
+        members = {KEYS, *(table.member for table in tables), *(file.member for file in manifest.files)}
         if missing := members - set(archive.namelist()):
             raise BadZipFile(f"{min(missing)} is missing")
         if any({b"", b".."} & set(file.path.split(b"/")) for file in manifest.files):

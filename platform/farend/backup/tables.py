@@ -1,6 +1,6 @@
 """Every table as batches of rows, which either database can take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 from zipfile import ZipFile
@@ -9,7 +9,7 @@ from django.apps import apps
 from django.apps.registry import Apps
 from django.core.management.color import no_style
 from django.db import connection, connections
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from msgspec import Raw, msgpack
 
 from farend.backup.archive import Table
@@ -36,9 +36,13 @@ def stored_models(registry: Apps = apps) -> list[type[Model]]:
     return [model for model in registry.get_models(include_auto_created=True) if not model._meta.proxy]
 
 
-def dump(archive: ZipFile, model: type[Model]) -> Table:
-    table = Table(model._meta.label_lower, [field.attname for field in model._meta.concrete_fields], 0)
-    rows = model._base_manager.order_by().values_list(*table.fields).iterator(FETCH_ROWS)
+def dump(
+    archive: ZipFile, model: type[Model], folder: str = "tables", only: Iterable[QuerySet[Any]] | None = None
+) -> Table:
+    label = model._meta.label_lower
+    table = Table(label, [field.attname for field in model._meta.concrete_fields], 0, f"{folder}/{label}")
+    parts = [model._base_manager.all()] if only is None else only
+    rows = (row for part in parts for row in part.order_by().values_list(*table.fields).iterator(FETCH_ROWS))
     with archive.open(table.member, "w", force_zip64=True) as member:
         while batch := _next_batch(rows):
             encoded = msgpack.encode(batch)
@@ -47,8 +51,11 @@ def dump(archive: ZipFile, model: type[Model]) -> Table:
     return table
 
 
-def load(archive: ZipFile, table: Table, model: type[Model]) -> None:
-    """Not through `bulk_create`, which would give every `auto_now` field the time of the restore."""
+def load(archive: ZipFile, table: Table, model: type[Model], merge: bool = False) -> None:
+    """With `merge`, the rows that are there stay.
+
+    Not through `bulk_create`, which would give every `auto_now` field the time of the restore.
+    """
     database = connections["default"]
     by_name = {field.attname: field for field in model._meta.concrete_fields}
     fields = [by_name[name] for name in table.fields]
@@ -57,7 +64,10 @@ def load(archive: ZipFile, table: Table, model: type[Model]) -> None:
     name, columns = quote(model._meta.db_table), ", ".join(quote(str(field.column)) for field in fields)
     insert = f"INSERT INTO {name} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})"
     with archive.open(table.member) as member, database.cursor() as cursor:
-        cursor.execute(f"DELETE FROM {name}")  # A migration may have put rows there.
+        if merge:
+            insert += " ON CONFLICT DO NOTHING"
+        else:
+            cursor.execute(f"DELETE FROM {name}")  # A migration may have put rows there.
         for batch in _batches(member):
             for place, field in converted:
                 for row in batch:

@@ -7,7 +7,7 @@ from django.core.management import CommandError
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from farend.backup import archive, folders, tables
+from farend.backup import archive, folders, sequel, tables
 from flows.delivery.sql import Session
 from tenants import keyring
 from tenants.management import base
@@ -27,18 +27,29 @@ class Command(base.Command):
         keys = keyring.load(settings.FAREND_KEY_FILE)
         # Not within the transaction, where a session would limit how long it may be idle.
         taken = Session().now
-        with archive.creating(path) as file, tables.one_moment():
-            if Installation.objects.get().fingerprint not in map(keyring.fingerprint, keys.sealing):
-                raise CommandError("the key was rotated just now; take the backup again")
-            file.writestr(archive.KEYS, keyring.text_of(keys))
-            # Files come first, to be as close as they can to the moment that the database is seen at.
-            files = [] if options["no_files"] else folders.dump(file, settings.FAREND_FILES)
-            saved = [tables.dump(file, model) for model in self.progress(tables.stored_models(), "Saving tables")]
-            migrations = list(MigrationRecorder(connection).applied_migrations())
-            archive.finish(file, archive.Manifest(archive.FORMAT, taken, migrations, saved, files))
+        with archive.creating(path) as file:
+            with tables.one_moment():
+                _check_keys(keys)
+                file.writestr(archive.KEYS, keyring.text_of(keys))
+                # Files come first, to be as close as they can to the moment that the database is seen at.
+                files = [] if options["no_files"] else folders.dump(file, settings.FAREND_FILES)
+                saved = [tables.dump(file, model) for model in self.progress(tables.stored_models(), "Saving tables")]
+                migrations = list(MigrationRecorder(connection).applied_migrations())
+                watch = sequel.Watch()
+            # What is sent after the second look goes unrecorded, so nothing slow may follow it.
+            archive.sync(file)
+            with watch.later_moment():
+                _check_keys(keys)
+                since = watch.dump(file)
+            archive.finish(file, archive.Manifest(archive.FORMAT, taken, migrations, saved, files, since))
         rows = sum(table.rows for table in saved)
         self.stdout.write(f"Saved {rows:,} rows and {len(files):,} files in {path}.")
         self.stdout.write("It holds the installation's keys: whoever can read it can read every secret.")
+
+
+def _check_keys(keys: keyring.Keyring) -> None:
+    if Installation.objects.get().fingerprint not in map(keyring.fingerprint, keys.sealing):
+        raise CommandError("the key was rotated just now; take the backup again")
 
 
 def _check_place(path: Path) -> None:

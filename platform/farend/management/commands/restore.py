@@ -11,10 +11,17 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
 from farend import home
-from farend.backup import archive, folders, holding, tables
+from farend.backup import archive, folders, sequel, tables, triage
 from flows.models import Heartbeat
 from tenants import keyring
 from tenants.management import base
+
+_LABELS = (
+    "Queued, to be delivered",
+    "Finished during the backup, and not sent again",
+    "Held, since they may have been sent",
+    "Held, since they finished but their forks, correlations, values or files may be missing",
+)
 
 
 class Command(base.Command):
@@ -25,7 +32,7 @@ class Command(base.Command):
         parser.add_argument("file", type=Path, metavar="FILE")
         parser.add_argument("--no-files", action="store_true", help="leave the tenants' folders as they are")
         parser.add_argument(
-            "--hold-all", action="store_true", help="hold every waiting message whose writes are unsafe to repeat"
+            "--hold-all", action="store_true", help="hold every queued message whose writes are unsafe to repeat"
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -42,20 +49,18 @@ class Command(base.Command):
             self.load_database(file, manifest)
             if not settings.FAREND_KEY_FILE.exists():
                 keyring.save(settings.FAREND_KEY_FILE, keys)
-            held, left = holding.hold(manifest.taken, options["hold_all"])
+            counts = triage.sort_out(manifest.sequel.ended, options["hold_all"])
             Heartbeat.objects.all().delete()
             folders.load(file, files, settings.FAREND_FILES)
         call_command("migrate", verbosity=0)
 
         rows, taken = sum(table.rows for table in manifest.tables), datetime.fromtimestamp(manifest.taken, UTC)
         self.stdout.write(f"Restored {rows:,} rows and {len(files):,} files, as of {taken:%Y-%m-%dT%H:%M:%SZ}.")
-        if held:
-            self.stdout.write(
-                f"Held as dead letters: {held:,}. They may have been sent after the backup, and are unsafe to repeat.\n"
-                f"Discard those that arrived; `farend dead_letters retry --reason '{holding.MARK}'` sends the rest."
-            )
-        for lane, count in sorted(left.items()):
-            self.stdout.write(f"Queued for {lane}, and unsafe to repeat if sent after the backup: {count:,}.")
+        for label, count in zip(_LABELS, counts, strict=True):
+            if count:
+                self.stdout.write(f"{label}: {count:,}")
+        if counts.in_doubt or counts.incomplete:
+            self.stdout.write("Held messages are parked. `farend dead_letters list` shows them.")
 
     def load_database(self, file: ZipFile, manifest: archive.Manifest) -> None:
         """The tables are made as they were at the backup, filled, and then brought up to date."""
@@ -67,6 +72,7 @@ class Command(base.Command):
         connection.check_constraints()  # This also defers again the foreign keys that a migration made immediate.
         for table in self.progress(manifest.tables, "Loading tables"):
             tables.load(file, table, state.apps.get_model(table.model))
+        sequel.load(file, manifest.sequel, state.apps)
         connection.check_constraints()
         MigrationExecutor(connection).migrate(graph.leaf_nodes())
 
