@@ -13,9 +13,10 @@ from flows.delivery.keys import NO_KEYS, new_token, read_keys
 from flows.delivery.ledger import load_entries, needs_a_person
 from flows.delivery.node import Node
 from flows.delivery.record import new_id
+from flows.delivery.settlement import release
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.sql import Session
-from flows.delivery.store import LeaseLost
+from flows.delivery.store import LeaseLost, StoreDown
 from flows.delivery.versions import BrokenVersion
 from flows.engine.errors import FlowError
 from flows.models import Message
@@ -59,8 +60,13 @@ async def _without_intent(node: Node, taken: Taken) -> Taken:
     """Take back an intent that rode on the claim, for a message that will not go straight to that write."""
     if taken.epoch > 1 or taken.first_write is None:
         return taken
-    if not await node.store.write(lambda _: Message.objects.filter(seq=taken.seq, epoch=1).update(first_write=None)):
-        raise LeaseLost
+    ours = Message.objects.filter(seq=taken.seq, epoch=1)
+    try:
+        if not await node.store.write(lambda _: ours.update(first_write=None)):
+            raise LeaseLost
+    except StoreDown:
+        node.store.owe(release, Claim(taken.id, 1, 1, 0.0, first_write=taken.first_write))
+        raise
     return taken._replace(first_write=None)
 
 

@@ -12,7 +12,8 @@ class Proxy:
         self.target_port = target_port
         self.refusing = False
         self.accepted = 0
-        self._marker = None
+        self.cuts = 0
+        self._markers = ()
         self._sockets = set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -21,9 +22,9 @@ class Proxy:
     def cut(self):
         _hang_up(*self._sockets.copy())
 
-    def cut_after(self, marker):
-        """Pass on the next request that holds these bytes, and hang up in place of its answer."""
-        self._marker = marker
+    def cut_after(self, *markers):
+        """Pass on requests until one connection has had these bytes in turn, and hang up in place of the answer."""
+        self._markers = markers
 
     def __enter__(self):
         return self
@@ -49,10 +50,16 @@ class Proxy:
                 doomed = threading.Event()
                 answers = threading.Thread(target=_pump, args=[target, caller, lambda _: not doomed.is_set()])
 
+                met = []
+
                 def watch(data):
-                    if self._marker and self._marker in data:
-                        self._marker = None
-                        doomed.set()
+                    markers = self._markers
+                    if len(met) < len(markers) and markers[len(met)] in data:
+                        met.append(data)
+                        if len(met) == len(markers):
+                            self._markers = ()
+                            self.cuts += 1
+                            doomed.set()
                     return True
 
                 answers.start()

@@ -2,7 +2,8 @@
 
 import resource
 import signal
-from contextlib import contextmanager
+import sys
+from contextlib import contextmanager, nullcontext
 
 import psycopg
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.far_end.calls import DEDUP, POST, QUEUE, SYNC, calling, in_background
 from tests.far_end.cluster import NO_PROGRAMS, Cluster, programs
 from tests.far_end.installation import Workshop
+from tests.far_end.proxy import Proxy
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
@@ -113,6 +115,81 @@ def test_an_outage_refuses_what_was_not_sent_and_records_the_rest_afterwards(dat
         "queued",
     ]
     assert tenant.dead_letters() == []
+
+
+@pytest.mark.parametrize(
+    ("statements", "attempts"),
+    [
+        pytest.param([b"SKIP LOCKED", b"COMMIT"], 1, id="as the claim commits"),
+        pytest.param([b'"first_write" = NULL'], 2, id="as a message begins to wait for memory"),
+    ],
+)
+def test_a_cut_connection_parks_no_write_that_had_not_begun(postgres, cluster, receiver, statements, attempts):
+    installation = postgres.installation(FAREND_LEASE=2, FAREND_MEMORY_BUDGET="256KiB")
+    tenant = installation.tenant(receiver)
+    tenant.publish(calling("order", QUEUE | {"queue_max_attempts": attempts}, charge=POST))
+    installation.start("run_web")
+    accepted = [tenant.post("order", {"id": number, "filler": "x" * 40_000}) for number in range(3)]
+    with Proxy(cluster.port) as proxy:
+        proxy.cut_after(*statements)
+        address = installation.env["DATABASE_URL"].replace(f":{cluster.port}/", f":{proxy.port}/")
+        worker = installation.start("run_worker", env={"DATABASE_URL": address})
+        assert [tenant.ended(each)["outcome"] for each in accepted] == ["delivered"] * 3
+        assert (proxy.cuts, worker.stop()) == (1, 0)
+    assert sorted(body["id"] for body in receiver.bodies()) == [0, 1, 2]
+
+
+def test_a_claim_that_never_committed_leaves_the_next_holder_alone(postgres, cluster, receiver):
+    installation = postgres.installation()
+    tenant = installation.tenant(receiver)
+    tenant.publish(calling("order", QUEUE, charge=POST))
+    installation.start("run_web")
+    receiver.answer(Answer(hold=True))
+    accepted = tenant.post("order", {"id": 1})
+    with Proxy(cluster.port) as proxy, psycopg.connect(installation.env["DATABASE_URL"], autocommit=True) as database:
+        # The commit waits for this lock, and is ended there.
+        database.execute(
+            "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS "
+            "'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END'; SELECT pg_advisory_lock(1); "
+            "CREATE CONSTRAINT TRIGGER slow AFTER UPDATE ON flows_message INITIALLY DEFERRED "
+            "FOR EACH ROW EXECUTE FUNCTION wait()"
+        )
+        address = installation.env["DATABASE_URL"].replace(f":{cluster.port}/", f":{proxy.port}/")
+        first = installation.start("run_worker", env={"DATABASE_URL": address})
+        [(waiting,)] = eventually(lambda: installation.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
+        proxy.refusing = True
+        database.execute("SELECT pg_terminate_backend(%s, 5000), pg_advisory_unlock(1)", [waiting])
+        second = installation.start("run_worker")
+        receiver.wait_for(1)
+        proxy.refusing = False
+        first.wait_for("takes writes again")
+        receiver.release()
+        assert tenant.ended(accepted)["outcome"] == "delivered"
+        assert (first.stop(), second.stop()) == (0, 0)
+    receiver.only()
+
+
+@pytest.mark.parametrize("outage", [None, full_disk])
+def test_a_bug_during_a_send_leaves_the_write_in_doubt(sqlite, receiver, outage):
+    installation = sqlite.installation()
+    tenant = installation.tenant(receiver)
+    going_on = {"charge": {"on_error": "continue"}, "ship": POST}
+    tenant.publish(calling("plain", SYNC, **going_on), calling("once", DEDUP, **going_on))
+    node = installation.start(program=[sys.executable, "-m", "tests.far_end.faulty_sender"])
+    receiver.answer(Answer(hold=True), 200)
+    receiver.answer(Answer(hold=True), 200, path="/plain/charge")
+    callers = [in_background(tenant.post, flow, {"id": 1}) for flow in ("plain", "once")]
+    receiver.wait_for(2)
+
+    with outage(node, None) if outage else nullcontext():
+        receiver.release()
+        assert [caller.result().status_code for caller in callers] == [504, 504]
+
+    [letter] = eventually(tenant.dead_letters)
+    assert (letter["state"], letter["outcome"]) == ("parked", "unknown") and "ZeroDivisionError" in letter["reason"]
+    eventually(lambda: tenant.post("once", {"id": 1}).status_code == 409)
+    assert sorted(request.path for request in receiver.seen()) == ["/once/charge", "/plain/charge"]
+    assert node.stop() == 0
 
 
 def test_a_node_that_freezes_within_a_transaction_does_not_stop_the_others(postgres, receiver):
