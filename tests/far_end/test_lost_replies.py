@@ -4,7 +4,7 @@ import pytest
 
 from tests.far_end.api.client import Api
 from tests.far_end.catalog import add_connector
-from tests.far_end.flow_text import call, flow, step, subflow
+from tests.far_end.flow_text import call, fault, flow, step, subflow
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
@@ -34,6 +34,10 @@ READING = {
         [KEPT_ASIDE, step("later", "fork go"), subflow("go", call("ship", "compose assigns.charge"))],
         RECEIPT,
     ),
+    "paged": (
+        [call("charge", pages={"by": "link", "items": "ITEMS"}).replace('"ITEMS"', "values($)"), call("ship")],
+        ["r1"],
+    ),
     "called": ([step("pay", "call_flow inner"), SHIP, subflow("inner", CHARGE)], RECEIPT),
 }
 FLOWS = [
@@ -50,6 +54,7 @@ FLOWS = [
         call("ship", "compose {to: assigns.charge}"),
         **QUEUE,
     ),
+    flow("handled", CHARGE, CONSTANT, fault(call("refund")), fault(step("settle", ack=True)), **QUEUE),
     flow("last", CHARGE, dedup_key="{{ $.to }}"),
     flow("headers", KEPT_ASIDE, call("ship", "compose [response.status, response.headers.location]"), **QUEUE),
 ]
@@ -101,6 +106,17 @@ def test_a_caller_gets_the_reply_that_was_given_or_no_body(shop, far_end, reply)
     resolve(shop, shop.post("last", order).headers["Farend-Delivery-Id"], reply=reply)
     answer = eventually(lambda: (answer := shop.post("last", order)).status_code == 200 and answer)
     assert (answer.text, len(far_end.seen())) == (reply or "", 1)
+
+
+def test_a_handler_does_not_send_an_invented_body_either(shop, far_end):
+    far_end.answer(400, path="/ship")
+    far_end.answer(400, 200, path="/refund")
+    accepted, message = lose_the_reply(shop, far_end, "handled")
+    resolve(shop, message)
+    assert shop.ended(accepted)["state"] == "parked" and "--reply" in reason_of(shop, message)
+    resolve(shop, message, reply='{"receipt": "r1"}')
+    shop.ended(accepted)
+    assert far_end.bodies("/refund")[1:] == [RECEIPT]
 
 
 def test_a_retry_does_not_repeat_a_write_that_only_lacks_its_reply(shop, far_end):

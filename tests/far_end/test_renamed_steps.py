@@ -171,6 +171,17 @@ def test_a_version_that_accounts_for_the_write_goes_on(tenant, receiver, section
     assert (send(tenant).status_code, paths(receiver)) == (200, f"charge ship {sent}")
 
 
+def test_writes_in_libraries_and_branches_are_found_where_they_were(tenant, receiver):
+    tenant.publish(flow("paying", charge("charge"), library=True))
+    before = step("pay", "include paying"), step("both", "split branches: [left, right]")
+    branches = subflow("left", plain("one")), subflow("right", plain("two"))
+    publish(tenant, *before, plain("ship"), *branches)
+    send(tenant)
+    receiver.forget()
+    publish(tenant, plain("check"), *before, plain("post"), *branches)
+    assert (send(tenant).status_code, paths(receiver)) == (200, "check post")
+
+
 def test_a_write_that_is_safe_to_repeat_goes_again_under_its_new_name(tenant, receiver):
     receiver.answer(RESET, 200, path="/charge")
     publish(tenant, charge("charge", method="PUT"))

@@ -37,7 +37,7 @@ class FarEnd:
 
     def __init__(self, doomed, rng):
         self.arrivals = []
-        self.applied = set()
+        self.applied = {}  # The reply to each write that took effect.
         self._doomed = doomed
         self._rng = rng
         self._counter = itertools.count()
@@ -51,6 +51,7 @@ class FarEnd:
             applied, options = False, {"status": 400}
         declined = not applied and "status" in options
         self.arrivals.append(Arrival(number, step, request.header("idempotency-key"), request.body, applied, declined))
+        reply = {"receipt": next(self._counter)}
         if applied:
-            self.applied.add((number, step))
-        return Answer(body={"receipt": next(self._counter)}, **options)
+            self.applied[number, step] = reply
+        return Answer(body=reply, **options)

@@ -1,4 +1,4 @@
-"""Decides about parked messages as a person would: by asking the far end whether the write arrived."""
+"""Decides about parked messages as a person would: by asking the far end whether the write arrived, and its reply."""
 
 import json
 import re
@@ -20,8 +20,12 @@ class Person:
         for letter in self.tenant.dead_letters():
             if letter["state"] == "parked":
                 step = _WRITE.findall(letter["reason"])[-1]
-                arrived = (self._number(letter), step) in self.far_end.applied
-                choices["resolve" if arrived else "retry"].append(letter["id"])
+                reply = self.far_end.applied.get((self._number(letter), step))
+                if "--reply" in letter["reason"]:
+                    given = ("resolve", letter["id"], "--reply", "-")
+                    self.tenant.installation.run("dead_letters", *given, stdin=json.dumps(reply))
+                else:
+                    choices["resolve" if reply else "retry"].append(letter["id"])
         for action, ids in choices.items():
             if ids:
                 self.tenant.installation.run("dead_letters", action, *ids)
