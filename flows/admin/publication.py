@@ -98,8 +98,7 @@ class PublicationForm(forms.Form):
         try:
             return publish(files, publisher, self.cleaned_data["canary"], guard)
         except Unconfirmed as question:
-            self.data = self.data.copy()
-            self.data["known"] = " ".join(map(str, question.known))
+            self.data = dict(self.data.items(), known=" ".join(map(str, question.known)))
             raise
 
     def flow_files(self) -> list[FlowFile]:

@@ -1,5 +1,7 @@
 """A far end's reply, as a person types it for a write whose own was lost."""
 
+from typing import cast
+
 from django import forms
 from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
@@ -21,7 +23,8 @@ class ReplyForm(forms.Form):
     def __init__(self, letter: Message, data: dict[str, str] | None = None) -> None:
         super().__init__(data)
         self.places = [write.place for write in open_to_reply(letter)]
-        self.fields["step"].choices = [(place, place) for place in self.places]
+        step = cast(forms.ChoiceField, self.fields["step"])
+        step.choices = [(place, place) for place in self.places]
 
     def given(self) -> Given:
         """Raises DeadLetterError."""
