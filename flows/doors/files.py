@@ -14,8 +14,8 @@ from flows.delivery.incoming import Incoming
 from flows.delivery.node import REFRESH_SECONDS, Node, repeat
 from flows.delivery.snapshot import Snapshot
 from flows.delivery.store import StoreError
-from flows.doors.asgi import Head, Receive, Scope, Upload
 from flows.doors.http import WRONG_METHOD, turn_away
+from flows.doors.request import Request
 from flows.doors.tokens import without_token
 from tenants.gate import UNAUTHORIZED, Policy, Refusal, credential
 
@@ -106,14 +106,11 @@ def _incoming(item: Item) -> Incoming:
     )
 
 
-async def handle(node: Node, scope: Scope, receive: Receive) -> Answer:
+async def handle(node: Node, request: Request) -> Answer:
     """A remote watcher always needs a key, whatever the flow asks of callers at its HTTP door."""
-    tenant, _, name = scope["raw_path"].decode()[len(PREFIX) :].partition("/")
-    head = Head(scope)
-    key = credential(head.authorization)
-    answer = node.unavailable() or (
-        await _receive(node, key, tenant, name, head, scope["method"], receive) if tenant else _list(node, key)
-    )
+    tenant, _, name = request.path[len(PREFIX) :].partition("/")
+    key = credential(request.authorization)
+    answer = node.unavailable() or (await _receive(node, key, tenant, name, request) if tenant else _list(node, key))
     if isinstance(answer, Refusal):
         return turn_away(node, tenant, name, "files", answer)
     return Answer("", 200, [("Cache-Control", "no-store")], "application/json", msgspec.json.encode(answer))
@@ -126,23 +123,18 @@ def _list(node: Node, key: str | None) -> list[Watch] | Refusal:
     return [watch for watch in watches_in(node.snapshot) if holder.covers(watch.tenant, watch.flow)]
 
 
-async def _receive(
-    node: Node, key: str | None, tenant: str, name: str, head: Head, method: str, receive: Receive
-) -> Receipt | Refusal:
+async def _receive(node: Node, key: str | None, tenant: str, name: str, request: Request) -> Receipt | Refusal:
     flow = node.snapshot.flows.get(f"{tenant}/{name}")
     ceiling = flow.policy.max_size + 2 * OFFER_BYTES if flow else 0
     policy = Policy(ceiling) if flow and flow.program.files else None
-    if refusal := node.gate.admit(node.snapshot.directory, key, tenant, name, policy, head.size):
+    if refusal := node.gate.admit(node.snapshot.directory, key, tenant, name, policy, request.size):
         return refusal
-    if method != "POST":
+    if request.method != "POST":
         return WRONG_METHOD
-    upload = Upload(node.gate)
+    body = await request.read(node.gate, ceiling)
+    if isinstance(body, Refusal):
+        return body
     try:
-        body = await upload.read(receive, head, ceiling)
-        if isinstance(body, Refusal):
-            return body
         return await take_in(node, tenant, name, msgspec.msgpack.decode(body, type=_Offered))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return NOT_AN_OFFER
-    finally:
-        upload.release()

@@ -6,8 +6,8 @@ from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
 from flows.delivery.record import decode_record
 from flows.delivery.store import StoreError
-from flows.doors.asgi import Head, Scope
 from flows.doors.http import turn_away
+from flows.doors.request import Request
 from flows.models import Delivery, Message
 from tenants.gate import STALE, Policy, Refusal, credential
 
@@ -16,15 +16,14 @@ NO_SUCH_MESSAGE = Refusal(404, "not_found", "This flow has no such message.")
 _UNFINISHED = ("waiting", "blocked", "running")
 
 
-async def handle(node: Node, scope: Scope) -> Answer:
-    tenant, _, rest = scope["raw_path"].decode()[len(PREFIX) :].partition("/")
+async def handle(node: Node, request: Request) -> Answer:
+    tenant, _, rest = request.path[len(PREFIX) :].partition("/")
     name, _, message_id = rest.partition("/")
     snapshot = node.snapshot
     flow = snapshot.flows.get(f"{tenant}/{name}")
     # Where senders have no key, knowing the message's id is the proof of having sent it.
     policy = Policy(0, "public" if flow and flow.policy.auth in ("public", "signature") else "key")
-    head = Head(scope)
-    key = credential(head.authorization)
+    key = credential(request.authorization)
     if refusal := node.unavailable() or node.gate.admit(snapshot.directory, key, tenant, name, policy, None):
         return turn_away(node, tenant, name, "http", refusal)
     try:
@@ -32,7 +31,7 @@ async def handle(node: Node, scope: Scope) -> Answer:
     except StoreError:
         return refused(STALE)
     if report is None:
-        return turn_away(node, tenant, name, "http", NO_SUCH_MESSAGE, head)
+        return turn_away(node, tenant, name, "http", NO_SUCH_MESSAGE, request)
     return Answer("", 200, [("Cache-Control", "no-store")], "application/json", json.encode(report))
 
 

@@ -8,7 +8,7 @@ from django.conf import settings
 from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node
 from flows.delivery.store import StoreError
-from flows.doors.asgi import Head, Scope
+from flows.doors.request import Request
 from tenants.gate import STALE, Refusal, credential
 
 OFF = Refusal(404, "not_found", "There are no metrics until FAREND_METRICS_TOKEN is set.")
@@ -17,12 +17,10 @@ WRONG_TOKEN = Refusal(401, "unauthenticated", "Send FAREND_METRICS_TOKEN as a be
 _one_at_a_time = asyncio.Lock()
 
 
-async def handle(node: Node, scope: Scope) -> Answer:
+async def handle(node: Node, request: Request) -> Answer:
     if not settings.FAREND_METRICS_TOKEN:
         return refused(OFF)
-    if not compare_digest(
-        (credential(Head(scope).authorization) or "").encode(), settings.FAREND_METRICS_TOKEN.encode()
-    ):
+    if not compare_digest((credential(request.authorization) or "").encode(), settings.FAREND_METRICS_TOKEN.encode()):
         answer = refused(WRONG_TOKEN)
         answer.headers.append(("WWW-Authenticate", "Bearer"))
         return answer

@@ -1,35 +1,40 @@
-"""uvicorn's HTTP protocol, with limits on a request's head, and a door's answer written in one piece.
+"""uvicorn's HTTP protocol, with limits on a request's head, and a way to the doors that is shorter than ASGI.
 
 This leans on uvicorn's internals, so pyproject.toml holds it to one minor version.
 """
 
-import re
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
+from httptools import parse_url
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from flows.delivery.answers import Answer
-from flows.doors.asgi import header_lines
+from farend.door_cycle import DoorCycle
 
 MAX_HEAD = 64 * 1024
 # A connection that brings no whole head for five looks in a row, 75 s, is closed.
 IDLE_LOOK_SECONDS, IDLE_LOOKS = 15.0, 5
-_SMALL_BODY = 16 * 1024
 _HEAD_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]").search
 
 
 class Protocol(HttpToolsProtocol):
-    _head_bytes = 0
-    _idle_looks = 0
-    _advanced = False
+    """Its application must have `door_for`, which gives the door of a path, or None for a page."""
+
+    app: Any
+    cycle: Any
+    pipeline: Any
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._head_bytes = self._idle_looks = 0
+        self._advanced = False
+        self._target = b""
+        self._fields: list[tuple[bytes, bytes]] = []
+        self.door: DoorCycle | None = None
+        super().__init__(*arguments, **options)
 
     def data_received(self, data: bytes) -> None:
         """Counts what neither ends a head nor brings body: the parser keeps trailers too, without a limit."""
-        cycle = self.cycle
-        super().data_received(data)
-        # uvicorn makes a cycle for a request once its head is whole.
-        if self._advanced or self.cycle is not cycle:
+        HttpToolsProtocol.data_received(self, data)
+        if self._advanced:
             self._head_bytes, self._advanced = 0, False
             return
         if self._head_bytes > MAX_HEAD:
@@ -37,18 +42,65 @@ class Protocol(HttpToolsProtocol):
             self.transport.close()
         self._head_bytes += len(data)
 
+    def on_message_begin(self) -> None:
+        self._target, self._fields = b"", []
+
+    def on_url(self, url: bytes) -> None:
+        self._target += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._fields.append((name, value))
+
+    def on_headers_complete(self) -> None:
+        self._advanced = True
+        url, parser = parse_url(self._target), self.parser
+        path = url.path.decode("ascii")
+        door = self.app.door_for(path)
+        if door is None:
+            self.door = None
+            self._begin_page()
+            return
+        query = url.query.decode("utf-8", "replace") if url.query else ""
+        cycle = DoorCycle(parser.get_method().decode(), path, query, self._fields)
+        cycle.protocol, cycle.response_complete = self, False
+        cycle.keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
+        earlier, self.cycle, self.door = self.cycle, cycle, cycle
+        if earlier is None or earlier.response_complete:
+            cycle.start(door)
+        else:
+            self.flow.pause_reading()
+            self.pipeline.appendleft((cycle, door))
+
     def on_body(self, body: bytes) -> None:
         self._advanced = True
-        super().on_body(body)
+        if self.door is None:
+            super().on_body(body)
+        elif not self.door.response_complete and not self.door.feed(body):
+            self.flow.pause_reading()
+
+    def on_message_complete(self) -> None:
+        if self.door is None:
+            super().on_message_complete()
+        else:
+            self.door.end()
 
     def on_response_complete(self) -> None:
         """Without uvicorn's timer for each answer, which also leaves a caller that never ends its head alone."""
         self._idle_looks = 0
-        if self.transport.is_closing():
-            return
-        self.flow.resume_reading()
-        if self.pipeline:
-            self._start_asgi_task(*self.pipeline.pop())
+        if self.flow.read_paused and not self.transport.is_closing():
+            self.flow.resume_reading()
+        if self.pipeline and not self.transport.is_closing():
+            cycle, app = self.pipeline.pop()
+            if isinstance(cycle, DoorCycle):
+                cycle.start(app)
+            else:
+                self._start_asgi_task(cycle, app)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.door is not None:
+            self.door.end(whole=False)
+            self.cycle = self.door = None
+        super().connection_lost(exc)
 
     def close_if_idle(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
@@ -56,29 +108,9 @@ class Protocol(HttpToolsProtocol):
             if self._idle_looks > IDLE_LOOKS:
                 self.transport.close()
 
-
-async def respond(send: Any, answer: Answer) -> None:
-    """Through `send` itself, the head and the body would leave apart, and cost both ends a second packet."""
-    cycle: RequestResponseCycle = send.__self__
-    if cycle.flow.write_paused and not cycle.disconnected:
-        await cycle.flow.drain()
-    if cycle.disconnected:
-        return
-    lines = header_lines(answer)
-    if not cycle.keep_alive:
-        lines.append("connection: close")
-    if _CONTROL("".join(lines)):
-        raise ValueError("a header of the answer holds a control character")
-    head = STATUS_LINE[answer.status]
-    for name, value in cycle.default_headers:
-        head += b"%b: %b\r\n" % (name, value)
-    head += "\r\n".join([*lines, "\r\n"]).encode()
-    body = b"" if answer.status in (204, 304) or cycle.scope["method"] == "HEAD" else answer.body
-    if len(body) <= _SMALL_BODY:
-        cycle.transport.write(head + body)
-    else:
-        cycle.transport.writelines((head, body))
-    cycle.response_started = cycle.response_complete = True
-    if not cycle.keep_alive:
-        cycle.transport.close()
-    cycle.on_response()
+    def _begin_page(self) -> None:
+        super().on_message_begin()
+        super().on_url(self._target)
+        for name, value in self._fields:
+            super().on_header(name, value)
+        super().on_headers_complete()

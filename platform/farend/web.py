@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, partial
 from typing import Any, cast
 
 import uvicorn
@@ -13,47 +13,40 @@ from django.conf import settings
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from farend import metrics
-from farend.protocol import IDLE_LOOK_SECONDS, Protocol, respond
+from farend.door_cycle import Door
+from farend.protocol import IDLE_LOOK_SECONDS, Protocol
 from flows.delivery.answers import Answer, refused
 from flows.delivery.node import Node, repeat
 from flows.doors import files, http, outcomes
-from flows.doors.asgi import Receive, Scope, Send
+from flows.doors.request import Request
 from flows.doors.soap import PREFIX as SOAP_PREFIX
 
 
 class Application:
+    """Doors by the first segment of their paths, and Django, over ASGI, for all else."""
+
     def __init__(self, node: Node) -> None:
         self.node = node
         # Django has threads of its own, so a slow page never holds up a message.
         pages: Any = WSGIMiddleware(_django, workers=8)
         self.django: Any = ProxyHeadersMiddleware(pages, settings.FAREND_PROXIES)
+        handlers = {
+            http.PREFIX: http.handle,
+            SOAP_PREFIX: _soap,
+            outcomes.PREFIX: outcomes.handle,
+            files.PREFIX: files.handle,
+            "/metrics": metrics.handle,
+            "/healthz": _alive,
+            "/readyz": _ready,
+        }
+        self._doors: dict[str, Door] = {path: partial(handle, node) for path, handle in handlers.items()}
 
-    @cached_property
-    def soap(self) -> Callable[[Node, Scope, Receive], Awaitable[Answer]]:
-        from flows.doors.soap.door import handle  # loaded by the first SOAP request
+    def door_for(self, path: str) -> Door | None:
+        return self._doors.get(path[: path.find("/", 1) + 1] or path)
 
-        return handle
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["path"]
-        if path.startswith(http.PREFIX):
-            await respond(send, await http.handle(self.node, scope, receive))
-        elif path.startswith(SOAP_PREFIX):
-            await respond(send, await self.soap(self.node, scope, receive))
-        elif path.startswith(outcomes.PREFIX):
-            await respond(send, await outcomes.handle(self.node, scope))
-        elif path.startswith(files.PREFIX):
-            await respond(send, await files.handle(self.node, scope, receive))
-        elif path == "/metrics":
-            await respond(send, await metrics.handle(self.node, scope))
-        elif path == "/healthz":
-            await respond(send, _json('{"alive":true}'))
-        elif path == "/readyz":
-            refusal = self.node.unavailable()
-            await respond(send, refused(refusal) if refusal else _json(f'{{"revision":{self.node.snapshot.revision}}}'))
-        else:
-            # The admin delivers test messages through the node.
-            await self.django({**scope, "farend.node": self.node}, receive, send)
+    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        # The admin delivers test messages through the node.
+        await self.django({**scope, "farend.node": self.node}, receive, send)
 
 
 class _Server(uvicorn.Server):
@@ -64,7 +57,6 @@ class _Server(uvicorn.Server):
 
 
 async def serve(node: Node, listener: socket.socket) -> None:
-    """uvicorn runs each request in a task that a disconnect does not cancel, and waits for those when it stops."""
     node.roles.add("web")
     config = uvicorn.Config(
         Application(node),
@@ -88,6 +80,26 @@ async def serve(node: Node, listener: socket.socket) -> None:
     await asyncio.wait([serving, tending], return_when=asyncio.FIRST_COMPLETED)
     server.should_exit = True
     await serving
+
+
+def _soap(node: Node, request: Request) -> Awaitable[Answer]:
+    return _soap_door()(node, request)
+
+
+@cache
+def _soap_door() -> Callable[[Node, Request], Awaitable[Answer]]:
+    from flows.doors.soap.door import handle  # loaded by the first SOAP request
+
+    return handle
+
+
+async def _alive(node: Node, request: Request) -> Answer:
+    return _json('{"alive":true}')
+
+
+async def _ready(node: Node, request: Request) -> Answer:
+    refusal = node.unavailable()
+    return refused(refusal) if refusal else _json(f'{{"revision":{node.snapshot.revision}}}')
 
 
 def _json(text: str) -> Answer:

@@ -12,14 +12,19 @@ CHUNKED = START + b"transfer-encoding: chunked\r\n\r\n"
 PIECE = b"a" * 0x4000
 
 
-async def waiting(scope, receive, send):
+async def waiting(request, *_):
     await asyncio.Event().wait()
+
+
+@pytest.fixture(params=[None, waiting], ids=["page", "door"], autouse=True)
+def _kind_of_path(request, monkeypatch):
+    monkeypatch.setattr(waiting, "door_for", lambda path: request.param, raising=False)
 
 
 def written_after(first, repeated):
     async def feed():
         transport = Mock(**{"get_extra_info.return_value": None})
-        protocol = Protocol(Config(waiting, log_config=None, ws="none"), ServerState(), {})
+        protocol = Protocol(Config(waiting, log_config=None, ws="none", proxy_headers=False), ServerState(), {})
         protocol.connection_made(transport)
         for data in (first, *[repeated] * 6):
             protocol.data_received(data)

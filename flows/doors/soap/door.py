@@ -10,8 +10,8 @@ from flows.delivery.incoming import Incoming
 from flows.delivery.node import Node
 from flows.delivery.snapshot import ReadyFlow
 from flows.doors.admission import let_in
-from flows.doors.asgi import Head, Receive, Scope, Upload
 from flows.doors.http import WRONG_METHOD, read_body, turn_away
+from flows.doors.request import Request
 from flows.doors.soap import PREFIX, wsdl, wsse
 from flows.doors.soap.replies import as_soap, unreadable
 from flows.engine.errors import FlowError
@@ -26,7 +26,7 @@ from tenants.gate import NOT_FOUND, Refusal, credential
 Result = TypeVar("Result")
 
 
-class Request(NamedTuple):
+class _Read(NamedTuple):
     """`form` is that of its answer, if the operation has one."""
 
     version: soap.Version
@@ -36,38 +36,29 @@ class Request(NamedTuple):
     rejection: FlowError | None = None
 
 
-async def handle(node: Node, scope: Scope, receive: Receive) -> Answer:
-    path = scope["raw_path"].decode()
-    tenant, _, name = path[len(PREFIX) :].removesuffix("/").partition("/")
-    head = Head(scope)
-    if scope["method"] in ("GET", "HEAD") and (file := wsdl.asked_for(scope)) is not None:
-        return await wsdl.serve(node, scope, head, tenant, name, file)
+async def handle(node: Node, request: Request) -> Answer:
+    tenant, _, name = request.path[len(PREFIX) :].removesuffix("/").partition("/")
+    if request.method in ("GET", "HEAD") and (file := wsdl.asked_for(request.query)) is not None:
+        return await wsdl.serve(node, request, tenant, name, file)
 
-    key = credential(head.authorization)
-    if key is None:
-        key, receive = await wsse.key_in_body(node, tenant, name, head, receive)
-    flow = _let_in(node, key, tenant, name, head.size)
+    key = credential(request.authorization) or await wsse.key_in_body(node, tenant, name, request)
+    flow = _let_in(node, key, tenant, name, request.size)
     if isinstance(flow, Refusal):
-        return turn_away(node, tenant, name, "soap", flow, head)
-    if scope["method"] != "POST":
-        answer = turn_away(node, tenant, name, "soap", WRONG_METHOD, head)
+        return turn_away(node, tenant, name, "soap", flow, request)
+    if request.method != "POST":
+        answer = turn_away(node, tenant, name, "soap", WRONG_METHOD, request)
         if answer.status == 405:
             answer.headers.append(("Allow", "POST"))
         return answer
 
-    upload, program = Upload(node.gate), flow.program
-    try:
-        body = await read_body(node, flow, head, upload, receive)
-        if isinstance(body, Refusal):
-            return turn_away(node, tenant, name, "soap", body, head)
-        has_token = program.auth.scheme == "wsse"
-        request = await _by_size(body, _read, program.soap, body, head.content_type, has_token)
-        query = scope["query_string"].decode(errors="replace")
-        incoming = Incoming("soap", request.content_type, request.body, head.headers, "POST", path, query)
-        answer = await deliver(node, flow, incoming, (key,) if key else (), request.rejection)
-        return await _by_size(answer.body, as_soap, answer, request.version, request.form, request.rejection)
-    finally:
-        upload.release()
+    body = await read_body(node, flow, request)
+    if isinstance(body, Refusal):
+        return turn_away(node, tenant, name, "soap", body, request)
+    has_token = flow.program.auth.scheme == "wsse"
+    read = await _by_size(body, _read, flow.program.soap, body, request.content_type, has_token)
+    incoming = Incoming("soap", read.content_type, read.body, request.headers, "POST", request.path, request.query)
+    answer = await deliver(node, flow, incoming, (key,) if key else (), read.rejection)
+    return await _by_size(answer.body, as_soap, answer, read.version, read.form, read.rejection)
 
 
 def _let_in(node: Node, key: str | None, tenant: str, name: str, size: int | None) -> ReadyFlow | Refusal:
@@ -78,7 +69,7 @@ def _let_in(node: Node, key: str | None, tenant: str, name: str, size: int | Non
     return node.unavailable() or node.gate.admit(node.snapshot.directory, key, tenant, name, None, size) or NOT_FOUND
 
 
-def _read(contract: Contract, body: bytes, content_type: str, has_token: bool) -> Request:
+def _read(contract: Contract, body: bytes, content_type: str, has_token: bool) -> _Read:
     version, media = soap.version_for(content_type), media_of(content_type)
     try:
         if media.name == "multipart/related":
@@ -88,12 +79,12 @@ def _read(contract: Contract, body: bytes, content_type: str, has_token: bool) -
         form = contract.answer_to("" if payload is None else payload.tag)
     except MessageError as cause:
         # A key that cannot be taken out must not reach a fault sequence, which might send it on.
-        return Request(version, b"" if has_token else body, content_type, None, unreadable(cause))
+        return _Read(version, b"" if has_token else body, content_type, None, unreadable(cause))
     if media.format != "xml":
         content_type = version.media_type + (f"; charset={media.charset}" if media.charset else "")
     if has_token and (stripped := wsse.without_token(envelope)):
         body, content_type = stripped, soap.with_utf_8(content_type)
-    return Request(version, body, content_type, form)
+    return _Read(version, body, content_type, form)
 
 
 async def _by_size(content: bytes, work: Callable[..., Result], *arguments: object) -> Result:

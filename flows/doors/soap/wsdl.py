@@ -8,8 +8,8 @@ from django.conf import settings
 
 from flows.delivery.answers import Answer
 from flows.delivery.node import Node
-from flows.doors.asgi import Head, Scope
 from flows.doors.http import turn_away
+from flows.doors.request import Request
 from tenants.gate import Refusal
 
 NO_WSDL = Refusal(404, "not_found", "There is no WSDL at this address.")
@@ -17,19 +17,19 @@ BAD_HOST = Refusal(400, "host", "The Host header must name a host, and perhaps a
 _HOST = re.compile(r"[\w.:\[\]-]+", re.ASCII)
 
 
-def asked_for(scope: Scope) -> str | None:
+def asked_for(query: str) -> str | None:
     """The file's name, or "" for the WSDL itself. None if this is another request."""
-    pairs = parse_qsl(scope["query_string"].decode(errors="replace"), keep_blank_values=True)
+    pairs = parse_qsl(query, keep_blank_values=True)
     return next((value for name, value in pairs if name.lower() == "wsdl"), None)
 
 
-async def serve(node: Node, scope: Scope, head: Head, tenant: str, name: str, file: str) -> Answer:
-    host = dict(head.headers).get("host", "")
+async def serve(node: Node, request: Request, tenant: str, name: str, file: str) -> Answer:
+    host = dict(request.headers).get("host", "")
     if refusal := node.unavailable() or (None if _HOST.fullmatch(host) else BAD_HOST):
         return turn_away(node, tenant, name, "soap", refusal)
     flow = node.snapshot.flows.get(f"{tenant}/{name}")
     if flow is not None and flow.tenant.enabled and (contract := flow.program.soap):
-        site = settings.FAREND_PUBLIC_URL or f"{scope['scheme']}://{host}"
+        site = settings.FAREND_PUBLIC_URL or f"http://{host}"
         if document := await asyncio.to_thread(contract.document, file, f"{site}/soap/{flow.lane}"):
             return Answer("", 200, [("Cache-Control", "no-store")], "text/xml; charset=utf-8", document)
     return turn_away(node, tenant, name, "soap", NO_WSDL)

@@ -1,7 +1,6 @@
 """`auth: wsse`: the key is the password of a UsernameToken."""
 
 import zlib
-from collections.abc import MutableMapping
 from typing import Any
 
 from lxml import etree
@@ -9,40 +8,25 @@ from lxml import etree
 from connectors.compression import GZIP_NAMES
 from flows.delivery.incoming import Incoming
 from flows.delivery.node import Node
-from flows.doors.asgi import Head, Receive
+from flows.doors.request import BEGINNING, Request
 from flows.doors.soap.replies import unreadable
 from flows.engine.errors import FlowError
 from flows.message.errors import MessageError
 from flows.message.soap import Envelope, read_envelope, with_utf_8
 
-# All that is read of a request whose sender is still unknown.
-TOKEN_WITHIN = 64 << 10
 _PASSWORD = "{*}Header/{*}Security/{*}UsernameToken/{*}Password"
 
 
-async def key_in_body(node: Node, tenant: str, name: str, head: Head, receive: Receive) -> tuple[str | None, Receive]:
-    """The key, and a `receive` that starts over.
-
-    All addresses but open ones are treated alike until a key is found, so a stranger cannot tell which flows exist.
-    """
+async def key_in_body(node: Node, tenant: str, name: str, request: Request) -> str | None:
+    """All addresses but open ones are treated alike until a key is found, so a stranger cannot tell which exist."""
     flow = node.snapshot.flows.get(f"{tenant}/{name}")
     if flow is not None and flow.program.soap and flow.policy.auth != "key" and flow.tenant.enabled:
-        return None, receive
-    events: list[MutableMapping[str, Any]] = []
-    start = bytearray()
-    while len(start) < TOKEN_WITHIN and (not events or events[-1].get("more_body")):
-        events[:] = [await receive()]
-        start += events[0].get("body", b"")
-    events[0]["body"] = bytes(start)
-
-    async def again() -> MutableMapping[str, Any]:
-        return events.pop() if events else await receive()
-
-    key = _password(bytes(start[:TOKEN_WITHIN]), head.encoding)
+        return None
+    key = _password(await request.beginning(), request.encoding)
     holder = node.gate.identify(node.snapshot.directory, key)
     if holder is None or (holder.covers(tenant, name) and flow is not None and flow.program.auth.scheme != "wsse"):
-        return None, again
-    return key, again
+        return None
+    return key
 
 
 def without_token(envelope: Envelope) -> bytes | None:
@@ -71,7 +55,7 @@ def take_token_out(incoming: Incoming) -> FlowError | None:
 def _password(start: bytes, encoding: str) -> str | None:
     try:
         if encoding in GZIP_NAMES:
-            start = zlib.decompressobj(wbits=31).decompress(start, TOKEN_WITHIN)
+            start = zlib.decompressobj(wbits=31).decompress(start, BEGINNING)
         # This is only the beginning of a document. The whole is read strictly once its sender is known.
         root = etree.fromstring(start.lstrip(), etree.XMLParser(recover=True, resolve_entities=False))
     except (zlib.error, etree.XMLSyntaxError):
