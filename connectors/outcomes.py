@@ -10,6 +10,7 @@ from flows.message.soap import Fault, read_fault
 RETRYABLE_STATUSES = frozenset({408, 425, 429, 503})
 MAX_RETRY_AFTER = 86400.0
 _LONGEST_QUOTE = 500
+_CAPITAL_F = ord("F")  # looking for one byte is far quicker than for a word
 
 
 def failure_of_reply(call: Call, reply: Reply) -> CallFailed | None:
@@ -32,7 +33,7 @@ def failure_of_reply(call: Call, reply: Reply) -> CallFailed | None:
 def _is_fault(reply: Reply) -> bool:
     """Some services send a Fault as a 200. Only a body that has the word, in UTF-8 or UTF-16, is parsed."""
     body = reply.body
-    mentioned = b"Fault" in body or b"F\0a\0u\0l\0t" in body
+    mentioned = _CAPITAL_F in body and (b"Fault" in body or b"F\0a\0u\0l\0t" in body)
     return mentioned and read_fault(body, reply.header("content-type") or "") is not None
 
 

@@ -6,11 +6,12 @@ from typing import cast
 import httptools
 
 from connectors.calls import HeaderPairs, Reply
-from connectors.wire import AnswerLost, AnswerUnusable, WireError
+from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, WireError
 from tenants.egress import EgressRules
 
 # What a reply may spend on headers, chunk sizes and trailers.
 MAX_OVERHEAD = 256 * 1024
+_SMALL_BODY = 16 * 1024
 
 
 class Connection(asyncio.Protocol):
@@ -32,9 +33,22 @@ class Connection(asyncio.Protocol):
         self._status = 0
         self._headers: HeaderPairs = []
         self._chunks: list[bytes] = []
-        self._answer = answer = self._loop.create_future()
-        self.transport.writelines((head, body) if body else (head,))
+        answer: asyncio.Future[Reply] = self._loop.create_future()
+        # The calls of many deliveries then leave back to back, and wake the far end once rather than each.
+        self._loop.call_soon(self._write, answer, head, body)
         return answer
+
+    def _write(self, answer: asyncio.Future[Reply], head: bytes, body: bytes | None) -> None:
+        if answer.done():
+            return
+        if self.transport.is_closing():
+            answer.set_exception(NeverSent("the far end closed the connection before the request went out"))
+            return
+        self._answer = answer
+        if body and len(body) > _SMALL_BODY:
+            self.transport.writelines((head, body))
+        else:
+            self.transport.write(head + body if body else head)
 
     def close(self) -> None:
         self.reusable = False
@@ -78,7 +92,7 @@ class Connection(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if not self._status:
-            self._headers.append((name.decode().lower(), value.decode(errors="replace").rstrip()))
+            self._headers.append((name.decode().lower(), value.decode("utf-8", "replace").rstrip()))
 
     def on_headers_complete(self) -> None:
         status = self._parser.get_status_code()
