@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from flows.delivery.attempt import Attempt
 from flows.delivery.causes import cause_in
@@ -24,7 +26,7 @@ from flows.models.message import State
 from tenants.crypto import UnsealError
 
 
-class Taken(NamedTuple):
+class Taken(Struct, gc=False):
     seq: int
     id: str
     mode: str
@@ -36,6 +38,7 @@ class Taken(NamedTuple):
     order_key: bytes | None
     last_delivery: str | None
     first_write: str | None
+    lease_end: float
     size: int
     payload: bytes | None
 
@@ -67,7 +70,7 @@ async def _without_intent(node: Node, taken: Taken) -> Taken:
     except StoreDown:
         node.store.owe(release, Claim(taken.id, 1, 1, 0.0, first_write=taken.first_write))
         raise
-    return taken._replace(first_write=None)
+    return replace(taken, first_write=None)
 
 
 def _reserve(node: Node, tenant: str, size: int) -> bool:

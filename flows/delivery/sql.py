@@ -30,6 +30,10 @@ class Statement(NamedTuple):
     text: str
     columns: str = ""
 
+    @property
+    def only_adds(self) -> bool:
+        return "SELECT {names} FROM {new}" in self.text
+
 
 ADD_DELIVERIES = Statement(
     "INSERT INTO flows_delivery ({names}) SELECT {names} FROM {new}",
@@ -112,7 +116,7 @@ CLAIM_DUE = Statement(
     "version_id = coalesce(version_id, ?) WHERE seq {among}(SELECT seq FROM flows_message "
     "WHERE lane = ? AND due <= ? ORDER BY due, seq LIMIT ? {skip_locked}){end_among} "
     "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, first_write, "
-    "length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
+    "due, length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
 )
 COUNT_RUNNING = Statement(
     "SELECT count(*) FROM flows_message WHERE lane = ? AND due > ? AND due <= ? AND state = 'running'"
@@ -133,11 +137,10 @@ class Session:
     def __init__(self, serial: bool = False) -> None:
         connection.ensure_connection()
         self._postgres = connection.vendor == "postgresql"
-        self._execute = _server_cursor().execute if self._postgres else connection.connection.execute
-        self.now: float = time.time()
+        raw = connection.connection
+        self._execute = _arrays().cursor_on(raw).execute if self._postgres else raw.execute
         self.journalled: list[Row] = []
-        if self._postgres:
-            self.now = self._execute(_opening(serial)).fetchone()[0]
+        self.now: float = self._execute(_opening(serial), prepare=True).fetchone()[0] if self._postgres else time.time()
 
     def change(self, statement: Statement, rows: Sequence[Row]) -> int:
         """How many rows of the table it changed."""
@@ -151,12 +154,17 @@ class Session:
         return [row for cursor in self._run(statement, rows) for row in cursor.fetchall()]
 
     def query(self, statement: Statement, *parameters: object) -> list[Row]:
-        return list(self._execute(_text(statement, self._postgres, 0), parameters).fetchall())
+        if self._postgres:
+            return list(self._execute(_text(statement, True, 0), parameters, prepare=False).fetchall())
+        return list(self._execute(_text(statement, False, 0), parameters).fetchall())
 
     def _run(self, statement: Statement, rows: Sequence[Row]) -> Iterator[Any]:
         if self._postgres:
             if rows:
-                yield self._execute(_text(statement, True, 0), list(map(list, zip(*rows, strict=True))))
+                kinds = [kind for _, kind in _columns(statement)]
+                arrays = list(map(_arrays().Array, kinds, zip(*rows, strict=True)))
+                # A plan that searches a table is not kept: one made while the table was small would read all of it.
+                yield self._execute(_text(statement, True, 0), arrays, prepare=statement.only_adds)
             return
         # Each statement, and each row of executemany, hands the interpreter back and forth. So a batch is one
         # statement, padded to one of a few sizes that stay prepared.
@@ -197,15 +205,21 @@ def _opening(serial: bool) -> str:
     )
 
 
-def _server_cursor() -> Any:
-    import psycopg
+@cache
+def _arrays() -> Any:
+    from flows.delivery import arrays  # psycopg is an extra
 
-    return psycopg.Cursor(connection.connection)
+    return arrays
+
+
+@cache
+def _columns(statement: Statement) -> list[list[str]]:
+    return [column.split() for column in statement.columns.split(",") if column]
 
 
 @cache
 def _text(statement: Statement, postgres: bool, count: int) -> str:
-    columns = [column.split() for column in statement.columns.split(",") if column]
+    columns = _columns(statement)
     names = ", ".join(name for name, _ in columns)
     if postgres:
         arrays = ", ".join(f"?::{kind}[]" for _, kind in columns)

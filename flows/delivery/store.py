@@ -4,11 +4,15 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
 
 from flows.delivery.sql import Session, writing
+from flows.delivery.tally import TALLY, Durations
+from flows.delivery.writer_process import WriterProcess
 from flows.models import Effect
 
 log = logging.getLogger(__name__)
@@ -17,6 +21,10 @@ Result = TypeVar("Result")
 # Does the same work for many items in one transaction, and gives a result for each, or None if there are none.
 Handler = Callable[[Session, list[Item]], Sequence[Result] | None]
 _Batch = dict[Handler[Any, Any], tuple[list[Any], list[asyncio.Future[Any]]]]
+_Groups = list[tuple[Handler[Any, Any], list[Any]]]
+_Results = list[Sequence[Any] | None]
+# A batch of so many shows a load that is worth a process for the writer.
+_BUSY_BATCH = 8
 # PostgreSQL's codes. A server is read-only after a failover; it cuts off a transaction that has stood still.
 _DEADLOCK, _READ_ONLY, _CUT_OFF = "40P01", "25006", "25P03"
 
@@ -26,7 +34,11 @@ class StoreError(Exception):
 
 
 class StoreDown(StoreError):
-    """The database cannot be reached, or cannot write."""
+    """The database cannot be reached, or cannot write. If only the commit failed, `unconfirmed` is the result."""
+
+    def __init__(self, reason: str, unconfirmed: Any = None) -> None:
+        super().__init__(reason)
+        self.unconfirmed = unconfirmed
 
 
 class LeaseLost(Exception):
@@ -47,9 +59,14 @@ class Store:
         self._batch: _Batch = {}
         self._serial = False
         self._busy = False
+        self._process: WriterProcess | None = None
+        self._under_load = asyncio.Event()
 
     def submit(self, handler: Handler[Item, Result], item: Item, serial: bool = False) -> asyncio.Future[Result]:
-        """Done once the item is on disk. It may fail with StoreError or LeaseLost."""
+        """Done once the item is on disk. It may fail with StoreError or LeaseLost.
+
+        The handler may run in another process, so it, its item and its result must be fit for pickle.
+        """
         done: asyncio.Future[Result] = self._loop.create_future()
         group = self._batch.get(handler)
         if group is None:
@@ -90,7 +107,7 @@ class Store:
         try:
             return await self._loop.run_in_executor(self._readers, _read, work, arguments)
         except (DatabaseError, InterfaceError) as error:
-            raise self._went_down(error) from error
+            raise self._went_down(StoreDown(str(error))) from error
 
     async def probe(self) -> None:
         """Leave the state of being down, if a write of some size succeeds."""
@@ -99,30 +116,46 @@ class Store:
             self.down = False
             log.warning("The database takes writes again.")
 
+    async def share_the_load(self) -> None:
+        """Once batches grow, have a process commit them. Runs until it is cancelled."""
+        while True:
+            await self._under_load.wait()
+            self._process = WriterProcess()
+            try:
+                await self._process.run()
+                log.warning("The writer's process has ended; this process commits by itself for a while.")
+            except OSError as error:
+                log.warning("The writer's process cannot be started: %s", error)
+            await asyncio.sleep(10)
+
     def _start(self) -> None:
         batch, self._batch = self._batch, {}
         serial, self._serial = self._serial, False
-        self._writer.submit(self._commit, batch, serial)
-
-    def _commit(self, batch: _Batch, serial: bool) -> None:
         groups = [(handler, items) for handler, (items, _) in batch.items()]
-        try:
-            results = _transact(groups, serial)
-        except Exception as error:
-            if _is_outage(error) or sum(len(items) for _, items in groups) == 1:
-                results = [[error] * len(items) for _, items in groups]
-            else:
-                # One bad row must not fail its neighbours.
-                results = [[_alone(handler, item, serial) for item in items] for handler, items in groups]
-        self._loop.call_soon_threadsafe(self._finish, batch, results)
+        if self._process is None:
+            if sum(len(items) for _, items in groups) >= _BUSY_BATCH:
+                self._under_load.set()
+        elif _each not in batch and self._process.offer(_commit_apart, (groups, serial), partial(self._back, batch)):
+            return
+        self._writer.submit(lambda: self._loop.call_soon_threadsafe(self._finish, batch, _commit(groups, serial)))
 
-    def _finish(self, batch: _Batch, results: list[Sequence[Any] | None]) -> None:
+    def _back(self, batch: _Batch, reply: tuple[_Results, Durations] | None) -> None:
+        if reply is None:
+            # As when a server drops the connection, the commit may be on disk or not.
+            lost = StoreDown("the writer's process ended during a commit")
+            reply = [[lost] * len(items) for items, _ in batch.values()], {}
+        TALLY.put_back(reply[1])
+        self._finish(batch, reply[0])
+        if self.down and self._process is not None:
+            self._process.end()  # The trouble may be its alone, which a probe from here would never see.
+
+    def _finish(self, batch: _Batch, results: _Results) -> None:
         for (_, futures), group in zip(batch.values(), results, strict=True):
             for future, result in zip(futures, group or [None] * len(futures), strict=True):
                 if future.cancelled():
                     continue
                 if result is not None and isinstance(result, Exception):
-                    future.set_exception(self._translated(result))
+                    future.set_exception(self._went_down(result) if isinstance(result, StoreDown) else result)
                 else:
                     future.set_result(result)
         self._busy = bool(self._batch)
@@ -130,26 +163,47 @@ class Store:
             # After the tasks that were just woken, so that what they write next joins this batch.
             self._loop.call_soon(self._start)
 
-    def _translated(self, error: Exception) -> Exception:
-        if isinstance(error, LeaseLost | KeyBusy):
-            return error
-        if _is_outage(error):
-            return self._went_down(error)
-        log.error("A write was refused by the database.", exc_info=error)
-        return StoreError(type(error).__name__)
-
-    def _went_down(self, error: Exception) -> StoreDown:
+    def _went_down(self, error: StoreDown) -> StoreDown:
         if not self.down:
             log.error("The database is unavailable; messages are refused until it is back: %s", error)
         self.down = True
-        return StoreDown(str(error))
+        return error
 
 
 def _each(session: Session, works: list[Callable[[Session], Any]]) -> list[Any]:
     return [work(session) for work in works]
 
 
-def _transact(groups: list[tuple[Handler[Any, Any], list[Any]]], serial: bool) -> list[Sequence[Any] | None]:
+def _commit_apart(groups: _Groups, serial: bool) -> tuple[_Results, Durations]:
+    return _commit(groups, serial), TALLY.take()
+
+
+def _commit(groups: _Groups, serial: bool) -> _Results:
+    results: _Results = []
+    try:
+        _transact(groups, serial, results)
+    except Exception as error:
+        if _is_outage(error):
+            return [
+                [StoreDown(str(error), result) for result in made or [None] * len(items)]
+                for (_, items), made in zip_longest(groups, results)
+            ]
+        if sum(len(items) for _, items in groups) > 1:
+            # One bad row must not fail its neighbours.
+            return [[_alone(handler, item, serial) for item in items] for handler, items in groups]
+        if isinstance(error, LeaseLost | KeyBusy):
+            return [[error]]
+        log.exception("A write was refused by the database.")
+        return [[StoreError(type(error).__name__)]]
+    return results
+
+
+def _alone(handler: Handler[Any, Any], item: Any, serial: bool) -> Any:
+    [results] = _commit([(handler, [item])], serial)
+    return results[0] if results else None
+
+
+def _transact(groups: _Groups, serial: bool, results: _Results) -> None:
     tries = 0
     while True:
         tries += 1
@@ -157,7 +211,8 @@ def _transact(groups: list[tuple[Handler[Any, Any], list[Any]]], serial: bool) -
         try:
             with writing(serial) as session:
                 began = True
-                return [handler(session, items) for handler, items in groups]
+                results[:] = [handler(session, items) for handler, items in groups]
+            return
         except (DatabaseError, InterfaceError) as error:
             if _sqlstate(error) == _DEADLOCK and tries < 5:
                 continue
@@ -167,14 +222,6 @@ def _transact(groups: list[tuple[Handler[Any, Any], list[Any]]], serial: bool) -
             # A connection that a restarted server has dropped fails before anything is written.
             if began or tries > 1 or connection.vendor != "postgresql":
                 raise
-
-
-def _alone(handler: Handler[Any, Any], item: Any, serial: bool) -> Any:
-    try:
-        [results] = _transact([(handler, [item])], serial)
-    except Exception as error:
-        return error
-    return results[0] if results else None
 
 
 def _read(work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:

@@ -4,22 +4,34 @@ import asyncio
 import logging
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 from time import monotonic
 
 from django.conf import settings
+from msgspec import Struct
+from msgspec.structs import replace
 
-from flows.delivery import sql, unanswered
+from flows.delivery import sql
 from flows.delivery.node import Node
 from flows.delivery.queued import Taken, run_queued
 from flows.delivery.snapshot import ReadyFlow
-from flows.delivery.store import LeaseLost, StoreError
+from flows.delivery.store import LeaseLost, StoreDown, StoreError
+from flows.delivery.unanswered import give_back
 from flows.models import Message
 
 log = logging.getLogger(__name__)
 # How long a message that another process queued can go unnoticed.
 LOOK_SECONDS = 0.1
 FLOW_CONCURRENCY = 64
+
+
+class _Ask(Struct):
+    """So many of a lane's due messages. Those that have yet to start get `version_id`, and its `first_write`."""
+
+    lane: str
+    count: int
+    cap: int | None
+    first_write: str | None = None
+    version_id: int | None = None
 
 
 class Worker:
@@ -58,6 +70,8 @@ class Worker:
                 asks.append((lane, count, self._claim(lane, count)))
         results = await asyncio.gather(*(claim for _, _, claim in asks), return_exceptions=True)
         for (lane, count, _), taken in zip(asks, results, strict=True):
+            if isinstance(taken, StoreDown) and taken.unconfirmed:
+                node.store.owe(give_back, taken.unconfirmed)
             if isinstance(taken, BaseException):
                 continue
             if len(taken) == count or (taken and self._cap(lane)):
@@ -84,9 +98,13 @@ class Worker:
         return int(count)
 
     def _claim(self, lane: str, count: int) -> asyncio.Future[list[Taken]]:
-        flow, cap = self.node.snapshot.flows.get(lane), self._cap(lane)
-        work = partial(_claim_due, lane=lane, count=count, cap=cap, flow=flow)
-        return unanswered.claim(self.node.store, work, serial=cap is not None)
+        flow, store = self.node.snapshot.flows.get(lane), self.node.store
+        ask = _Ask(lane, count, self._cap(lane))
+        if flow is not None and flow.canary is not None:
+            return store.write(lambda session: _shared_out(_claim_due(session, ask), flow), ask.cap is not None)
+        if flow is not None:
+            ask.first_write, ask.version_id = flow.first_write, flow.version_id
+        return store.submit(_claim_each, ask, ask.cap is not None)
 
     def _start(self, lane: str, taken: Taken) -> None:
         self._busy[lane] += 1
@@ -118,16 +136,18 @@ def _seconds_until_due() -> list[tuple[str, float]]:
     return [(lane, due - session.now) for lane, due in session.query(sql.FIRST_DUE_BY_LANE)]
 
 
-def _claim_due(session: sql.Session, lane: str, count: int, cap: int | None, flow: ReadyFlow | None) -> list[Taken]:
-    now, lease_end = session.now, session.now + settings.FAREND_LEASE
-    if cap is not None:
+def _claim_each(session: sql.Session, asks: list[_Ask]) -> list[list[Taken]]:
+    return [_claim_due(session, ask) for ask in asks]
+
+
+def _claim_due(session: sql.Session, ask: _Ask) -> list[Taken]:
+    now, lease_end, count = session.now, session.now + settings.FAREND_LEASE, ask.count
+    if ask.cap is not None:
         # The flow's own limit holds across all workers. No lease ends later than one taken about now.
-        [(running,)] = session.query(sql.COUNT_RUNNING, lane, now, lease_end + 60)
-        count = max(0, min(count, cap - running))
-    first_write, version_id = (flow.first_write, flow.version_id) if flow and flow.canary is None else (None, None)
-    rows = session.query(sql.CLAIM_DUE, lease_end, first_write, version_id, lane, now, count)
-    taken = [Taken(*row) for row in sorted(rows)]
-    return _shared_out(taken, flow) if flow and flow.canary else taken
+        [(running,)] = session.query(sql.COUNT_RUNNING, ask.lane, now, lease_end + 60)
+        count = max(0, min(count, ask.cap - running))
+    rows = session.query(sql.CLAIM_DUE, lease_end, ask.first_write, ask.version_id, ask.lane, now, count)
+    return [Taken(*row) for row in sorted(rows)]
 
 
 def _shared_out(taken: list[Taken], flow: ReadyFlow) -> list[Taken]:
@@ -137,4 +157,4 @@ def _shared_out(taken: list[Taken], flow: ReadyFlow) -> list[Taken]:
         Message.objects.filter(seq__in=[seq for seq in chosen if chosen[seq] == version_id]).update(
             version_id=version_id
         )
-    return [each._replace(version_id=chosen.get(each.seq, each.version_id)) for each in taken]
+    return [replace(each, version_id=chosen.get(each.seq, each.version_id)) for each in taken]

@@ -22,6 +22,7 @@ SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false
 POSTGRES_OPTIONS = {
     "application_name": "farend",
     "connect_timeout": 5,
+    "prepare_threshold": 5,  # Django would turn prepared statements off. Its own cursors never use them.
     "keepalives_idle": 5,
     "keepalives_interval": 3,
     "keepalives_count": 3,

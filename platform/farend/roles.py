@@ -52,6 +52,7 @@ async def reconciler(node: Node) -> None:
 async def _keep_up(node: Node) -> None:
     await asyncio.gather(
         node.keep_up(),
+        node.store.share_the_load(),
         repeat(partial(rollups.flush, node), rollups.FLUSH_SECONDS),
         repeat(partial(heartbeats.beat, node), heartbeats.BEAT_SECONDS),
     )
