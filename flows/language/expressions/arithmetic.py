@@ -15,6 +15,7 @@ Number = int | Decimal
 
 QUOTIENT_DIGITS = 34
 TOO_LARGE = f"the number would need more than the limit of {MAX_DIGITS:,} digits"
+_PLAIN_NUMBERS = frozenset({int, Decimal})
 _BOUND = 10**MAX_DIGITS
 _FAULTS = [decimal.InvalidOperation, decimal.Overflow, decimal.Subnormal, decimal.Clamped]
 ROUNDING = decimal.Context(prec=MAX_DIGITS, Emax=MAX_DIGITS - 1, Emin=-MAX_DIGITS, traps=_FAULTS)
@@ -40,8 +41,10 @@ def _exact(
     def calculate(left: Value, right: Value) -> Number:
         if type(left) is int and type(right) is int:
             return bounded(on_integers(left, right))
+        if type(left) not in _PLAIN_NUMBERS or type(right) not in _PLAIN_NUMBERS:
+            left, right = as_number(left), as_number(right)
         try:
-            return plain(on_decimals(as_number(left), as_number(right)))
+            return plain(on_decimals(left, right))
         except decimal.DecimalException:
             raise Unfit(TOO_LARGE) from None
 
@@ -65,7 +68,7 @@ _remainder = _exact(lambda left, right: abs(left) % abs(right) * (-1 if left < 0
 
 
 def add(left: Value, right: Value) -> Value:
-    if type(left) is int and type(right) is int:
+    if type(left) in _PLAIN_NUMBERS and type(right) in _PLAIN_NUMBERS:
         return add_numbers(left, right)
     left, right = single(left), single(right)
     if type(left) is str and type(right) is str:

@@ -29,7 +29,7 @@ from flows.language.expressions.kinds import (
 )
 from flows.language.expressions.moments import zone_named
 from flows.language.expressions.operators import build_chain, build_unary
-from flows.language.expressions.paths import FIELDS, ROOTS, fixed_path, varying_path
+from flows.language.expressions.paths import FIELDS, ROOTS, field_of_parameter, fixed_path, varying_path
 from flows.language.expressions.syntax import parse
 from flows.language.expressions.values import RAW_TIME, as_boolean, marked_object
 from flows.language.token import Token
@@ -189,6 +189,8 @@ class Builder:
         if not steps and term.evaluate is ROOTS["assigns"]:
             # Later steps change the assigns, and a value must not change with them.
             return Term(lambda token: marked_object(token.assigns.copy()), OBJECT)
+        if name and name in self.parameters and len(steps) == 1 and isinstance(steps[0], str):
+            return term._replace(evaluate=field_of_parameter(self._slot(name), steps[0]))
         if fixed:
             evaluate = fixed_path(term.evaluate, keys) if keys else term.evaluate  # type: ignore[arg-type]
             return Term(evaluate, term.kinds, trusted=term.trusted, origins=term.origins if name else ())
@@ -199,7 +201,7 @@ class Builder:
     def _named(self, node: tree.Node, base: tree.Node, name: str, keys: tuple[str | int, ...]) -> Term:
         """The closure of a path's root, with what is known of the whole path."""
         if name in self.parameters:
-            slot = len(self.parameters) - 1 - self.parameters[::-1].index(name)
+            slot = self._slot(name)
             kinds = self._field(node, name, keys, _LOOP_FIELDS) if name == "loop" else UNKNOWN
             return Term(lambda token: token.arguments[slot], kinds)
         if name not in ROOTS and name not in self.context.locals:
@@ -215,6 +217,9 @@ class Builder:
         else:
             kinds = UNKNOWN
         return Term(ROOTS[name], kinds, trusted=name == "ctx" and bool(keys), origins=(path,))
+
+    def _slot(self, parameter: str) -> int:
+        return len(self.parameters) - 1 - self.parameters[::-1].index(parameter)
 
     def _field(self, node: tree.Node, name: str, keys: tuple[str | int, ...], fields: dict[str, Kinds]) -> Kinds:
         if keys and keys[0] not in fields:

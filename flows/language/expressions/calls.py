@@ -124,14 +124,22 @@ def _lambda(builder: "Builder", node: tree.Lambda, parameter: Parameter) -> Term
     with builder.binding([*node.parameters, ""][:2]) as slot:
         term = builder.term(node.body)
     builder.require(node.body, term, parameter.kinds)
-    body = builder.converted(node.body, term.evaluate, parameter.convert, parameter.fits)
+    body = term.evaluate
+    if parameter is not MAPPER:
+        body = builder.converted(node.body, body, parameter.convert, parameter.fits)
+
+    counts = len(node.parameters) > 1
 
     def bind(token: Token) -> Each:
         def each(values: list[Value]) -> Iterator[Value]:
             visit(token, len(values))
             arguments = token.arguments
-            for arguments[slot + 1], arguments[slot] in enumerate(values):
-                yield body(token)
+            if counts:
+                for arguments[slot + 1], arguments[slot] in enumerate(values):
+                    yield body(token)
+            else:
+                for arguments[slot] in values:
+                    yield body(token)
 
         return each
 

@@ -129,7 +129,21 @@ def _calculation(builder: "Builder", node: tree.Chain, terms: list[Term]) -> Ter
             raise unfit.at(source) from None
         return value
 
-    return Term(evaluate, UNKNOWN if kinds == _ADDABLE else kinds, trusted=all(term.trusted for term in terms))
+    only, second = rest[0]
+
+    def evaluate_pair(token: Token) -> Value:
+        value = first(token)
+        try:
+            return only(value, second(token))
+        except Unfit as unfit:
+            raise unfit.at(source) from None
+
+    return Term(
+        evaluate_pair if len(rest) == 1 else evaluate,
+        UNKNOWN if kinds == _ADDABLE else kinds,
+        trusted=all(term.trusted for term in terms),
+        plain=not may_be(kinds, LIST),
+    )
 
 
 def _known(kinds: Kinds, possible: Kinds) -> Kinds:

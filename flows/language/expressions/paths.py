@@ -121,6 +121,16 @@ def fixed_path(base: Evaluate, keys: Sequence[Key]) -> Evaluate:
     return (one, two, three)[len(keys) - 1]
 
 
+def field_of_parameter(slot: int, key: str) -> Evaluate:
+    """`line.sku` in `line => …`, which runs once for each item of a list."""
+
+    def evaluate(token: Token) -> Value:
+        value = token.arguments[slot]
+        return value.get(key) if type(value) is dict else step_into(value, key)
+
+    return evaluate
+
+
 def _as_key(key: Value, value: Value) -> Key | None:
     key = single(key)
     if key is None or (type(key) is str and not isinstance(value, list)):
