@@ -4,7 +4,9 @@ Structs are stored as arrays: add fields only at the end, with a default, so tha
 """
 
 import time
+from collections.abc import Iterator
 
+import zstandard
 from msgspec import Struct, msgpack
 
 from connectors.calls import HeaderPairs
@@ -84,13 +86,32 @@ class Record(Struct, array_like=True, gc=False):
     queued: bool = False
 
 
+def parts_of(record: Record) -> Iterator[Part]:
+    yield record.received
+    if record.answer is not None:
+        yield record.answer
+    for call in record.calls:
+        yield call.sent
+        if call.answered is not None:
+            yield call.answered
+
+
 encode_record = msgpack.Encoder().encode
-decode_record = msgpack.Decoder(Record).decode
+_decode = msgpack.Decoder(Record).decode
+
+
+def compressed(encoded: bytes) -> bytes:
+    """For a large record, which often holds one body twice. Syncing it whole would cost more than this."""
+    return zstandard.compress(encoded, 1)
+
+
+def decode_record(stored: bytes | memoryview) -> Record:
+    return _decode(zstandard.decompress(stored) if stored[:4] == zstandard.FRAME_HEADER else stored)
 
 
 def new_id() -> str:
     """32 hex digits: the microsecond, then 72 random bits."""
-    return f"{time.time_ns() // 1000:014x}{twelve_bytes()[:9].hex()}"
+    return ((time.time_ns() // 1000).to_bytes(7) + twelve_bytes()[:9]).hex()
 
 
 def first_id_at(seconds: float) -> str:

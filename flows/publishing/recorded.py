@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from connectors.calls import STAND_IN, Call, Reply
 from flows.delivery.incoming import Incoming, seed_of
-from flows.delivery.journal import call_record, parts_of
-from flows.delivery.record import CallRecord, Part, Record, decode_record
+from flows.delivery.journal import call_record
+from flows.delivery.record import CallRecord, Part, Record, decode_record, parts_of
 from flows.delivery.scene import Scene, stored_scene
 from flows.engine.places import FAULT
 from flows.message import json

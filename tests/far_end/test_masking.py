@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64encode
+from hashlib import sha256
 from urllib.parse import quote
 
 from tests.far_end.flow_text import call, fault, flow, step
@@ -104,3 +105,15 @@ def test_a_password_in_an_address_is_sent_as_basic_and_masked(tenant, receiver):
     row = tenant.show(tenant.post("login", {}))
     assert receiver.only().header("authorization") == "Basic " + b64encode(f"ioana:{PASSWORD}".encode()).decode()
     assert PASSWORD not in str(row)
+
+
+def test_a_large_row_hides_a_value_that_only_its_cut_off_end_names(tenant, receiver):
+    tenant.publish(flow("large", call("large")))
+    filler = "a b " * 50_000
+    plain = tenant.show(tenant.post("large", {"note": PASSWORD, "filler": filler}))
+    named = tenant.show(tenant.post("large", {"note": PASSWORD, "filler": filler, "password": PASSWORD}))
+    keyed = tenant.show(tenant.post("large", {"note": tenant.key, "filler": filler}))
+    assert [body["note"] for body in receiver.bodies()] == [PASSWORD, PASSWORD, tenant.key]
+    assert plain["calls"][0]["sent"]["sha256"] == sha256(receiver.seen()[0].body).hexdigest()
+    assert plain["calls"][0]["sent"]["body"].encode() == receiver.seen()[0].body[:65536]
+    assert PASSWORD not in str(named) and tenant.key not in str(keyed)

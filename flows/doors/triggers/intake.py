@@ -5,8 +5,8 @@ import asyncio
 from connectors.bindings.base import Event
 from flows.delivery.bracket import enqueue
 from flows.delivery.incoming import Incoming
-from flows.delivery.journal import BODY_LIMIT
 from flows.delivery.node import Node
+from flows.delivery.redaction import BODY_LIMIT
 from flows.delivery.snapshot import ReadyFlow
 from flows.delivery.store import StoreError
 from flows.message.body import Body

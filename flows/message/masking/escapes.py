@@ -13,7 +13,7 @@ JSON = re.compile(rb"""\\(?:u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F
 URL = re.compile(rb"%[0-9a-fA-F]{2}")
 XML = re.compile(rb"&(?:amp|lt|gt|quot|apos|#[0-9]{1,8}|#x[0-9a-fA-F]{1,8});")
 ANY = re.compile(b"|".join(kind.pattern for kind in (JSON, URL, XML)))
-_MARKS = ((b"\\", JSON), (b"%", URL), (b"&", XML))
+_MARKS = ((ord("\\"), JSON), (ord("%"), URL), (ord("&"), XML))
 
 _NAMED = {b"&amp;": b"&", b"&lt;": b"<", b"&gt;": b">", b"&quot;": b'"', b"&apos;": b"'"}
 _NAMED |= {rb"\b": b"\b", rb"\f": b"\f", rb"\n": b"\n", rb"\r": b"\r", rb"\t": b"\t"}

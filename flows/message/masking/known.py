@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property, lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
@@ -11,6 +12,7 @@ from flows.message.masking.escapes import LAYERS, Span, unescape
 SHORTEST = 3  # `1` or `no` would hit everywhere, and the hits would give the value away
 SHORTEST_INSIDE_A_WORD = 6
 LONGEST_NEEDLE = 256  # a longer value is known by its beginning
+_FEW, _KEPT_BYTES = 40, 8192
 _COMMONPLACE = {b"true", b"false", b"null", b"none"}
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
@@ -51,24 +53,50 @@ class Needles:
         for needle in needles:
             beginning = _blur(needle[:LONGEST_NEEDLE])
             lengths[beginning] = max(len(needle), lengths.get(beginning, 0))
-        long = [needle for needle in lengths if len(needle) >= SHORTEST_INSIDE_A_WORD]
-        short = [needle for needle in lengths if len(needle) < SHORTEST_INSIDE_A_WORD]
-        self._lengths = [lengths[needle] for needle in long]
-        self._long = _automaton(long, MatchKind.LeftmostLongest)
-        self._short = _automaton(short, MatchKind.Standard)
+        self._beginnings = lengths
 
     def __bool__(self) -> bool:
-        return self._long is not None or self._short is not None
+        return bool(self._beginnings)
+
+    @cached_property
+    def _long(self) -> tuple[BytesAhoCorasick | None, list[int]]:
+        long = {needle: length for needle, length in self._beginnings.items() if len(needle) >= SHORTEST_INSIDE_A_WORD}
+        return _automaton(list(long), MatchKind.LeftmostLongest), list(long.values())
+
+    @cached_property
+    def _short(self) -> BytesAhoCorasick | None:
+        short = [needle for needle in self._beginnings if len(needle) < SHORTEST_INSIDE_A_WORD]
+        return _automaton(short, MatchKind.Standard)
+
+    def may_be_in(self, data: bytes) -> bool:
+        """A few are sought one by one, which is quicker than building what `find` needs."""
+        if len(self._beginnings) > _FEW:
+            return any(self.find(data))
+        return max(map(_blur(data).find, self._beginnings), default=-1) >= 0
 
     def find(self, data: bytes) -> Iterator[Span]:
         data = _blur(data)
-        if self._long is not None:
-            for index, start, _ in self._long.find_matches_as_indexes(data):
-                yield start, min(start + self._lengths[index], len(data))
+        long, lengths = self._long
+        if long is not None:
+            for index, start, _ in long.find_matches_as_indexes(data):
+                yield start, min(start + lengths[index], len(data))
         if self._short is not None:
             for _, start, end in self._short.find_matches_as_indexes(data, overlapping=True):
                 if not (data[start - 1 : start].isalnum() or data[end : end + 1].isalnum()):
                     yield start, end
+
+
+def needles_of(values: frozenset[bytes], codecs: frozenset[str]) -> Needles:
+    """Most rows of a flow learn the same few values: the caller's key and the far end's."""
+    small = len(values) <= _FEW and sum(map(len, values)) <= _KEPT_BYTES
+    return (_kept_needles if small else _needles)(values, codecs)
+
+
+def _needles(values: frozenset[bytes], codecs: frozenset[str]) -> Needles:
+    return Needles({needle for value in values for needle in spellings(value, codecs)})
+
+
+_kept_needles = lru_cache(maxsize=128)(_needles)
 
 
 def _automaton(needles: list[bytes], kind: MatchKind) -> BytesAhoCorasick | None:

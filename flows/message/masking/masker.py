@@ -5,6 +5,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from flows.message import charsets
@@ -13,7 +14,7 @@ from flows.message.errors import MessageError
 from flows.message.masking import named
 from flows.message.masking.columns import masked_cells
 from flows.message.masking.escapes import Span, to_bytes, unescape, views
-from flows.message.masking.known import LONGEST_NEEDLE, Needles, spellings
+from flows.message.masking.known import LONGEST_NEEDLE, Needles, needles_of
 from flows.message.masking.named import Found, Masks
 from flows.message.masking.rules import WORKBOOK_SIGN, MaskRules
 from flows.message.masking.spans import MASK, blank, merged, replace, replace_in_json
@@ -32,15 +33,20 @@ _PART_NAME = re.compile(rb"""[;\s]name\*?\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^;\r\n
 _PART_TYPE = re.compile(rb"^content-type:([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
 _BOUNDARY = re.compile(rb"\s*--([^\r\n]{1,70})\r?\ncontent-", re.IGNORECASE)
 _NESTED_PARTS = 4
+_SHORT_TEXT, _SMALL_BODY, _SURVEYED_BODIES = 256, 16 * 1024, 16
 _LOOKS_LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[](?![\s{\[]*+')").match
 
 
 class _Scan(NamedTuple):
-    """`data` is the body, or its UTF-8 form if it was in the `wide` charset. `spans` lie under masked names."""
+    """`data` is the body, or its UTF-8 form if it was in the `wide` charset. `spans` lie under masked names.
+
+    A `surveyed` one is among the masker's quiet bodies.
+    """
 
     data: bytes
     wide: str | None
     spans: list[Span]
+    surveyed: bool = False
 
 
 class Masker:
@@ -51,13 +57,21 @@ class Masker:
         self._codecs = rules.codecs
         self._needles: Needles | None = None
         self._scans: dict[tuple[bytes, str], _Scan] = {}
+        # What has no sign of a name or a secret. One search tells whether any of it holds a learned value.
+        self._quiet_texts: set[str] = set()
+        self._quiet_bodies: list[bytes] = []
+        self._clear: bool | None = None
 
     def learn_secret(self, text: str) -> None:
         self._learn(to_bytes(text))
 
     def learn_url(self, url: str) -> None:
         """Also for any other text."""
-        self._scan(to_bytes(url), "text/plain; charset=utf-8")
+        if len(url) <= _SHORT_TEXT and self.rules.quiet_text(url):
+            self._quiet_texts.add(url)
+            self._clear = None
+        else:
+            self._scan(to_bytes(url), "text/plain; charset=utf-8")
 
     def learn_body(self, raw: bytes, content_type: str) -> None:
         self._scan(raw, content_type)
@@ -89,7 +103,9 @@ class Masker:
             self._scan(value, "")
 
     def body(self, raw: bytes, content_type: str) -> bytes:
-        data, wide, spans = self._scan(raw, content_type)
+        data, wide, spans, surveyed = self._scan(raw, content_type)
+        if surveyed and self._quiet_is_clear():
+            return raw
         spans = merged([*spans, *self._known_spans(data)])
         if not spans:
             return raw
@@ -102,10 +118,14 @@ class Masker:
         """The first bytes of the masked body. If nothing near them is hidden or escaped, the rest is not searched."""
         near = raw[: length + 2 * LONGEST_NEEDLE]
         if len(near) < len(raw):
-            _, wide, spans = self._scan(raw, content_type)
+            _, wide, spans, _ = self._scan(raw, content_type)
             if not (wide or spans or unescape(near) != near or any(self._known_spans(near))):
                 return raw[:length]
         return self.body(raw, content_type)[:length]
+
+    def surely_absent(self, data: bytes) -> bool:
+        """True only if no learned value is in `data`, whatever its charsets. False may be a false alarm."""
+        return all(map(bytes.isascii, self._values)) and unescape(data) == data and not self._learned().may_be_in(data)
 
     def without_secrets(self, raw: bytes) -> bytes:
         """Masks the known values only, whatever names the body has."""
@@ -113,6 +133,8 @@ class Masker:
         return (replace_in_json if _LOOKS_LIKE_JSON(raw) else replace)(raw, spans) if spans else raw
 
     def text(self, text: str) -> str:
+        if text in self._quiet_texts and self._quiet_is_clear():
+            return text
         raw = to_bytes(text)
         masked = self.body(raw, "text/plain; charset=utf-8")
         return text if masked is raw else masked.decode(errors="replace")
@@ -142,12 +164,21 @@ class Masker:
     def _learn(self, value: bytes) -> None:
         if value not in self._values:
             self._values.add(value)
-            self._needles = None
+            self._needles = self._clear = None
+
+    def _learned(self) -> Needles:
+        if self._needles is None:
+            self._needles = needles_of(frozenset(self._values), self._codecs)
+        return self._needles
+
+    def _quiet_is_clear(self) -> bool:
+        if self._clear is None:
+            together = b"\n".join([to_bytes("\n".join(self._quiet_texts)), *self._quiet_bodies])
+            self._clear = not any(self._learned().may_be_in(view.data) for view in views(together))
+        return self._clear
 
     def _known_spans(self, data: bytes) -> Iterator[Span]:
-        if self._needles is None:
-            self._needles = Needles({needle for value in self._values for needle in spellings(value, self._codecs)})
-        searches = [needles for needles in (self._needles, self.rules.needles) if needles]
+        searches = [needles for needles in (self._learned(), self.rules.needles) if needles]
         for view in views(data) if searches else ():
             for needles in searches:
                 yield from (view.locate(*span) for span in needles.find(view.data))
@@ -169,11 +200,15 @@ class Masker:
         if codec not in self._codecs:
             self._codecs = self._codecs | {codec}
             self._values.update(secret for secret in self.rules.secrets if not secret.isascii())
-            self._needles = None
-        spans: list[Span] = []
+            self._needles = self._clear = None
         if not self.rules.quiet(data):
-            spans = self._named_spans(data, content_type, "utf-8" if wide else codec, depth)
-        scan = self._scans[raw, content_type] = _Scan(data, wide, spans)
+            scan = _Scan(data, wide, self._named_spans(data, content_type, "utf-8" if wide else codec, depth))
+        else:
+            scan = _Scan(data, wide, [], len(data) <= _SMALL_BODY and len(self._scans) < _SURVEYED_BODIES)
+            if scan.surveyed:
+                self._quiet_bodies.append(data)
+                self._clear = None
+        self._scans[raw, content_type] = scan
         return scan
 
     def _named_spans(self, data: bytes, content_type: str, codec: str, depth: int) -> list[Span]:
@@ -233,11 +268,16 @@ def _codec(raw: bytes, charset: str | None) -> str:
         return "utf-16-le"
     if raw.startswith(codecs.BOM_UTF16_BE) or (raw[0:4:2] == b"\0\0" and all(raw[1:4:2])):
         return "utf-16-be"
+    codec = _codec_named(charset)
+    return "utf-8" if codec.startswith("utf-16") and b"\0" not in raw else codec
+
+
+@lru_cache(maxsize=64)
+def _codec_named(charset: str | None) -> str:
     try:
-        codec: str = codecs.lookup(charsets.lookup(charset).codec_info.name).name
+        return codecs.lookup(charsets.lookup(charset).codec_info.name).name
     except (MessageError, LookupError):
         return "utf-8"
-    return "utf-8" if codec.startswith("utf-16") and b"\0" not in raw else codec
 
 
 def _as_xml(nodes: Nodes) -> str:

@@ -62,12 +62,13 @@ class MaskRules:
         self, names: Iterable[str] = (), secrets: Iterable[str] = (), options: ReadOptions = DEFAULT_OPTIONS
     ) -> None:
         self.options = options
-        self.codecs = {"cp1252", "utf-8"}  # what a far end may echo a value in, whatever it declares
+        self.codecs = frozenset({"cp1252", "utf-8"})  # what a far end may echo a value in, whatever it declares
         self.secrets = [to_bytes(secret) for secret in secrets]
         # Someone who writes a path, `customer.email`, means its last name.
         self._names = {_fold(part) for name in names for part in (name, name.rpartition(".")[2])} - {""}
         self._names.update(COMMON_NAMES)
         self.masks = lru_cache(maxsize=1024)(self._masks)
+        self.quiet_text = lru_cache(maxsize=256)(lambda text: self.quiet(to_bytes(text)))
         self.masks_spelled = cache(self._masks_spelled)
         needles = {needle for secret in self.secrets for needle in spellings(secret, self.codecs)}
         self.needles = Needles(needles)
