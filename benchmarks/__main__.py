@@ -26,7 +26,10 @@ def main() -> int:
     parser.add_argument("--warm-up", type=int, default=10, help="seconds of warm-up beside a peer (default 10)")
     parser.add_argument("--soak", type=int, default=20, help="seconds of load for `memory` to be flat in (default 20)")
     parser.add_argument("--small", action="store_true", help="a hundredth of the large inputs, to try a scenario out")
+    parser.add_argument("--full", action="store_true", help="every scenario, n8n too, and 15 minutes for `memory`")
     options = parser.parse_args()
+    if options.full:
+        options.only, options.soak = names, 900
     if min(options.rounds, options.seconds, options.warm_up, options.soak) < 1:
         parser.error("--rounds, --seconds, --warm-up and --soak are at least 1")
 

@@ -1,5 +1,6 @@
 """A fresh Farend, set up and run through its commands, with default settings."""
 
+import secrets
 import sqlite3
 import sys
 import time
@@ -24,11 +25,12 @@ class Installation:
         self.command("migrate")
         self.command("tenant", "add", "bench", "--allow", "127.0.0.1")
         self.command("config", "set", "bench", "RECEIVER", receiver_url)
+        self.command("config", "set", "bench", "API_TOKEN", "--secret", stdin=secrets.token_urlsafe(24))
         self.key = self.command("key", "add", "bench")
         self.command("publish", *(str(FILES / f"{flow}.flow.md") for flow in flows))
 
-    def command(self, *arguments: str) -> str:
-        return output_of([*FAREND, *arguments], self.env)
+    def command(self, *arguments: str, stdin: str | None = None) -> str:
+        return output_of([*FAREND, *arguments], self.env, stdin)
 
     def running(self, role: str = "up") -> AbstractContextManager[int]:
         ready_url = f"http://127.0.0.1:{self.port}/readyz"

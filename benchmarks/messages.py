@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Message:
-    """Under load, `@UNIQUE@` in the body becomes another text in each request."""
+    """Under load, `@UNIQUE@` in the body becomes another text in each request, and `@RANDOM@` one with no order."""
 
     body: str
     content_type: str = "application/json"

@@ -35,8 +35,9 @@ def find_program(name: str, advice: str) -> str:
     return path
 
 
-def output_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> str:
-    done = subprocess.run(command, env={**os.environ, **(env or {})}, capture_output=True, text=True, check=False)
+def output_of(command: Sequence[str | Path], env: Mapping[str, str] | None = None, stdin: str | None = None) -> str:
+    env = {**os.environ, **(env or {})}
+    done = subprocess.run(command, env=env, input=stdin, capture_output=True, text=True, check=False)
     if done.returncode:
         raise InvalidRun(f"{' '.join(map(str, command))} failed: {done.stderr or done.stdout}")
     return done.stdout.strip()

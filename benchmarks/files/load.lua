@@ -7,14 +7,15 @@ function init(args)
   wrk.headers["Content-Type"] = content_type
   wrk.body = assert(io.open(path, "rb")):read("*a")
 
-  local before, after = wrk.body:match("^(.-)@UNIQUE@(.*)$")
-  if before then
-    -- The count has a fixed width, so that the request is formatted once.
+  local before, kind, after = wrk.body:match("^(.-)@(%u+)@(.*)$")
+  if kind == "UNIQUE" or kind == "RANDOM" then
+    -- The id has a fixed width, so that the request is formatted once.
     local sent = 0
-    local head, tail = wrk.format(nil, nil, nil, before .. prefix .. "@COUNTER" .. after):match("^(.-)@COUNTER(.*)$")
+    local head, tail = wrk.format(nil, nil, nil, before .. prefix .. "@SIXTEEN_DIGITS@" .. after):match("^(.-)@SIXTEEN_DIGITS@(.*)$")
     request = function()
       sent = sent + 1
-      return head .. string.format("%08d", sent) .. tail
+      if kind == "UNIQUE" then return head .. string.format("%016d", sent) .. tail end
+      return head .. string.format("%08x%08x", math.random(0, 2 ^ 31 - 1), math.random(0, 2 ^ 31 - 1)) .. tail
     end
   end
 

@@ -1,14 +1,17 @@
 """The meter flow, where every request claims a new dedup key."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks.messages import reading
 from benchmarks.rig import Rig
 from benchmarks.table import Row
 
+KEYS = {"@UNIQUE@": "Meter flow, dedup keys that count upwards", "@RANDOM@": "Meter flow, random dedup keys"}
+
 
 def run(rig: Rig) -> Iterator[Row]:
-    farend = rig.farend("meter-dedup")
-    unique = reading("@UNIQUE@")
-    rounds = rig.against_node_red(lambda: rig.delivery_rate(farend, "meter-dedup", unique), unique)
-    yield Row("Meter flow, a unique dedup key", "Node-RED", "2x", rounds)
+    for key, work in KEYS.items():
+        farend, unique = rig.farend("meter-dedup"), reading(key)
+        rounds = rig.against_node_red(partial(rig.delivery_rate, farend, "meter-dedup", unique), unique)
+        yield Row(work, "Node-RED", "2x", rounds)
