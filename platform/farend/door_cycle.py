@@ -72,7 +72,9 @@ class DoorCycle(Request):
         head = STATUS_LINE[answer.status] + lines
         for field in protocol.server_state.default_headers:
             head += b"%b: %b\r\n" % field
-        head += b"\r\n" if self.keep_alive else b"connection: close\r\n\r\n"
+        # After a body that was never asked for, the caller's next request would be taken for it.
+        reusable = self.keep_alive and (self._ended or not self.expects_continue)
+        head += b"\r\n" if reusable else b"connection: close\r\n\r\n"
         body = b"" if answer.status in (204, 304) or self.method == "HEAD" else answer.body
         if len(body) <= _SMALL_BODY:
             transport.write(head + body)

@@ -5,13 +5,13 @@ This leans on uvicorn's internals, so pyproject.toml holds it to one minor versi
 
 from typing import Any
 
-from httptools import parse_url
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, parse_url
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from farend.door_cycle import DoorCycle
 
 MAX_HEAD = 64 * 1024
-# A connection that brings no whole head for five looks in a row, 75 s, is closed.
+# A connection that brings no whole head, or takes none of its answer, for five looks in a row, 75 s, is closed.
 IDLE_LOOK_SECONDS, IDLE_LOOKS = 15.0, 5
 _HEAD_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
 
@@ -24,7 +24,7 @@ class Protocol(HttpToolsProtocol):
     pipeline: Any
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._head_bytes = self._idle_looks = 0
+        self._head_bytes = self._idle_looks = self._unsent = 0
         self._advanced = False
         self._target = b""
         self._fields: list[tuple[bytes, bytes]] = []
@@ -33,7 +33,14 @@ class Protocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         """Counts what neither ends a head nor brings body: the parser keeps trailers too, without a limit."""
-        HttpToolsProtocol.data_received(self, data)
+        try:
+            try:
+                self.parser.feed_data(data)
+            except HttpParserUpgrade as offer:
+                self._decline_upgrade(memoryview(data)[offer.args[0] :])
+        except HttpParserError:
+            self._refuse_the_rest()
+            return
         if self._advanced:
             self._head_bytes, self._advanced = 0, False
             return
@@ -54,6 +61,8 @@ class Protocol(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._advanced = True
         url, parser = parse_url(self._target), self.parser
+        if parser.should_upgrade():
+            return
         path = url.path.decode("ascii")
         door = self.app.door_for(path)
         if door is None:
@@ -79,15 +88,16 @@ class Protocol(HttpToolsProtocol):
             self.flow.pause_reading()
 
     def on_message_complete(self) -> None:
-        if self.door is None:
-            super().on_message_complete()
-        else:
+        if self.door is not None:
             self.door.end()
+        elif not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         """Without uvicorn's timer for each answer, which also leaves a caller that never ends its head alone."""
         self._idle_looks = 0
-        if self.flow.read_paused and not self.transport.is_closing():
+        # Reading on while requests still wait their turn would let them pile up without end.
+        if self.flow.read_paused and len(self.pipeline) <= 1 and not self.transport.is_closing():
             self.flow.resume_reading()
         if self.pipeline and not self.transport.is_closing():
             cycle, app = self.pipeline.pop()
@@ -103,10 +113,37 @@ class Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def close_if_idle(self) -> None:
-        if self.cycle is None or self.cycle.response_complete:
+        before, self._unsent = self._unsent, self.transport.get_write_buffer_size()
+        if self._unsent != before:
+            self._idle_looks = 0
+        elif self._unsent or self.cycle is None or self.cycle.response_complete:
             self._idle_looks += 1
             if self._idle_looks > IDLE_LOOKS:
-                self.transport.close()
+                self.transport.abort()  # `close` would keep an unread answer for as long as the caller likes.
+
+    def _decline_upgrade(self, rest: memoryview) -> None:
+        """The parser skips the body of a request that offers another protocol, so it is read again without that."""
+        while True:
+            method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+            fields = [b"%b: %b\r\n" % field for field in self._fields if field[0].lower() != b"upgrade"]
+            if method == b"CONNECT":
+                raise HttpParserError
+            self.parser = HttpRequestParser(self)
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+            self.parser.feed_data(b"%b %b HTTP/%b\r\n%b\r\n" % (method, self._target, version, b"".join(fields)))
+            try:
+                self.parser.feed_data(rest)
+                return
+            except HttpParserUpgrade as offer:
+                rest = rest[offer.args[0] :]
+
+    def _refuse_the_rest(self) -> None:
+        """A message that came whole before it is being delivered, and a 400 would be taken for its answer."""
+        if self.door is None or self.door.response_complete:
+            self.send_400_response("Invalid HTTP request received.")
+        else:
+            self.door.keep_alive = False
+            self.door.end(whole=False)
 
     def _begin_page(self) -> None:
         super().on_message_begin()

@@ -50,3 +50,32 @@ def test_a_body_that_stops_short_is_not_delivered(shop, far_end):
     counted = f"SELECT 1 FROM flows_refusalcount WHERE tenant = '{shop.slug}' AND reason = 'incomplete'"
     eventually(lambda: shop.installation.sql(counted))
     assert far_end.bodies() == []
+
+
+def test_a_caller_that_offers_another_protocol_is_delivered_whole(shop, far_end):
+    """Java's client and `curl --http2` do so on every plain connection."""
+    offer = b"Host: a\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    large = b"x" * 300_000
+    chunked = posting(shop, b"").replace(b"Content-Length: 0", b"Transfer-Encoding: chunked") + b"1\r\n2\r\n0\r\n\r\n"
+    requests = [posting(shop, b"1"), chunked, b"GET /admin/login/ HTTP/1.1\r\nHost: a\r\n\r\n", posting(shop, large)]
+    offering = [request.replace(b"Host: a\r\n", offer) for request in requests]
+    assert statuses(shop, *offering, posting(shop, b"3", version="1.0")) == [200] * 5
+    assert [request.body for request in far_end.seen()] == [b"1", b"2", large, b"3"]
+
+
+def test_what_follows_a_request_does_not_change_its_answer(shop, far_end):
+    assert statuses(shop, posting(shop, b"1"), b"\0") == [200]
+    assert far_end.bodies() == [1]
+
+
+def test_a_broken_chunk_is_refused(shop, far_end):
+    head = posting(shop, b"").replace(b"Content-Length: 0", b"Transfer-Encoding: chunked")
+    assert statuses(shop, head, b"1\r\n2\r\nzz\r\n") == [400]
+    assert far_end.bodies() == []
+
+
+def test_a_caller_that_was_not_asked_to_continue_is_told_to_leave_the_connection(shop):
+    """Its next request would be taken for the body that it has kept back."""
+    with begin_post(shop, "absent", "Content-Length: 2", "Expect: 100-continue") as connection:
+        answer = connection.recv(4096)
+    assert answer.startswith(b"HTTP/1.1 404") and b"\r\nconnection: close\r\n" in answer
