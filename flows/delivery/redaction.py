@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from flows.message import json
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.masking import MASK, Masker
+from flows.message.masking.known import LONGEST_NEEDLE, spellings
 from flows.message.values import Value
 from tenants.crypto import seal
 
@@ -49,9 +51,17 @@ def _with_keys(encoded: bytes, keys: Keys) -> bytes:
 
 def _hides_nothing(draft: "Draft", data: bytes) -> bool:
     for credential in draft.credentials:
-        if data.find(credential.encode()) >= 0:
-            return False
+        for sign in _signs_of(credential[:LONGEST_NEEDLE]):
+            if data.find(sign) >= 0:
+                return False
     return draft.rules.quiet(data)
+
+
+@lru_cache(maxsize=1024)
+def _signs_of(credential: str) -> list[bytes]:
+    """Each of its spellings, as in base64, holds one of these."""
+    found = spellings(credential.encode(), ())
+    return [each for each in found if not any(other in each for other in found - {each})]
 
 
 def _without_credentials(draft: "Draft", record: Record, keys: Keys, whole: bytes) -> bytes | None:

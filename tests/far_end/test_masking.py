@@ -117,3 +117,11 @@ def test_a_large_row_hides_a_value_that_only_its_cut_off_end_names(tenant, recei
     assert plain["calls"][0]["sent"]["sha256"] == sha256(receiver.seen()[0].body).hexdigest()
     assert plain["calls"][0]["sent"]["body"].encode() == receiver.seen()[0].body[:65536]
     assert PASSWORD not in str(named) and tenant.key not in str(keyed)
+
+
+def test_a_callers_key_is_masked_where_a_proxy_has_copied_it_in_base64(tenant, receiver):
+    tenant.publish(flow("copied", call("copied")))
+    basic = b64encode(f"user:{tenant.key}".encode()).decode()
+    for filler in ("", "a b " * 50_000):
+        row = tenant.show(tenant.post("copied", {"filler": filler}, headers={"X-Original-Auth": f"Basic {basic}"}))
+        assert "x-original-auth" in str(row) and basic[12:-4] not in str(row)

@@ -16,8 +16,8 @@ from flows.message.masking import MaskRules
 KEY, SECRET, SESSION, PIN = "fk-caller-81Xq", "s3cr3t/+Zq9 value", "sid/81f3+e0aa", "4711"
 RULES = MaskRules(["pin"], [SECRET])
 HIDDEN = [("authorization", f"Bearer {SECRET}"), ("set-cookie", f"sid={SESSION}; Path=/"), ("pin", PIN), ("pin", "é€ü")]
-TELLING = [KEY, PIN, "é€ü", f'"password":"{PIN}0"']
-for value in (SECRET, SESSION):
+TELLING = [PIN, "é€ü", f'"password":"{PIN}0"']
+for value in (KEY, SECRET, SESSION):
     TELLING += [value, quote(value, safe=""), value.replace("/", "\\/"), b64encode(f"x{value}".encode()).decode()]
 
 texts = st.sampled_from(["", "plain", "a%20b", "x" * 37] * 30 + TELLING)
