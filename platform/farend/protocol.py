@@ -39,7 +39,8 @@ class Protocol(HttpToolsProtocol):
             except HttpParserUpgrade as offer:
                 self._decline_upgrade(memoryview(data)[offer.args[0] :])
         except HttpParserError:
-            self._refuse_the_rest()
+            if not self._answer_and_close():
+                self.send_400_response("Invalid HTTP request received.")
             return
         if self._advanced:
             self._head_bytes, self._advanced = 0, False
@@ -106,6 +107,9 @@ class Protocol(HttpToolsProtocol):
             else:
                 self._start_asgi_task(cycle, app)
 
+    def eof_received(self) -> Any:
+        return self._answer_and_close()
+
     def connection_lost(self, exc: Exception | None) -> None:
         if self.door is not None:
             self.door.end(whole=False)
@@ -137,13 +141,13 @@ class Protocol(HttpToolsProtocol):
             except HttpParserUpgrade as offer:
                 rest = rest[offer.args[0] :]
 
-    def _refuse_the_rest(self) -> None:
-        """A message that came whole before it is being delivered, and a 400 would be taken for its answer."""
+    def _answer_and_close(self) -> bool:
+        """Nothing more can be read. A message that came whole is being delivered, so its caller is owed the outcome."""
         if self.door is None or self.door.response_complete:
-            self.send_400_response("Invalid HTTP request received.")
-        else:
-            self.door.keep_alive = False
-            self.door.end(whole=False)
+            return False
+        self.door.keep_alive = False
+        self.door.end(whole=False)
+        return True
 
     def _begin_page(self) -> None:
         super().on_message_begin()

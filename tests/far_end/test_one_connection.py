@@ -79,3 +79,11 @@ def test_a_caller_that_was_not_asked_to_continue_is_told_to_leave_the_connection
     with begin_post(shop, "absent", "Content-Length: 2", "Expect: 100-continue") as connection:
         answer = connection.recv(4096)
     assert answer.startswith(b"HTTP/1.1 404") and b"\r\nconnection: close\r\n" in answer
+
+
+def test_a_caller_that_has_closed_its_side_gets_its_answer(shop, far_end):
+    with begin_post(shop, "relay", "Content-Length: 2") as connection:
+        connection.sendall(b"42")
+        connection.shutdown(socket.SHUT_WR)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+    assert far_end.bodies() == [42]
