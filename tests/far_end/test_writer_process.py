@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 from tests.far_end.calls import DEDUP, POST, QUEUE, calling
+from tests.far_end.flow_text import call, flow, step, subflow
 from tests.support import eventually
 
 CALLERS = 24
@@ -109,3 +110,28 @@ def test_the_writer_ends_with_a_node_that_is_killed(busy):
         writer = eventually(lambda: writer_of(node), 60)
         node.signal(signal.SIGKILL)
         eventually(lambda: has_ended(writer))
+
+
+def test_all_that_a_delivery_commits_can_pass_through_the_writer(busy, receiver):
+    node, tenant = busy
+    note = step("note", "fork tell", kv_put="last/{{ $.id }}", kv_value="{{ $.id }}")
+    tenant.publish(
+        flow("forks", note, subflow("tell", call("told")), effects=["http_egress", "kv_write"], **DEDUP),
+        calling("ordered", QUEUE | DEDUP | {"queue_order_key": "{{ $.line }}"}, first=POST, second=POST),
+    )
+    receiver.answer(400, 200, path="/ordered/second")
+    ids = ["a", "zero \0 byte", "é" * 5000, 2**70]
+    with callers(tenant, "once", node) as statuses:
+        writer = eventually(lambda: writer_of(node), 60)
+        for name, status in (("forks", 200), ("ordered", 202)):
+            for each in ids:
+                assert tenant.post(name, {"id": each, "line": 1}, server=node).status_code == status
+        replay = tenant.post("forks", {"id": "a"}, server=node)
+        eventually(lambda: receiver.seen("/ordered/second") and tenant.dead_letters("ordered"))
+        tenant.post("ordered", {"id": "a", "line": 1}, server=node)
+        receiver.wait_for(len(ids) + 1, "/ordered/second")
+        receiver.wait_for(len(ids), "/told")
+        assert writer_of(node) == writer
+    assert replay.json() == {"id": "a", "line": 1} and set(statuses.values()) == {200}
+    assert [body["id"] for body in receiver.bodies("/ordered/first")] == ids
+    assert times_seen(receiver, "/told") == Counter(ids)
