@@ -94,7 +94,7 @@ def database() -> dict[str, Any]:
             "init_command": (
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864; "
                 # Otherwise every batch of rows opens a temporary file to be able to undo itself.
-                "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000; PRAGMA wal_autocheckpoint=4000"
+                "PRAGMA temp_store=MEMORY; PRAGMA cache_size=-16000"
             ),
         }
     elif find_spec("psycopg"):
