@@ -81,7 +81,8 @@ class DoorCycle(Request):
         else:
             transport.writelines((head, body))
         if not self.keep_alive:
-            transport.close()
+            # Closing on a body that is still coming would reset the connection, and the caller would lose its answer.
+            (transport.close if self._ended else transport.write_eof)()
         protocol.on_response_complete()
 
 

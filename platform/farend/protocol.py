@@ -91,6 +91,8 @@ class Protocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if self.door is not None:
             self.door.end()
+            if self.door.response_complete and not self.door.keep_alive:
+                self.transport.close()
         elif not self.parser.should_upgrade():
             super().on_message_complete()
 

@@ -87,3 +87,10 @@ def test_a_caller_that_has_closed_its_side_gets_its_answer(shop, far_end):
         connection.shutdown(socket.SHUT_WR)
         assert connection.recv(12) == b"HTTP/1.1 200"
     assert far_end.bodies() == [42]
+
+
+def test_a_caller_that_sends_all_before_it_reads_learns_why_it_was_refused(shop, far_end):
+    """Python's urllib does so, and asks to close the connection."""
+    request = posting(shop, b"x" * 20_000_000).replace(b"Host: a\r\n", b"Host: a\r\nConnection: close\r\n")
+    assert statuses(shop, request) == [413]
+    assert far_end.seen() == []
