@@ -49,10 +49,10 @@ def _with_keys(encoded: bytes, keys: Keys) -> bytes:
     return encoded + f"\n{keys[0]}\n{keys[1]}".encode() if keys[0] or keys[1] else encoded
 
 
-def _hides_nothing(draft: "Draft", data: bytes) -> bool:
+def _hides_nothing(draft: "Draft", data: bytes, shown: int | None = None) -> bool:
     for credential in draft.credentials:
         for sign in _signs_of(credential[:LONGEST_NEEDLE]):
-            if data.find(sign) >= 0:
+            if data.find(sign, 0, shown) >= 0:
                 return False
     return draft.rules.quiet(data)
 
@@ -96,7 +96,8 @@ def _only_cut(draft: "Draft", record: Record, keys: Keys) -> bytes | None:
     rest = _with_keys(encode_record(record), keys)
     for part, body in zip(parts, bodies, strict=True):
         part.body = body
-    if not all(_hides_nothing(draft, data) for data in (rest, *{id(body): body for body in bodies}.values())):
+    distinct, shown = {id(body): body for body in bodies}.values(), max(BODY_LIMIT, SHORT_BODY) + 2 * LONGEST_NEEDLE
+    if not (_hides_nothing(draft, rest) and all(_hides_nothing(draft, body, shown) for body in distinct)):
         return None
     _cut(parts, bodies)
     return encode_record(record)

@@ -75,7 +75,7 @@ class WriterProcess(asyncio.Protocol):
         job = _Pieces()
         try:
             pickle.dump((work, arguments), job, pickle.HIGHEST_PROTOCOL)
-        except _TooLarge:
+        except (_TooLarge, pickle.PicklingError, TypeError, AttributeError):  # the last two are pickle's too
             return False
         self._then = then
         self._transport.writelines(job)

@@ -10,7 +10,8 @@ from django.db.models.functions import Length
 
 from connectors.models import Connection, TriggerState
 from connectors.models.connection import Grant
-from flows.delivery.record import decode_record, encode_record
+from flows.delivery.record import compressed, decode_record, encode_record
+from flows.delivery.redaction import BODY_LIMIT
 from flows.models import Correlation, Delivery, Effect, Message, StoredValue
 from tenants.crypto import UnsealError, has_newest_key, seal, unseal
 from tenants.models import ConfigValue
@@ -32,7 +33,8 @@ def _resealed_record(encoded: bytes) -> bytes:
     if record.unmasked and not has_newest_key(record.unmasked):
         # It is a record too, with a scene of its own.
         record.unmasked = seal(_resealed_record(unseal(record.unmasked)))
-    return encode_record(record)
+    renewed = encode_record(record)
+    return compressed(renewed) if len(renewed) > BODY_LIMIT else renewed
 
 
 class Column(NamedTuple):
