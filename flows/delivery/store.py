@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import zip_longest
+from time import monotonic
 from typing import Any, TypeVar
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
@@ -204,17 +205,23 @@ def _alone(handler: Handler[Any, Any], item: Any, serial: bool) -> Any:
 
 
 def _transact(groups: _Groups, serial: bool, results: _Results) -> None:
-    tries = 0
+    tries, since = 0, monotonic()
     while True:
         tries += 1
         began = False
         try:
+            if connection.vendor == "sqlite":
+                # SQLite would wait ever longer between its tries for the lock, and let a neighbour keep it.
+                connection.ensure_connection()
+                connection.connection.execute("PRAGMA busy_timeout = 1")
             with writing(serial) as session:
                 began = True
                 results[:] = [handler(session, items) for handler, items in groups]
             return
         except (DatabaseError, InterfaceError) as error:
             if _sqlstate(error) == _DEADLOCK and tries < 5:
+                continue
+            if not began and _is_locked(error) and monotonic() < since + connection.settings_dict["OPTIONS"]["timeout"]:
                 continue
             if not _is_outage(error):
                 raise
@@ -238,6 +245,10 @@ def _read(work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
 
 def _sqlstate(error: Exception) -> str | None:
     return getattr(error.__cause__, "sqlstate", None)
+
+
+def _is_locked(error: Exception) -> bool:
+    return str(getattr(error.__cause__, "sqlite_errorname", "")).startswith("SQLITE_BUSY")
 
 
 def _is_outage(error: Exception) -> bool:

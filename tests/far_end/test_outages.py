@@ -2,8 +2,9 @@
 
 import resource
 import signal
+import sqlite3
 import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 
 import psycopg
 import pytest
@@ -220,3 +221,18 @@ def test_a_node_with_another_key_refuses_to_start(new_installation, role):
     node = ours.start(role, env={"FAREND_KEY_FILE": stranger.home / "keys.json"}, wait=False)
     assert node.wait() == 1
     assert "made with another key" in node.log and "Traceback" not in node.log
+
+
+def test_a_delivery_waits_for_another_writer_of_sqlite(sqlite, receiver):
+    installation = sqlite.installation()
+    tenant = installation.tenant(receiver)
+    tenant.publish(calling("plain", SYNC, charge=POST))
+    node = installation.start()
+    with closing(sqlite3.connect(installation.home / "farend.sqlite3", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        caller = in_background(tenant.post, "plain", {"id": 1})
+        receiver.wait_for(1)
+        with pytest.raises(TimeoutError):
+            caller.result(0.5)
+    assert caller.result().status_code == 200
+    assert receiver.bodies() == [{"id": 1}] and node.stop() == 0
