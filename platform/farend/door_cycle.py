@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 Door = Callable[[Request], Awaitable[Answer]]
 _SMALL_BODY = 16 * 1024
+_CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]").search
 # An answer shares its origin with the admin, so a browser must never run one as a page.
 _INERT = "content-security-policy: sandbox\r\nx-content-type-options: nosniff\r\n"
@@ -38,7 +39,7 @@ class DoorCycle(Request):
         if not protocol.transport.is_closing():
             if self.expects_continue:
                 self.expects_continue = False
-                protocol.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                protocol.transport.write(_CONTINUE)
             protocol.flow.resume_reading()
 
     async def _answer(self, door: Door) -> None:
@@ -70,6 +71,8 @@ class DoorCycle(Request):
         if transport.is_closing():
             return
         head = STATUS_LINE[answer.status] + lines
+        if self.expects_continue and self._ended and not self.size:
+            head = _CONTINUE + head  # Java 17 waits for it even when it has no body to send.
         for field in protocol.server_state.default_headers:
             head += b"%b: %b\r\n" % field
         # After a body that was never asked for, the caller's next request would be taken for it.

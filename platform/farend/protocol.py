@@ -3,7 +3,9 @@
 This leans on uvicorn's internals, so pyproject.toml holds it to one minor version.
 """
 
+from asyncio import Transport
 from typing import Any
+from weakref import proxy
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, parse_url
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -91,10 +93,12 @@ class Protocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if self.door is not None:
             self.door.end()
-            if self.door.response_complete and not self.door.keep_alive:
-                self.transport.close()
-        elif not self.parser.should_upgrade():
+        elif self.parser.should_upgrade():
+            return
+        else:
             super().on_message_complete()
+        if self.cycle.response_complete and not self.cycle.keep_alive:
+            self.transport.close()
 
     def on_response_complete(self) -> None:
         """Without uvicorn's timer for each answer, which also leaves a caller that never ends its head alone."""
@@ -157,3 +161,21 @@ class Protocol(HttpToolsProtocol):
         for name, value in self._fields:
             super().on_header(name, value)
         super().on_headers_complete()
+        self.cycle.transport = _PageTransport(self.transport, self.cycle)
+        if self.cycle.waiting_for_100_continue:
+            # If the page never asks for the body, the caller's next request would be taken for it.
+            self.cycle.keep_alive = False
+
+
+class _PageTransport:
+    """Closing on a body that is still coming would reset the connection, and the caller would lose its answer."""
+
+    def __init__(self, transport: Transport, cycle: Any) -> None:
+        self.write, self.is_closing = transport.write, transport.is_closing
+        self._transport, self._cycle = transport, proxy(cycle)
+
+    def close(self) -> None:
+        if self._cycle.response_complete and self._cycle.more_body and not self.is_closing():
+            self._transport.write_eof()
+        else:
+            self._transport.close()

@@ -94,3 +94,20 @@ def test_a_caller_that_sends_all_before_it_reads_learns_why_it_was_refused(shop,
     request = posting(shop, b"x" * 20_000_000).replace(b"Host: a\r\n", b"Host: a\r\nConnection: close\r\n")
     assert statuses(shop, request) == [413]
     assert far_end.seen() == []
+
+
+def test_a_caller_of_the_api_that_sends_all_before_it_reads_learns_why_it_was_refused(shop):
+    head = b"POST /api/v1/tenants/a/publish HTTP/1.1\r\nHost: a\r\nConnection: close\r\n"
+    assert statuses(shop, head, b"Content-Length: 20000000\r\n\r\n", b" " * 20_000_000) == [401]
+
+
+def test_a_caller_of_the_api_that_was_not_asked_to_continue_is_told_to_leave_the_connection(shop):
+    head = b"POST /api/v1/tenants/a/publish HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n"
+    assert statuses(shop, head, b"Content-Length: 2\r\n\r\n") == [401]
+
+
+def test_a_caller_that_asks_to_continue_with_no_body_is_told_to(shop, far_end):
+    """Java 17's client takes no answer before that."""
+    request = posting(shop, b"").replace(b"Host: a\r\n", b"Host: a\r\nExpect: 100-continue\r\n")
+    assert statuses(shop, request, posting(shop, b"1", version="1.0")) == [100, 200, 200]
+    assert [request.body for request in far_end.seen()] == [b"", b"1"]
