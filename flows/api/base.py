@@ -95,7 +95,7 @@ class Endpoint(APIView):
             self.http_method_not_allowed(request)
         reading = request.method in ("GET", "HEAD")
         self.check_key(self.reading_needs if reading else self.needs)
-        self.check_size(request.headers)
+        self.check_body(request.headers)
         self.query = checked(self.query_form if reading else self.changing_form, request.query_params.dict(), request)
 
     def check_key(self, needed: tuple[str, ...]) -> None:
@@ -106,12 +106,14 @@ class Endpoint(APIView):
         if lacking := [ability for ability in needed if ability not in self.key.can]:
             raise Problem(403, "forbidden", f"This needs a key that can {' and '.join(lacking)}.")
 
-    def check_size(self, headers: Mapping[str, str]) -> None:
+    def check_body(self, headers: Mapping[str, str]) -> None:
         # Django would take a chunked body for an empty one.
         if "Transfer-Encoding" in headers:
             raise Problem(411, "length_required", "Send the body with a Content-Length.")
         if int(headers.get("Content-Length") or 0) > self.most_bytes:
             raise Problem(413, "too_large", f"The body is larger than {self.most_bytes // 2**20} MiB.")
+        if headers.get("Content-Encoding", "").lower() not in ("", "identity"):
+            raise Problem(415, "encoding", "Send the body uncompressed, without a Content-Encoding.")
 
     def body(self, form: type[Serializer]) -> dict[str, Any]:
         return checked(form, self.request.data, self.request)

@@ -1,4 +1,5 @@
 import base64
+import gzip
 
 import pytest
 
@@ -102,6 +103,7 @@ def test_bad_requests_get_problem_documents(tenant):
         (411, api.ask("POST", "flows/a/rollback", content=iter([b'{"to":1}']), headers=as_json)),
         (413, api.ask("PUT", "connections/http/a", content=b" " * (2**20 + 1), headers=as_json)),
         (415, api.ask("POST", "publish", data={"flows": "x"})),
+        (415, api.ask("POST", "publish", content=gzip.compress(b"{}"), headers=as_json | {"Content-Encoding": "gzip"})),
         (422, api.ask("POST", "publish", with_nul)),
     ]
     for status, answer in answers:
