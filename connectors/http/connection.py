@@ -12,6 +12,7 @@ from tenants.egress import EgressRules
 # What a reply may spend on headers, chunk sizes and trailers.
 MAX_OVERHEAD = 256 * 1024
 _SMALL_BODY = 16 * 1024
+_END_UNPROVEN = "the far end's answer may be cut short: it has no length, and ended without TLS's close_notify"
 
 
 class Connection(asyncio.Protocol):
@@ -79,11 +80,12 @@ class Connection(asyncio.Protocol):
 
     def eof_received(self) -> None:
         self.reusable = False
-        framed = ("content-length", "transfer-encoding")
-        if self._answer is not None and self._status and not any(name in framed for name, _ in self._headers):
+        if self._ends_with_connection():
             self._finish()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if exc is None and self._ends_with_connection():
+            self._fail(AnswerUnusable(_END_UNPROVEN, self._status))
         self._fail(AnswerLost("the far end closed the connection before it had answered", str(exc or "")))
 
     def on_message_begin(self) -> None:
@@ -117,6 +119,10 @@ class Connection(asyncio.Protocol):
         if self._status and self._answer is not None:
             self.reusable = self._parser.should_keep_alive() and not self.transport.get_write_buffer_size()
             self._finish()
+
+    def _ends_with_connection(self) -> bool:
+        framed = ("content-length", "transfer-encoding")
+        return self._answer is not None and self._status > 0 and not any(name in framed for name, _ in self._headers)
 
     def _finish(self) -> None:
         answer, self._answer = self._answer, None

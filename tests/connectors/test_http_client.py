@@ -20,7 +20,7 @@ from tenants.gate import TenantView
 OK = b"HTTP/1.1 200 OK\r\n"
 HELLO = OK + b"Content-Length: 5\r\n\r\nhello"
 CHUNKED = OK + b"Transfer-Encoding: chunked\r\n\r\n"
-CLOSE = object()
+CLOSE, CUT = object(), object()
 CEILING = 1000
 
 
@@ -29,7 +29,7 @@ def tenant(*allowed):
 
 
 class Wire:
-    """Answers each request with the next script: pieces of bytes, written apart, or CLOSE."""
+    """Answers each request with the next script: pieces of bytes, written apart, CLOSE, or CUT below TLS."""
 
     def __init__(self, *scripts, tls=None, origin="http://127.0.0.1"):
         self.scripts, self.tls, self.origin = list(scripts), tls, origin
@@ -65,6 +65,9 @@ class Wire:
                 for piece in self.scripts.pop(0):
                     if piece is CLOSE:
                         writer.close()
+                        return
+                    if piece is CUT:
+                        writer.transport.abort()
                         return
                     writer.write(piece)
                     await asyncio.sleep(0.001)
@@ -213,6 +216,13 @@ def test_calls_go_over_tls_to_a_far_end_that_is_trusted(serving, trust):
     wire = Wire([HELLO], [OK + b"\r\nhello", CLOSE], tls=serving, origin="https://localhost")
     assert [reply.body for reply in wire.call("GET", "GET", trust=trust)] == [b"hello", b"hello"]
     assert len(wire.writers) == 1
+
+
+def test_an_answer_whose_end_tls_does_not_vouch_for_keeps_its_status_and_names_the_cause(serving, trust):
+    wire = Wire([b"HTTP/1.0 422 No\r\n\r\nhel", CUT], tls=serving, origin="https://localhost")
+    [error] = wire.call("POST", trust=trust)
+    assert (type(error), error.status) == (AnswerUnusable, 422)
+    assert "close_notify" in str(error)
 
 
 def test_nothing_is_sent_to_a_stranger_or_under_the_wrong_name(serving, trust):
