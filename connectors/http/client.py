@@ -44,19 +44,24 @@ class Client:
         origin, target = split_url(url)
         head = request_head(method, origin, target, headers, body)
         key = (tenant.slug, origin, tls)
-        idle = self._idle[key]
+        idle, kept = self._idle[key], True
         while idle:
             connection = idle.pop()
             if connection.reusable and connection.egress is tenant.egress and connection.deadline > monotonic():
                 break
             connection.close()
         else:
-            connection = await _connect(tenant, origin, tls, deadline)
+            connection, kept = await _connect(tenant, origin, tls, deadline), False
 
         connection.deadline = deadline
         self._watchdog.watch(connection)
         try:
             reply = await connection.exchange(head, body, ceiling, method == "HEAD")
+        except NeverSent:
+            if not kept:
+                raise
+            # The far end's keep-alive ran out just now, and no byte has left.
+            return await self.send(tenant, method, url, headers, body, deadline, ceiling, tls)
         finally:
             self._watchdog.release(connection)
             if connection.reusable:

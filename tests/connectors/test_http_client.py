@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from connectors.http.client import Client
+from connectors.http.connection import Connection
 from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, NotAllowed, WireError
 from tenants.egress import EgressRules
 from tenants.gate import TenantView
@@ -108,6 +109,21 @@ def test_a_connection_is_used_again_unless_it_was_closed_or_spoke_unasked():
     wire = Wire([HELLO], [HELLO, CLOSE], [HELLO + stray], [HELLO, stray], [HELLO])
     assert [reply.body for reply in wire.call(*["POST"] * 5, pause=0.05)] == [b"hello"] * 5
     assert (len(wire.heads), len(wire.writers)) == (5, 4)
+
+
+def test_a_kept_connection_that_closes_before_the_request_leaves_is_replaced(monkeypatch):
+    exchange, used = Connection.exchange, set()
+
+    def closing_when_used_again(connection, *arguments):
+        if connection in used:
+            connection.transport.close()
+        used.add(connection)
+        return exchange(connection, *arguments)
+
+    monkeypatch.setattr(Connection, "exchange", closing_when_used_again)
+    wire = Wire([HELLO], [HELLO])
+    assert [reply.body for reply in wire.call("POST", "POST")] == [b"hello"] * 2
+    assert (len(wire.heads), len(wire.writers)) == (2, 2)
 
 
 @pytest.mark.parametrize(
