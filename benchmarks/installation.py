@@ -51,7 +51,9 @@ class Installation:
 
             database = psycopg.connect(url, autocommit=True)
         else:
-            database = sqlite3.connect(Path(self.env["FAREND_HOME"]) / "farend.sqlite3", 20, isolation_level=None)
+            database = sqlite3.connect(
+                Path(self.env["FAREND_HOME"]) / "farend.sqlite3", timeout=20, isolation_level=None
+            )
         with closing(database):
             cursor = database.execute(statement)
             return list(cursor.fetchall()) if cursor.description else []

@@ -29,7 +29,9 @@ def pause(installation, node):
         node.signal(signal.SIGSTOP)
         if installation.database:
             return True
-        with closing(sqlite3.connect(installation.home / "farend.sqlite3", 0.1, isolation_level=None)) as database:
+        with closing(
+            sqlite3.connect(installation.home / "farend.sqlite3", timeout=0.1, isolation_level=None)
+        ) as database:
             try:
                 return database.execute("BEGIN IMMEDIATE")
             except sqlite3.OperationalError:
