@@ -14,7 +14,7 @@ from connectors.calls import Call, Reply
 from connectors.connection import ConnectionView, Request
 from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NotAllowed, WireError
 from flows.language.catalog.model import Manifest
-from flows.language.program import Pages
+from flows.language.steps import Pages
 from flows.message import json
 from flows.message.body import JSON, Body
 from flows.message.values import Value

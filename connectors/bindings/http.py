@@ -17,11 +17,11 @@ from flows.language.catalog.model import ActionSpec, Manifest
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.expressions.values import as_text
 from flows.language.nodes import Node
-from flows.language.program import Evaluator, Pages, TextEvaluator
 from flows.language.readers.base import Invalid, Key, Reader, Type, Values, table, unexpected
 from flows.language.readers.http import HEADER_NAME, MEDIA_TYPE, METHOD, PAGES, QUERY, SETTABLE_HEADER
 from flows.language.readers.plain import map_of, text_of
 from flows.language.readers.templated import VALUE, compile_text, constant, expression
+from flows.language.steps import Evaluator, Pages, TextEvaluator
 from flows.language.token import Token
 from flows.message import json
 from flows.message.body import JSON, Body

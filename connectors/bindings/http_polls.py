@@ -13,9 +13,9 @@ from flows.language.catalog.model import Manifest
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.expressions.values import items, settle
 from flows.language.nodes import Node
-from flows.language.program import Evaluator
 from flows.language.readers.base import Key, Reader, Type, Values, table, unexpected
 from flows.language.readers.templated import expression
+from flows.language.steps import Evaluator
 from flows.language.token import Response
 from flows.message.body import Body
 from flows.message.errors import MessageError

@@ -1,6 +1,7 @@
 """Finds the write whose intent can ride on a new message's claim, which saves that message a commit."""
 
-from flows.language.program import Assign, Compose, Condition, Ntd, Program, Validate
+from flows.language.program import Program
+from flows.language.steps import Assign, Compose, Condition, Ntd, Validate
 
 _INSTANT_BLOCKS = (Validate, Condition, Compose, Ntd, Assign, type(None))
 
@@ -18,7 +19,7 @@ def first_write(program: Program) -> str | None:
             return None
         if step.endpoint or step.action or step.file:
             paged = step.endpoint is not None and step.endpoint.pages is not None
-            return step.name if step.unsafe_to_repeat and not paged else None
+            return step.name if step.footprint().unsafe and not paged else None
         if step.next is not None or step.on_error != "halt_flow":
             return None
     return None

@@ -9,7 +9,7 @@ from flows.delivery.snapshot import ReadyFlow
 from flows.engine.errors import FlowError
 from flows.language.expressions.errors import ExpressionError
 from flows.language.expressions.values import as_text, settle
-from flows.language.program import Evaluator
+from flows.language.steps import Evaluator
 from flows.language.token import Token
 from flows.message.errors import MessageError
 

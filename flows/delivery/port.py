@@ -23,7 +23,7 @@ from flows.engine.errors import FlowError
 from flows.engine.limits import GATHER_FACTOR
 from flows.engine.outline import Outline, outline_of
 from flows.engine.places import FAULT
-from flows.engine.planner import Plan
+from flows.engine.plan import Plan
 from flows.engine.port import Opening, Target
 from flows.language.program import Program
 from flows.language.token import Token

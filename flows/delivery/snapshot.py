@@ -14,7 +14,8 @@ from connectors.connections.account import hidden_in
 from connectors.connections.stored import load_connections, unmet
 from flows.delivery.first_write import first_write
 from flows.delivery.versions import BrokenVersion, program_of, stored_versions
-from flows.engine.planner import Plan, plan
+from flows.engine.plan import Plan
+from flows.engine.planner import plan
 from flows.language.program import Program
 from flows.message.body import ReadOptions
 from flows.message.masking import MaskRules

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from flows.editor.sequences import FAULT, MAIN, SUBFLOW, Pieces
 from flows.editor.splices import Refusal, Splice, spliced
-from flows.language.document import Document, Section, parse_document
+from flows.language.document import parse_document
 from flows.language.drafts import Draft
 from flows.language.jumps import link_steps
 from flows.language.nodes import Node
+from flows.language.sections import Document, Section
 from flows.language.source import Extent, Source
-from flows.language.steps import check_name
+from flows.language.step_reader import check_name
 
 
 def move_step(document: Document, drafts: list[Draft], index: int, to: int) -> list[Splice]:

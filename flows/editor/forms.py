@@ -7,9 +7,9 @@ from flows.editor.values import arguments_of, has_braces, is_text, shown
 from flows.language.declarations.blocks import BLOCKS
 from flows.language.declarations.frontmatter import FRONTMATTER_KEYS
 from flows.language.declarations.steps import STEP_KEYS
-from flows.language.document import Document, Section
 from flows.language.drafts import Draft
 from flows.language.readers.base import Key
+from flows.language.sections import Document, Section
 
 _BLOCK_KEYS = frozenset(name for block in BLOCKS.values() for name in block.step_keys)
 

@@ -7,8 +7,8 @@ from flows.editor.sequences import FAULT, MAIN, SUBFLOW, by_id
 from flows.editor.splices import Json
 from flows.language.compiler import Compilation
 from flows.language.drafts import Draft
-from flows.language.program import END
 from flows.language.readers.statements import split_outside_quotes, statements
+from flows.language.steps import END
 
 # An edge joins the indexes of two steps. The length of the sequence stands for its end.
 START = -1

@@ -2,8 +2,8 @@
 
 import re
 
-from flows.language.document import Document, Section
 from flows.language.drafts import Draft, Sequences
+from flows.language.sections import Document, Section
 from flows.language.source import Extent
 
 MAIN, FAULT, SUBFLOW = "main", "fault", "subflow:"

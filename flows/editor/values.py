@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from flows.editor.sequences import Pieces
 from flows.editor.splices import Refusal, Splice, narrowed, spliced
-from flows.language.document import Document, Section, parse_document
+from flows.language.document import parse_document
 from flows.language.entries import RAW_KEYS
 from flows.language.nodes import Entry
 from flows.language.readers.base import Key
+from flows.language.sections import Document, Section
 from flows.language.source import Extent
 
 # What YAML would read without complaint, but as something else; and templates, which people expect in quotes.

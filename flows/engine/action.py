@@ -16,7 +16,7 @@ from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
 from flows.language.catalog.data import DataSpec
 from flows.language.expressions.errors import ExpressionError
-from flows.language.program import Action
+from flows.language.steps import Action
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.schemas import SchemaError

@@ -8,7 +8,7 @@ from flows.engine.frame import Filtered, Frame, Part
 from flows.engine.messages import blame, unreadable
 from flows.language.expressions.errors import ExpressionError
 from flows.language.expressions.values import UNSETTLED, NodeList, is_null, marked
-from flows.language.program import Assign, Compose, Condition, Ntd, Route, Rule, Validate, Xslt
+from flows.language.steps import Assign, Compose, Condition, Ntd, Route, Rule, Validate, Xslt
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.values import Value

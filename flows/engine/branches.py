@@ -7,13 +7,14 @@ from time import perf_counter
 
 from flows.engine import limits
 from flows.engine.errors import FlowError
-from flows.engine.frame import Abandoned, Filtered, Frame, Group, Halted, Part, Steps
+from flows.engine.frame import Abandoned, Filtered, Frame, Group, Halted, Part
 from flows.engine.lost import LostBody, require_whole
 from flows.engine.messages import checked, explain
+from flows.engine.plan import Steps
 from flows.engine.port import Target
 from flows.engine.sequence import run_steps
 from flows.language.expressions.values import marked, marked_object
-from flows.language.program import Callee, CallFlow, Foreach, Fork, Split
+from flows.language.steps import Callee, CallFlow, Foreach, Fork, Split
 from flows.language.token import Token
 from flows.message.body import Body
 from flows.message.errors import MessageError

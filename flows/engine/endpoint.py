@@ -1,17 +1,16 @@
 """A step's HTTP call."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
 
 from connectors.calls import Call, CallFailed, Contract, Reply, Retry
 from connectors.http.request import with_query
 from flows.engine.errors import FlowError
-from flows.engine.frame import Frame
+from flows.engine.frame import CachedRead, Frame
 from flows.engine.lost import response_of
 from flows.engine.places import step_of
 from flows.language.expressions.values import as_text
-from flows.language.program import Endpoint
+from flows.language.steps import Endpoint
 from flows.language.token import Response, Token
 from flows.message.body import Body
 
@@ -82,14 +81,6 @@ def through(connection: str, send: Send) -> Send:
         return send(frame, call)
 
     return connected
-
-
-class CachedRead:
-    __slots__ = ("reply", "turn")
-
-    def __init__(self) -> None:
-        self.reply: Reply | None = None
-        self.turn = asyncio.Lock()
 
 
 async def send_cached(frame: Frame, call: Call) -> Reply:

@@ -1,46 +1,27 @@
-"""A sequence as it is planned, and the state of one branch that runs it."""
+"""The state of a delivery while it runs, and of each of its branches."""
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, Any
 
+from connectors.calls import Reply
 from flows.engine.errors import FlowError
-from flows.language.program import Guard
+from flows.engine.plan import Pipeline, Plan
+from flows.engine.port import Port
 from flows.language.token import Token
 from flows.message.body import Body
-
-if TYPE_CHECKING:
-    from flows.engine.planner import Plan
-    from flows.engine.run import Run
+from flows.message.values import Value
 
 # A step is a pipeline of parts. Each is handed the step's result so far, which begins as the message.
 Part = Callable[["Frame", Body], Body | Awaitable[Body]]
-# Each part with whether it is to be awaited, so that a step that does not wait makes no coroutine.
-Pipeline = tuple[tuple[Callable[["Frame", Body], Any], bool], ...]
 
 NO_SNAPSHOTS: Mapping[str, Body] = {}
 
 
 def pipeline(parts: list[Part]) -> Pipeline:
     return tuple((part, iscoroutinefunction(part)) for part in parts)
-
-
-@dataclass(frozen=True, slots=True)
-class PlannedStep:
-    """`next` is the index of the step that follows when this one has run."""
-
-    name: str
-    line: int
-    when: Guard | None
-    parts: Pipeline
-    next: int
-    on_error: str
-
-
-Steps = tuple[PlannedStep, ...]
 
 
 class Filtered(Exception):
@@ -71,12 +52,66 @@ class Group:
         return self.failed or (self.outer is not None and self.outer.stopped())
 
 
+class CachedRead:
+    __slots__ = ("reply", "turn")
+
+    def __init__(self) -> None:
+        self.reply: Reply | None = None
+        self.turn = asyncio.Lock()
+
+
+class RunState:
+    """What all branches of a delivery share, and what its answer and its journal row need afterwards.
+
+    `incoming` is the sender's message: what is wrong with that one is the sender's fault.
+    """
+
+    __slots__ = (
+        "acked",
+        "answered",
+        "branches",
+        "cache",
+        "headers",
+        "incoming",
+        "logs",
+        "plan",
+        "port",
+        "snapshots",
+        "states",
+        "status",
+        "step",
+        "swallowed",
+        "token",
+        "trace",
+        "turn_ends",
+    )
+
+    def __init__(self, plan: Plan, token: Token, port: Port) -> None:
+        self.plan = plan
+        self.token = token
+        self.port = port
+        self.incoming = token.body
+        self.status: int | None = None
+        self.headers: list[tuple[str, str]] = []
+        self.answered = False
+        self.acked = False
+        self.swallowed: list[FlowError] = []
+        self.logs: list[tuple[str, str]] = []
+        self.trace: list[tuple[str, float, str]] = []
+        self.states: list[tuple[str, Body, dict[str, Value]]] = []
+        self.step = ""
+        self.snapshots: Mapping[str, Body] = NO_SNAPSHOTS
+        self.cache: dict[str, CachedRead] | None = None
+        self.branches = 0
+        self.turn_ends = 0.0
+
+
 class Frame:
     """`plan` is the flow whose steps these are; `made` is the last message that one of its blocks built."""
 
     __slots__ = ("depth", "group", "jump", "looping", "made", "plan", "prefix", "run", "snapshots", "token")
 
-    def __init__(self, run: Run, plan: Plan, token: Token, prefix: str) -> None:
+    def __init__(self, run: RunState, plan: Plan, token: Token, prefix: str) -> None:
         self.run = run
         self.plan = plan
         self.token = token

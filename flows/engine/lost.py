@@ -36,7 +36,7 @@ class LostResponse(Response):
         raise self.reply.needed()
 
 
-class Gapped(dict[str, Value]):
+class PartialAssigns(dict[str, Value]):
     """Assigns without those that `into` took from a lost reply, until a step sets them anew.
 
     Expressions read by `get`, subscript and `values`. The journal reads by `items`, and shows what there is.
@@ -58,18 +58,20 @@ class Gapped(dict[str, Value]):
         require_whole(self)
         return super().values()
 
-    def copy(self) -> "Gapped":
-        return Gapped(self, self.gaps)
+    def copy(self) -> "PartialAssigns":
+        return PartialAssigns(self, self.gaps)
 
 
 def assign_lost(token: Token, name: str, body: LostBody) -> None:
     assigns = token.assigns
-    token.assigns = Gapped(assigns, {**(assigns.gaps if isinstance(assigns, Gapped) else {}), name: body.reply})
+    token.assigns = PartialAssigns(
+        assigns, {**(assigns.gaps if isinstance(assigns, PartialAssigns) else {}), name: body.reply}
+    )
     token.assigns.pop(name, None)
 
 
 def require_whole(assigns: dict[str, Value]) -> None:
-    if isinstance(assigns, Gapped):
+    if isinstance(assigns, PartialAssigns):
         for name, reply in assigns.gaps.items():
             if name not in assigns:
                 raise reply.needed()

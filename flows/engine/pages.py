@@ -15,7 +15,7 @@ from flows.engine.frame import Abandoned, Frame
 from flows.engine.limits import Allowance
 from flows.engine.messages import unreadable
 from flows.language.expressions.values import as_text, items, marked, single
-from flows.language.program import Pages
+from flows.language.steps import Pages
 from flows.language.token import Token
 from flows.message.body import Body
 from flows.message.values import Value

@@ -1,18 +1,18 @@
 """Turns a program into closures, once, so that a step does only the work that it needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import assert_never
 
 from flows.engine import blocks, branches, keys
 from flows.engine.action import perform
 from flows.engine.endpoint import Send, preparer, send, send_cached, through
-from flows.engine.files import write_file
-from flows.engine.frame import Frame, Part, PlannedStep, Steps, pipeline
+from flows.engine.frame import Frame, Part, pipeline
 from flows.engine.lost import body_of
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
-from flows.language.program import (
+from flows.engine.plan import Plan, PlannedStep, Steps
+from flows.language.program import Program
+from flows.language.steps import (
     END,
     Assign,
     Block,
@@ -24,7 +24,6 @@ from flows.language.program import (
     Fork,
     Include,
     Ntd,
-    Program,
     Route,
     Split,
     Step,
@@ -32,16 +31,6 @@ from flows.language.program import (
     Xslt,
 )
 from flows.message.body import Body
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    program: Program
-    main: Steps
-    fault: Steps
-    subflows: Mapping[str, Steps]
-    has_fault: bool
-    keeps_states: bool
 
 
 def plan(program: Program) -> Plan:
@@ -115,7 +104,7 @@ def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part
     if step.action:
         work.append(perform(step.action))
     if step.file:
-        work.append(write_file(step.file))
+        work.append(keys.write_file(step.file))
     return work
 
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from connectors.calls import Call, Reply
 from connectors.connection import ConnectionView
+from flows.engine.plan import Plan
 from flows.language.token import Token
 from flows.message.values import Value
-
-if TYPE_CHECKING:
-    from flows.engine.planner import Plan
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,5 +56,5 @@ class Port(Protocol):
     def cancel_correlation(self, key: str) -> None:
         """The step that opened this correlation has definitely failed."""
 
-    def flow(self, name: str) -> "tuple[Plan, dict[str, str]]":
+    def flow(self, name: str) -> tuple[Plan, dict[str, str]]:
         """Another published flow of the tenant, and its config values."""

@@ -1,67 +1,18 @@
 """One delivery's way through a plan."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
-from flows.engine.endpoint import CachedRead
 from flows.engine.errors import FlowError
-from flows.engine.frame import NO_SNAPSHOTS, Filtered, Frame, Halted
+from flows.engine.frame import Filtered, Frame, Halted, RunState
 from flows.engine.lost import or_empty
 from flows.engine.messages import checked, explain
 from flows.engine.places import FAULT
-from flows.engine.planner import Plan
-from flows.engine.port import Port
 from flows.engine.sequence import run_steps
 from flows.language.program import Trigger
-from flows.language.token import Token
-from flows.message.body import Body
-from flows.message.values import Value
 
 
-class Run:
-    """Runs a plan over a token, and holds what the answer and the journal need afterwards.
-
-    `incoming` is the sender's message: what is wrong with that one is the sender's fault.
-    """
-
-    __slots__ = (
-        "acked",
-        "answered",
-        "branches",
-        "cache",
-        "headers",
-        "incoming",
-        "logs",
-        "plan",
-        "port",
-        "snapshots",
-        "states",
-        "status",
-        "step",
-        "swallowed",
-        "token",
-        "trace",
-        "turn_ends",
-    )
-
-    def __init__(self, plan: Plan, token: Token, port: Port) -> None:
-        self.plan = plan
-        self.token = token
-        self.port = port
-        self.incoming = token.body
-        self.status: int | None = None
-        self.headers: list[tuple[str, str]] = []
-        self.answered = False
-        self.acked = False
-        self.swallowed: list[FlowError] = []
-        self.logs: list[tuple[str, str]] = []
-        self.trace: list[tuple[str, float, str]] = []
-        self.states: list[tuple[str, Body, dict[str, Value]]] = []
-        self.step = ""
-        self.snapshots: Mapping[str, Body] = NO_SNAPSHOTS
-        self.cache: dict[str, CachedRead] | None = None
-        self.branches = 0
-        self.turn_ends = 0.0
+class Run(RunState):
+    __slots__ = ()
 
     async def main(self) -> bool:
         """False if the message was filtered."""

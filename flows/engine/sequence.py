@@ -4,9 +4,10 @@ from time import perf_counter
 
 from flows.engine import limits
 from flows.engine.errors import FlowError
-from flows.engine.frame import Abandoned, Filtered, Frame, Halted, PlannedStep, Steps
+from flows.engine.frame import Abandoned, Filtered, Frame, Halted
 from flows.engine.lost import or_empty
 from flows.engine.messages import explain
+from flows.engine.plan import PlannedStep, Steps
 from flows.message.body import Body
 
 

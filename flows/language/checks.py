@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from flows.language.declarations.blocks import BLOCKS
 from flows.language.declarations.frontmatter import EFFECTS
 from flows.language.declarations.steps import LATE_KEYS
-from flows.language.drafts import Draft, Sequences
+from flows.language.drafts import INCLUDE, Draft, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.nodes import Entry
@@ -25,7 +25,7 @@ def check_effects(drafts: list[Draft], frontmatter: Frontmatter, source: Source)
     for draft in drafts:
         own = [*draft.effects, *_effects_in(draft.uses, source)]
         for link in draft.links:
-            if link.kind == "include" and link.outline:
+            if link.kind is INCLUDE and link.outline:
                 own += [(effect, link.node) for effect in sorted(link.outline.effects)]
         needed += own
         if entry := draft.section.entries.get("effects"):
@@ -80,7 +80,7 @@ def check_ceilings(drafts: list[Draft], frontmatter: Frontmatter, hard_limit: in
 
 def warn_of_idle_keys(sequences: Sequences, frontmatter: Frontmatter, source: Source) -> None:
     values, entries = frontmatter.values, frontmatter.entries
-    forks = any(link.detached for draft in sequences.drafts() for link in draft.links)
+    forks = any(link.kind.detached for draft in sequences.drafts() for link in draft.links)
     queued = values["mode"] == "queue" or "schedule" in entries or "files" in entries
     queued = queued or ("trigger" in values and values["trigger"].queued)
     if "queue_order_key" in entries and not (forks or queued):

@@ -9,8 +9,8 @@ from flows.language.catalog.resolver import Resolver
 from flows.language.catalog.steps import check_result_paths
 from flows.language.catalog.triggers import read_trigger
 from flows.language.declarations.frontmatter import FRONTMATTER_KEYS
-from flows.language.document import Document, Section, parse_document
-from flows.language.drafts import Draft, Outline, Sequences
+from flows.language.document import parse_document
+from flows.language.drafts import INCLUDE, Draft, Outline, Sequences
 from flows.language.findings import Finding, Span
 from flows.language.flow_tests import read_tests
 from flows.language.frontmatter import Frontmatter, make_program, read_frontmatter
@@ -21,8 +21,9 @@ from flows.language.provisions import Provisions, check_moments
 from flows.language.readers.base import Reader
 from flows.language.readers.blocks import is_loop_name
 from flows.language.readers.plain import SLUG_PATTERN
+from flows.language.sections import Document, Section
 from flows.language.source import Extent
-from flows.language.steps import check_name, read_step
+from flows.language.step_reader import check_name, read_step
 from flows.language.workspace import Files, Workspace
 
 MAX_STEPS = 5000
@@ -168,7 +169,6 @@ class _Flow:
                 tests=tests,
                 mask=tuple(sorted(outline.mask)),
                 connections=tuple(sorted(_connections(drafts, frontmatter))),
-                unsafe_writes=libraries.unsafe_writes(drafts),
             )
         return outline
 
@@ -220,7 +220,7 @@ class _Flow:
             outline.calling_steps |= link.outline.calling_steps
             outline.config |= link.outline.config
             outline.mask |= link.outline.mask
-            if link.kind == "include":
+            if link.kind is INCLUDE:
                 outline.includes |= {link.callee.name, *link.outline.includes}
                 outline.calls |= link.outline.calls
                 outline.size += link.outline.size

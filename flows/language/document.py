@@ -1,68 +1,22 @@
-"""A flow file as a tree of sections, keys and blocks. It is made for any text, however broken."""
+"""Parses a flow file into its sections. Any text gives a tree, however broken."""
 
 import re
-from dataclasses import dataclass, field
-from typing import Literal, cast
+from typing import cast
 
+from flows.language.declarations.blocks import BLOCKS
 from flows.language.entries import Line, read_entries, split_lines
 from flows.language.expressions.errors import excerpt, suggestion
-from flows.language.nodes import Entry, Node
+from flows.language.nodes import Node
+from flows.language.sections import Document, Fence, Section, SectionKind
 from flows.language.source import Source
 from flows.language.yaml import YamlReader
 
-SectionKind = Literal["frontmatter", "step", "fault", "subflow", "test"]
-
 HEADINGS = ("Step", "Fault", "Subflow", "Test")
-YAML_BLOCKS = ("foreach", "split")
 
 _SECTION = re.compile(r"\s*+(#{1,6})\s*(step|fault|subflow|test)\s*:", re.IGNORECASE)
 _OTHER_HEADING = re.compile(r" {0,3}#{2,6}(?!#)\s*(\S+)")
 _FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)([^`]*+)")
 _BLOCK_SCALAR = re.compile(r"(?:^|\s)[|>][-+0-9]{0,2}(?:\s+#.*)?$")
-
-
-@dataclass(slots=True)
-class Fence:
-    """A fenced block, from its opening to its closing line. `entries` are the keys of one whose body is YAML."""
-
-    start: int
-    end: int
-    tag: Node
-    argument: Node
-    body: Node
-    indent: int
-    entries: dict[str, Entry] = field(default_factory=dict)
-
-
-@dataclass(slots=True)
-class Section:
-    """From a heading to the next, with its prose and blank lines. A subflow ends where its last step does."""
-
-    kind: SectionKind
-    name: Node
-    start: int
-    end: int = 0
-    entries: dict[str, Entry] = field(default_factory=dict)
-    fence: Fence | None = None
-    prose: list[Line] = field(default_factory=list)
-    steps: list["Section"] = field(default_factory=list)
-
-
-@dataclass(slots=True)
-class Document:
-    """Every `start` and `end` in the tree is an offset into `source.text`; `source.span` gives lines and columns."""
-
-    source: Source
-    frontmatter: Section
-    sections: list[Section]
-
-    def of_kind(self, kind: SectionKind) -> list[Section]:
-        return [section for section in self.sections if section.kind == kind]
-
-    def steps(self) -> list[Section]:
-        """The steps of every sequence, in the order of the file."""
-        nested = (each.steps if each.kind == "subflow" else [each] for each in self.sections if each.kind != "test")
-        return [step for steps in nested for step in steps]
 
 
 def parse_document(content: str | bytes, only_frontmatter: bool = False) -> Document:
@@ -164,7 +118,7 @@ class _Parser:
             self.source.error(line, "a step holds one block; begin another step for this one")
         else:
             self.section.fence = fence
-            if fence.tag.text in YAML_BLOCKS:
+            if fence.tag.text in BLOCKS and BLOCKS[fence.tag.text].keys:
                 fence.entries = read_entries(self.lines[first:stop], self.yaml)
         self.in_block_scalar = False
         return stop + closed

@@ -4,14 +4,27 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from flows.language.document import Section
 from flows.language.nodes import Node
-from flows.language.program import Callee, Program, Step
+from flows.language.program import Program
 from flows.language.readers.base import Use
+from flows.language.sections import Section
 from flows.language.source import Located
+from flows.language.steps import Callee, Step
 from flows.message.schemas import Schema
 
-LinkKind = Literal["include", "call", "foreach", "split", "fork", "timeout"]
+
+class LinkKind(NamedTuple):
+    """How a step uses other steps: the kinds of Name that reach them, and whether they run later, from the queue."""
+
+    hands_on: tuple[str, ...]
+    detached: bool = False
+
+
+INCLUDE = LinkKind(("assign", "snapshot", "local"))
+BRANCH = LinkKind(("assign", "snapshot", "local"))
+CALL = LinkKind(("snapshot", "local"))
+FORK = LinkKind(("assign",), detached=True)
+TIMEOUT = LinkKind((), detached=True)
 
 
 class Name(NamedTuple):
@@ -57,10 +70,6 @@ class Link:
     outline: Outline | None = None
     gives: frozenset[Name] = frozenset()
     shares_assigns: bool = False
-
-    @property
-    def detached(self) -> bool:
-        return self.kind in ("fork", "timeout")
 
 
 @dataclass(slots=True)

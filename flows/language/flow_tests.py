@@ -3,11 +3,11 @@
 from collections.abc import Collection
 
 from flows.language.declarations.flow_tests import TEST_KEYS
-from flows.language.document import Section
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.program import FlowTest
 from flows.language.readers.base import Reader, Type
+from flows.language.sections import Section
 
 _PLAIN_KEYS = (
     *("send", "headers", "query", "params", "assigns", "config", "now", "answers", "expect_sent"),

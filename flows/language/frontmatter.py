@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flows.language.declarations.frontmatter import DOOR_KEYS, FRONTMATTER_KEYS
-from flows.language.document import Document
 from flows.language.expressions.compiled import Context
 from flows.language.grpc import read_method
 from flows.language.nodes import Entry
 from flows.language.program import Program, QueuePolicy
 from flows.language.readers.base import Reader, Use, Values
+from flows.language.sections import Document
 from flows.language.source import Extent, Located, Source
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
 from flows.message.csv import CsvOptions

@@ -3,8 +3,8 @@
 from flows.language.drafts import Draft
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.nodes import Node
-from flows.language.program import END
 from flows.language.source import Source
+from flows.language.steps import END
 
 
 def link_steps(drafts: list[Draft], source: Source) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
-from flows.language.drafts import Draft, Link, LinkKind, Outline, Sequences
+from flows.language.drafts import INCLUDE, Draft, Link, LinkKind, Outline, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.nodes import Node
-from flows.language.program import Callee
 from flows.language.source import Source
+from flows.language.steps import Callee
 
 MAX_DEPTH = 16
 
@@ -25,7 +25,7 @@ class Linker:
 
     def resolve(self, kind: LinkKind, node: Node) -> Link:
         name = node.text
-        if name in self.subflows and kind != "include":
+        if name in self.subflows and kind is not INCLUDE:
             return Link(kind, node, Callee(name, is_subflow=True))
         outline = self.outline_of(name)
         if problem := self._problem(kind, name, outline):
@@ -33,7 +33,7 @@ class Linker:
         return Link(kind, node, Callee(name, is_subflow=False), outline)
 
     def _problem(self, kind: LinkKind, name: str, outline: Outline | None) -> str:
-        if outline is None and kind == "include":
+        if outline is None and kind is INCLUDE:
             hint = (
                 "; run a subflow with `call_flow`" if name in self.subflows else "; publish it first, or with this flow"
             )
@@ -42,11 +42,11 @@ class Linker:
             return f"there is no subflow or flow `{excerpt(name)}`{suggestion(name, self.subflows)}"
         if outline.cycle:
             return f"flows may not call one another in a cycle: {' -> '.join((self.flow, *outline.cycle))}"
-        if kind == "include" and not outline.library:
+        if kind is INCLUDE and not outline.library:
             return f"the flow `{name}` is not a library; give it `library: true`, or run it with `call_flow`"
-        if kind == "include" and outline.program is None:
+        if kind is INCLUDE and outline.program is None:
             return f"the library `{name}` has errors; the first is {outline.first_error}"
-        if kind == "include" and outline.program and (outline.program.schema or outline.program.response_schema):
+        if kind is INCLUDE and outline.program and (outline.program.schema or outline.program.response_schema):
             return (
                 f"`include` would skip the schema in the frontmatter of `{name}`; use `call_flow`, or put it on a step"
             )
@@ -80,7 +80,7 @@ def check_depth(sequences: Sequences, order: list[str], source: Source) -> int:
         deepest = 0
         for link in links_of(drafts):
             inner = depths.get(link.callee.name, 0) if link.outline is None else link.outline.depth
-            if not link.detached:
+            if not link.kind.detached:
                 deepest = max(deepest, inner + 1)
                 if inner == MAX_DEPTH:
                     source.error(link.node, f"flows and subflows may call one another {MAX_DEPTH} deep, and no more")

@@ -5,23 +5,13 @@ from functools import reduce
 from operator import or_
 
 from flows.language.declarations.steps import LATE_KEYS
-from flows.language.drafts import Draft, Link, Name, Sequences
+from flows.language.drafts import CALL, INCLUDE, Draft, Link, Name, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.links import links_of
 from flows.language.names import Names, Numbering
 from flows.language.readers.base import Use
 from flows.language.source import Located, Source
-
-# The kinds of name that reach a callee from the step that runs it.
-_HANDED_ON: Mapping[str, tuple[str, ...]] = {
-    "include": ("assign", "snapshot", "local"),
-    "foreach": ("assign", "snapshot", "local"),
-    "split": ("assign", "snapshot", "local"),
-    "call": ("snapshot", "local"),
-    "fork": ("assign",),
-    "timeout": (),
-}
 
 
 class Provisions:
@@ -97,7 +87,7 @@ class Provisions:
                 self._require(name, known, use.node.locate(self.source.text, path.start, path.end))
 
     def _hand_on(self, link: Link, known: Names) -> None:
-        kinds = _HANDED_ON[link.kind]
+        kinds = link.kind.hands_on
         given = self._set_of(link.gives) | known.of_kinds(*kinds)
         if link.shares_assigns:
             given |= self._returned(link)
@@ -107,7 +97,7 @@ class Provisions:
             if name.kind in kinds and self.frontmatter.values["library"]:
                 self.needs.add(name)
             else:
-                advice = "; give it in `with`" if (link.kind, name.kind) == ("call", "assign") else ""
+                advice = "; give it in `with`" if link.kind is CALL and name.kind == "assign" else ""
                 what = "the loop name" if name.kind == "local" else f"the {name.kind}"
                 message = f"`{link.callee.name}` reads {what} `{excerpt(name.text)}`, which it does not get from here"
                 self.source.error(link.node, message + advice)
@@ -143,7 +133,7 @@ class Provisions:
         """What a callee leaves behind for the steps that follow."""
         nothing = self._set_of()
         inner = self._set_of(link.outline.provides) if link.outline else self._written.get(link.callee.name, nothing)
-        if link.kind == "include":
+        if link.kind is INCLUDE:
             return inner
         return inner.of_kinds("assign") if link.shares_assigns else nothing
 

@@ -1,164 +1,361 @@
-"""Reads the section of one step."""
+"""A compiled step, and the operations that it is made of. Durations are seconds and sizes are bytes."""
 
-import re
-from collections.abc import Callable
+from __future__ import annotations
 
-from flows.language.catalog.steps import read_action, read_http_connection
-from flows.language.declarations.blocks import BLOCKS, CODE_TAGS
-from flows.language.declarations.steps import STEP_KEYS
-from flows.language.document import Fence, Section
-from flows.language.drafts import Draft, Link, LinkKind
-from flows.language.expressions.errors import excerpt, suggestion
-from flows.language.nodes import Node
-from flows.language.program import END, Block, Compose, CorrelationOpen, Endpoint, FileWrite, KvPut, Step
-from flows.language.readers.base import Reader, Type, Values, either
-from flows.language.readers.blocks import BlockSite, BlockType
-from flows.language.readers.templated import is_moment
-from flows.language.source import Source
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-Resolve = Callable[[LinkKind, Node], Link]
+if TYPE_CHECKING:
+    from flows.language.catalog.model import ActionSpec, Entry
+    from flows.language.token import Token
+    from flows.message.schemas import Schema
+    from flows.message.values import Value
+    from flows.message.xslt import Stylesheet
 
-# A step's place in the ledger is built from names, and that of a fault step begins with `fault`.
-_RESERVED_NAMES = {"step": (END, "fault"), "fault": (END,)}
-_PLAIN_KEYS = (
-    *("when", "snapshot", "content_type", "kv_get", "schema", "coerce", "into", "log"),
-    *("response_status", "response_headers", "ack", "fail", "on_error"),
-)
-_CALL_KEYS = (
-    "method",
-    "headers",
-    "query",
-    "timeout",
-    "max_size",
-    "retry",
-    "idempotency_key",
-    "accept",
-    "pages",
-    "cache",
-)
+# These raise ExpressionError, or MessageError when `$` cannot be read.
+Evaluator = Callable[["Token"], "Value"]
+TextEvaluator = Callable[["Token"], str]
+Guard = Callable[["Token"], bool]
+Idempotency = Literal["inherent", "keyed", "none"]
+END = "end"
 
 
-def check_name(section: Section, source: Source) -> None:
-    name = section.name
-    if not name.text:
-        source.error(name, f"this {section.kind} section needs a name after the colon")
-    elif not re.fullmatch(r"\w[\w -]{0,79}", name.text):
-        expected = "a name of at most 80 letters, digits, hyphens, underscores and spaces"
-        source.error(name, f"found `{excerpt(name.text)}`; expected {expected}")
-    elif name.text in _RESERVED_NAMES.get(section.kind, ()):
-        source.error(name, f"`{name.text}` has a meaning of its own, and cannot name a step")
+@dataclass(frozen=True, slots=True)
+class Callee:
+    """A key of `Program.subflows` if `is_subflow`, otherwise the name of another flow of the tenant."""
+
+    name: str
+    is_subflow: bool
 
 
-def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
-    source, entries = reader.source, section.entries
-    name, line = section.name.text, source.line_of(section.start)
-    check_name(section, source)
-    draft = Draft(section, Step(name, line))
-    reader.uses = draft.uses
-    values = reader.read_keys(entries, STEP_KEYS, section.name, "a step")
-    block_type = _block_type(section.fence, source) if section.fence else None
+class Start(NamedTuple):
+    """Steps that a step sets going: those of a callee, or a library's.
+
+    `label` follows the step's name in their places, with `[]` for any element of a loop. If they run later, as a
+    message of their own, `queued` says what the flow does to them, such as "forks it".
+    """
+
+    target: Callee | tuple[Step, ...]
+    label: str = ""
+    queued: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Footprint:
+    """What an operation does beyond its message. "Once" rests on this, so no field has a default.
+
+    starts  The other steps that it sets going.
+    writes  It has a place in the ledger, so that no later attempt does it again.
+    unsafe  If its answer is lost, only a person can say whether to repeat it.
+    stores  It leaves something in the installation, such as a queued message, a value or a file.
+    """
+
+    starts: tuple[Start, ...]
+    writes: bool
+    unsafe: bool
+    stores: bool
+
+
+NO_FOOTPRINT = Footprint(starts=(), writes=False, unsafe=False, stores=False)
+
+
+class Operation(ABC):
+    """A block, a call, or anything else that a step does beside the simplest keys."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def footprint(self) -> Footprint: ...
+
+
+class Pure(Operation):
+    """One that touches only the message and the assigns."""
+
+    __slots__ = ()
+
+    def footprint(self) -> Footprint:
+        return NO_FOOTPRINT
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    holds: Guard
+    message: str
+    syntactic: bool
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Validate(Pure):
+    rules: tuple[Rule, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Condition(Pure):
+    holds: Guard
+
+
+@dataclass(frozen=True, slots=True)
+class Arm:
+    holds: Guard
+    target: str
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Route(Pure):
+    """Each target is a later step of the same sequence, or END."""
+
+    arms: tuple[Arm, ...]
+    otherwise: str
+
+
+@dataclass(frozen=True, slots=True)
+class Compose(Pure):
+    value: Evaluator
+
+
+@dataclass(frozen=True, slots=True)
+class Ntd(Pure):
+    format: Literal["json", "xml", "text"]
+    render: TextEvaluator
+
+
+@dataclass(frozen=True, slots=True)
+class Xslt(Pure):
+    """`params` gives a dict."""
+
+    stylesheet: Stylesheet
+    params: Evaluator | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    name: str
+    operator: Literal["=", "?=", "+="]
+    value: Evaluator
+
+
+@dataclass(frozen=True, slots=True)
+class Assign(Pure):
+    assignments: tuple[Assignment, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Include(Operation):
+    """A library's main sequence, in which END leaves only the library. Its subflows are named `LIBRARY.NAME`."""
+
+    library: str
+    steps: tuple[Step, ...]
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, starts=(Start(self.steps),))
+
+
+@dataclass(frozen=True, slots=True)
+class CallFlow(Operation):
+    """`assigns` is the step's `with`, and gives a dict."""
+
+    callee: Callee
+    assigns: Evaluator | None = None
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, starts=(Start(self.callee),))
+
+
+@dataclass(frozen=True, slots=True)
+class Foreach(Operation):
+    """The callee finds the element in `$` and in the local `name`, and its place, from 0, in the local `index`."""
+
+    over: Evaluator
+    callee: Callee
+    name: str = "item"
+    concurrency: int = 1
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, starts=(Start(self.callee, "[]"),))
+
+
+@dataclass(frozen=True, slots=True)
+class Split(Operation):
+    """Branches by the name under which `into` gathers them."""
+
+    branches: Mapping[str, Callee]
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, starts=tuple(Start(each, f"[{name}]") for name, each in self.branches.items()))
+
+
+@dataclass(frozen=True, slots=True)
+class Fork(Operation):
+    """The callee starts with the message and the assigns as they are, with what `assigns` gives laid over them."""
+
+    callee: Callee
+    assigns: Evaluator | None = None
+
+    def footprint(self) -> Footprint:
+        return Footprint(starts=(Start(self.callee, queued="forks it"),), writes=True, unsafe=False, stores=True)
+
+
+Block = Validate | Condition | Route | Compose | Ntd | Xslt | Assign | Include | CallFlow | Foreach | Split | Fork
+
+
+@dataclass(frozen=True, slots=True)
+class RetryPolicy:
+    """`attempts` counts the first."""
+
+    attempts: int = 1
+    initial: float = 1.0
+    max: float = 30.0
+    exponential: bool = True
+    honor_retry_after: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Pages:
+    """How to gather a list that comes in pages. `items` and `next` see a page as `$`, and its `response`.
+
+    link    The next address is what `next` gives, or else the Link header's rel="next"; it must have the same origin.
+    cursor  What `next` gives goes in the query parameter `param`. Null or "" ends it, as for link.
+    offset  `param` is `start` plus the items so far. An empty page ends it.
+    number  `param` counts pages from `start`. An empty page ends it.
+
+    Without `items` the page itself is the list. Needing more than `limit` pages is an error.
+    """
+
+    by: Literal["link", "cursor", "offset", "number"]
+    items: Evaluator | None = None
+    next: Evaluator | None = None
+    param: str = ""
+    start: int = 0
+    limit: int = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint(Operation):
+    """An HTTP call. A query value may be a list, which repeats the parameter."""
+
+    url: TextEvaluator
+    method: str = "POST"
+    headers: tuple[tuple[str, TextEvaluator], ...] = ()
+    query: tuple[tuple[str, Evaluator], ...] = ()
+    timeout: float = 30.0
+    max_size: int | None = None
+    retry: RetryPolicy = RetryPolicy()
+    idempotency: Idempotency = "none"
+    idempotency_key: TextEvaluator | None = None
+    accept: frozenset[int] = frozenset()
+    pages: Pages | None = None
+    cache: Literal["run", "force"] | None = None
+    connection: str = ""
+
+    @property
+    def writes(self) -> bool:
+        return self.method not in ("GET", "HEAD", "OPTIONS")
+
+    @property
+    def sends_body(self) -> bool:
+        return self.method not in ("GET", "HEAD")
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, writes=self.writes, unsafe=self.writes and self.idempotency == "none")
+
+
+@dataclass(frozen=True, slots=True)
+class FileWrite(Operation):
+    path: TextEvaluator
+    overwrite: bool = False
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, writes=True, stores=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Action(Operation):
+    """A connector's action. `connection` is empty if it needs none, and `arguments` gives a dict."""
+
+    entry: Entry
+    spec: ActionSpec
+    connection: str
+    arguments: Evaluator | None
+    timeout: float
+    max_size: int | None
+    retry: RetryPolicy
+    idempotency_key: TextEvaluator | None
+    cache: Literal["run", "force"] | None
+
+    def footprint(self) -> Footprint:
+        writes = self.spec.writes
+        return replace(NO_FOOTPRINT, writes=writes, unsafe=writes and self.spec.idempotency == "none")
+
+
+@dataclass(frozen=True, slots=True)
+class KvPut(Operation):
+    """Without `value`, the message is stored."""
+
+    key: TextEvaluator
+    value: Evaluator | None = None
+    ttl: float | None = None
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, stores=True)
+
+
+@dataclass(frozen=True, slots=True)
+class CorrelationOpen(Operation):
+    """Without `state`, the message is stored."""
+
+    key: Evaluator
+    deadline: float
+    state: Evaluator | None = None
+    on_timeout: Callee | None = None
+
+    def footprint(self) -> Footprint:
+        why = "queues it when a correlation times out"
+        return replace(
+            NO_FOOTPRINT, starts=(Start(self.on_timeout, queued=why),) if self.on_timeout else (), stores=True
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Step(Operation):
+    """One section. Its parts work in the order of these fields.
+
+    The result is that of the call, of `kv_get` or of the block; `endpoint` goes only with compose, ntd or xslt, and
+    `kv_get` with neither. A step with no result gives `schema`, `into` and `content_type` the message itself.
+    """
+
+    name: str
+    line: int
+    when: Guard | None = None
+    snapshot: str | None = None
+    restore: str | None = None
+    correlation: CorrelationOpen | None = None
     block: Block | None = None
-    if section.fence and block_type:
-        site = BlockSite(section.fence, reader, draft, values, resolve)
-        where = section.fence.body.part() if section.fence.body.text.strip() else section.fence.tag
-        block = reader.read(where, Type(block_type.name, lambda *_: block_type.read(site)))
-    if block_type or not section.fence:
-        _check_keys_fit_block(section, block_type, source)
-    if values["ack"] and section.kind != "fault":
-        source.error(entries["ack"].key, "`ack` belongs in a `## Fault:` section")
-    if not entries and not section.fence:
-        source.warning(section.name, "this step has no key and no block, so it does nothing")
-    if "into" in values:
-        draft.writes[values["into"]] = section.end
-        composed = isinstance(block, Compose) and not entries.keys() & {"endpoint", "schema", "content_type"}
-        draft.holds_moment.append((values["into"], composed and is_moment(draft.uses[-1].compiled)))
-    draft.effects += [
-        (key.effect, entries[name].key) for name, key in STEP_KEYS.items() if key.effect and name in entries
-    ]
-    draft.step = Step(
-        name,
-        line,
-        block=block,
-        endpoint=_endpoint(section, values, reader) if "endpoint" in values else None,
-        file=FileWrite(values["file"], values["overwrite"]) if "file" in values else None,
-        action=read_action(draft, values, reader) if "action" in values else None,
-        correlation=_correlation(values, draft, resolve),
-        kv_put=KvPut(values["kv_put"], values.get("kv_value"), values.get("kv_ttl")) if "kv_put" in values else None,
-        **{key: values[key].text for key in ("restore", "next") if key in values},
-        **{key: values[key] for key in _PLAIN_KEYS if key in values},
-    )
-    return draft
+    content_type: str | None = None
+    endpoint: Endpoint | None = None
+    action: Action | None = None
+    file: FileWrite | None = None
+    kv_get: TextEvaluator | None = None
+    schema: Schema | None = None
+    coerce: bool = False
+    into: str | None = None
+    kv_put: KvPut | None = None
+    log: TextEvaluator | None = None
+    response_status: Evaluator | None = None
+    response_headers: tuple[tuple[str, TextEvaluator], ...] = ()
+    ack: bool = False
+    fail: TextEvaluator | None = None
+    next: str | None = None
+    on_error: Literal["halt_flow", "halt_branch", "continue"] = "halt_flow"
 
-
-def _block_type(fence: Fence, source: Source) -> BlockType | None:
-    tag, argument = fence.tag.text, fence.argument.text
-    block_type = BLOCKS.get(tag)
-    if tag.lower() in CODE_TAGS:
-        source.error(fence.tag, f"a `{tag}` block is refused: no custom code runs in a flow; use `compose` or `ntd`")
-    elif block_type is None:
-        found = f"`{excerpt(tag)}` is not a kind of block" if tag else "this block does not say what kind it is"
-        hint = f"; did you mean `ntd {tag}`?" if tag in BLOCKS["ntd"].arguments else suggestion(tag, BLOCKS)
-        source.error(fence.tag, found + (hint or f"; expected {either(list(BLOCKS))}"))
-    elif argument and argument not in block_type.arguments:
-        expected = either(block_type.arguments) if block_type.arguments else "the block's body on the next line"
-        source.error(fence.argument, f"found `{excerpt(argument)}` after `{tag}`; expected {expected}")
-        return None
-    return block_type
-
-
-def _check_keys_fit_block(section: Section, block: BlockType | None, source: Source) -> None:
-    for name, (key, _) in section.entries.items():
-        owners = [each.name for each in BLOCKS.values() if name in each.step_keys]
-        if name == "with" and "action" in section.entries:
-            continue
-        if owners and (block is None or block.name not in owners):
-            source.error(key, f"`{name}` needs a {either(owners)} block")
-        if block is None:
-            continue
-        if name == "endpoint" and not block.makes:
-            source.error(key, f"a `{block.name}` block makes no body to send; give the call a step of its own")
-        elif name == "file" and not block.makes:
-            source.error(key, f"a `{block.name}` block makes no body to write; give the file a step of its own")
-        elif name == "kv_get":
-            source.error(key, "`kv_get` gives the step's result, so it needs a step without a block")
-        elif name in ("into", "content_type") and not block.result:
-            source.error(key, f"a `{block.name}` block has no result for `{name}`")
-        elif name in ("schema", "content_type") and block.keys and "into" not in section.entries:
-            source.error(key, f"a `{block.name}` block has a result for `{name}` only when `into` gathers one")
-        elif name == "next" and block.name == "route":
-            source.error(key, "a route chooses the next step itself; use its `else` in place of `next`")
-
-
-def _endpoint(section: Section, values: Values, reader: Reader) -> Endpoint:
-    entries, method, source = section.entries, values["method"], reader.source
-    usual = "keyed" if "idempotency_key" in entries else "none" if method in ("POST", "PATCH") else "inherent"
-    endpoint = Endpoint(
-        values["endpoint"],
-        idempotency=values.get("idempotency", usual),
-        connection=read_http_connection(values["connection"], reader) if "connection" in values else "",
-        **{key: values[key] for key in _CALL_KEYS if key in values},
-    )
-    if not endpoint.sends_body and section.fence:
-        source.error(section.fence.tag, f"a {method} sends no body, so its step takes no block; use `query`")
-    if not endpoint.sends_body and "content_type" in entries:
-        source.error(entries["content_type"].key, f"a {method} sends no body, so `content_type` has no use")
-    if endpoint.cache and endpoint.writes:
-        source.error(entries["cache"].key, f"`cache` is for reads, and a {method} is a write")
-    if "idempotency_key" in entries and endpoint.idempotency != "keyed":
-        source.error(entries["idempotency_key"].key, "`idempotency_key` needs `idempotency: keyed`")
-    for name, _ in endpoint.headers:
-        if name.lower() == "idempotency-key" and endpoint.idempotency == "keyed":
-            where = entries["headers"].value.entries[name].key
-            source.error(where, "a keyed call sets this header itself; give its value in `idempotency_key`")
-    return endpoint
-
-
-def _correlation(values: Values, draft: Draft, resolve: Resolve) -> CorrelationOpen | None:
-    on_timeout = None
-    if "correlation_on_timeout" in values:
-        draft.links.append(resolve("timeout", values["correlation_on_timeout"]))
-        on_timeout = draft.links[-1].callee
-    if "correlation_open" not in values or "correlation_deadline" not in values:
-        return None
-    state = values.get("correlation_state")
-    return CorrelationOpen(values["correlation_open"], values["correlation_deadline"], state, on_timeout)
+    def footprint(self) -> Footprint:
+        parts = [part.footprint() for name in self.__match_args__ if isinstance(part := getattr(self, name), Operation)]
+        return Footprint(
+            starts=tuple(start for part in parts for start in part.starts),
+            writes=any(part.writes for part in parts),
+            unsafe=any(part.unsafe for part in parts),
+            stores=any(part.stores for part in parts),
+        )

@@ -13,7 +13,7 @@ from flows.delivery.record import CallRecord, Part
 from flows.delivery.snapshot import mask_rules
 from flows.delivery.versions import StoredWorkspace
 from flows.engine.places import step_of
-from flows.engine.planner import Plan
+from flows.engine.plan import Plan
 from flows.language.compiler import compile_flow
 from flows.language.program import FlowTest
 from flows.language.token import Headers

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from connectors.connection import ConnectionView
 from flows.delivery.snapshot import ReadyFlow, add_secrets, ready_flow
 from flows.delivery.versions import BrokenVersion, load_program
-from flows.engine.planner import Plan, plan
+from flows.engine.plan import Plan
+from flows.engine.planner import plan
 from flows.language.findings import Finding
 from flows.language.program import Program
 from flows.publishing.batch import Candidate, FlowKey

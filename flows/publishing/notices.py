@@ -6,9 +6,9 @@ from functools import cache
 from flows.delivery.versions import BrokenVersion, load_program
 from flows.language.findings import Finding
 from flows.language.program import Program
+from flows.language.walk import Visit, walk
 from flows.publishing.batch import Candidate
 from flows.publishing.published import Published, live_versions
-from flows.publishing.repeats import Exposure, exposed_writes
 from flows.publishing.storage import Outcome
 
 
@@ -30,10 +30,12 @@ class _Notices:
         callers = [version.flow.name for version in self.others if not self.batch.keys().isdisjoint(version.calls)]
         told: set[tuple[str, str]] = set()
         for root in [*self.batch, *callers]:
-            for exposure in exposed_writes(root, self.program):
-                if (exposure.flow, exposure.step) not in told:
-                    told.add((exposure.flow, exposure.step))
-                    self._warn(root, exposure)
+            if (program := self.program(root)) is None:
+                continue
+            for visit in walk(program, program.main + program.fault, self.program, _why_it_comes_again(program)):
+                if visit.queued and visit.footprint.unsafe and (visit.program.name, visit.step.name) not in told:
+                    told.add((visit.program.name, visit.step.name))
+                    self._warn(root, visit)
         for name, candidate in self.batch.items():
             self._warn_of_new_source(name, candidate)
 
@@ -49,15 +51,16 @@ class _Notices:
             )
             candidate.findings.append(Finding(line, 1, message, "warning"))
 
-    def _warn(self, root: str, exposure: Exposure) -> None:
-        if exposure.flow in self.batch:
-            candidate, line, step = self.batch[exposure.flow], exposure.line, f"`{exposure.step}`"
+    def _warn(self, root: str, visit: Visit) -> None:
+        flow, step = visit.program.name, f"`{visit.step.name}`"
+        if flow in self.batch:
+            candidate, line = self.batch[flow], visit.line
         elif root in self.batch:
-            candidate, line, step = self.batch[root], exposure.root_line, f"`{exposure.step}` of `{exposure.flow}`"
+            candidate, line, step = self.batch[root], visit.root_line, f"{step} of `{flow}`"
         else:
             return
         message = (
-            f"the step {step} is unsafe to repeat, and {exposure.reason}: if its answer is lost, the message waits "
+            f"the step {step} is unsafe to repeat, and {visit.queued}: if its answer is lost, the message waits "
             "for a person. Set `idempotency: keyed` if the far end honours Idempotency-Key, or `inherent` if a "
             "repeat does no harm; for an action, its manifest says so"
         )
@@ -82,3 +85,15 @@ def stale_pins(outcomes: Sequence[Outcome]) -> Iterator[str]:
             for library, pin in version.pins.items():
                 if published.get((tenant, library), pin) != pin:
                     yield f"{tenant}/{version.flow.name} keeps {library} v{pin} until it is published again."
+
+
+def _why_it_comes_again(program: Program) -> str:
+    if program.mode == "queue":
+        return f"`{program.name}` is queued"
+    if program.files:
+        return f"`{program.name}` queues its files"
+    if program.trigger and program.trigger.queued:
+        return f"the events of `{program.name}` are queued"
+    if program.schedules:
+        return f"`{program.name}` runs on a schedule"
+    return f"`{program.name}` has a dedup key" if program.dedup_key else ""

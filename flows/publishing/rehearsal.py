@@ -19,7 +19,7 @@ from flows.delivery.port import FlowPort
 from flows.delivery.scene import Scene
 from flows.delivery.snapshot import ReadyFlow
 from flows.engine.errors import FlowError
-from flows.engine.planner import Plan
+from flows.engine.plan import Plan
 from flows.engine.port import Opening, Target
 from flows.engine.run import Run
 from flows.language.token import Token

@@ -16,7 +16,7 @@ from connectors.wire import AnswerLost, NeverSent
 from flows.delivery.incoming import Incoming
 from flows.delivery.record import new_id
 from flows.engine.places import step_of
-from flows.engine.planner import Plan
+from flows.engine.plan import Plan
 from flows.language.findings import Finding
 from flows.language.program import Answer, FlowTest, Program
 from flows.message.body import DEFAULT_OPTIONS, JSON

@@ -11,9 +11,9 @@ from flows.editor.splices import EditorText, Json
 from flows.language.catalog.lookup import Unsupported
 from flows.language.catalog.model import ActionSpec, Manifest, Package, TriggerSpec
 from flows.language.compiler import compile_flow
-from flows.language.document import Section
 from flows.language.drafts import Draft, Sequences
 from flows.language.nodes import Node
+from flows.language.sections import Section
 from flows.language.source import Located
 from flows.publishing.sources import from_text
 

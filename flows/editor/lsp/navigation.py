@@ -7,11 +7,11 @@ from typing import NamedTuple
 from lsprotocol import types
 
 from flows.editor.lsp.analysis import Analysis
-from flows.language.document import Section
-from flows.language.drafts import Draft, Name
+from flows.language.drafts import INCLUDE, Draft, Name
 from flows.language.nodes import Node
 from flows.language.readers.base import either
 from flows.language.readers.statements import statements
+from flows.language.sections import Section
 from flows.language.source import Located
 
 _TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
@@ -114,7 +114,7 @@ def _writes(draft: Draft, name: str) -> Iterator[Node]:
     for link in draft.links:
         if assign in link.gives and link.callee.is_subflow:
             yield section.entries["with"].value.entries[name].key
-        elif link.outline and assign in link.outline.provides and (link.kind == "include" or link.shares_assigns):
+        elif link.outline and assign in link.outline.provides and (link.kind is INCLUDE or link.shares_assigns):
             yield link.node
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flows.language.declarations.blocks import BLOCKS
-from flows.language.document import Fence, Section
 from flows.language.entries import RAW_KEYS
+from flows.language.sections import Fence, Section
 
 Kind = Literal["heading", "tag", "key", "value", "expression", "body", "nothing"]
 

@@ -7,12 +7,12 @@ from flows.editor.lsp.analysis import Analysis
 from flows.editor.lsp.navigation import covers, jumps, reference_at, steps_named_by
 from flows.editor.splices import Refusal, Splice, spliced
 from flows.language.compiler import compile_flow
-from flows.language.document import Section
 from flows.language.drafts import Draft
 from flows.language.links import links_of
 from flows.language.nodes import Node
+from flows.language.sections import Section
 from flows.language.source import Extent, Located, Source
-from flows.language.steps import check_name
+from flows.language.step_reader import check_name
 
 _COMPARED = re.compile(r"""\s*(?:[!=]=\s*(?:"[^"]*"|'[^']*')|in\s*\[[^]]*\])""")
 _COMPARED_FIRST = re.compile(r"""(?:"[^"]*"|'[^']*')\s*[!=]=\s*$""")

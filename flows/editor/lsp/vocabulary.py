@@ -20,9 +20,9 @@ from flows.language.drafts import Name
 from flows.language.expressions.paths import FIELDS, ROOTS
 from flows.language.functions.declaration import Function
 from flows.language.functions.table import FUNCTIONS
-from flows.language.program import END
 from flows.language.readers.base import Example, Key
 from flows.language.reference import facts
+from flows.language.steps import END
 
 _KEYS = {"frontmatter": FRONTMATTER_KEYS, "step": STEP_KEYS, "fault": STEP_KEYS, "test": TEST_KEYS}
 _CALLEE_KEYS = ("do", "branches", "correlation_on_timeout")

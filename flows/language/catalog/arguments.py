@@ -7,9 +7,9 @@ from flows.language.catalog.model import Entry
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.expressions.kinds import TEXT
 from flows.language.nodes import Node
-from flows.language.program import Evaluator
 from flows.language.readers.base import Reader, Use, either
 from flows.language.source import Located, Source
+from flows.language.steps import Evaluator
 from flows.language.templates.compiler import compile_template
 from flows.message.schemas import Schema
 from flows.message.schemas.shapes import Shape

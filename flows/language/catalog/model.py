@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from flows.language.catalog.data import DataSpec, walk
 from flows.language.expressions.compiler import Filter
-from flows.language.program import Idempotency, RetryPolicy
+from flows.language.steps import Idempotency, RetryPolicy
 from flows.message.values import Value
 
 AuthType = Literal["none", "api_key", "basic", "bearer", "oauth2", "mtls"]

@@ -9,9 +9,9 @@ from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.links import links_of
 from flows.language.nodes import Node
-from flows.language.program import Action
 from flows.language.readers.base import Invalid, Reader, Type, Values, either
 from flows.language.source import Source
+from flows.language.steps import Action
 from flows.message.schemas import Schema
 
 

@@ -8,9 +8,10 @@ from flows.language.expressions.compiler import compile_expression
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.nodes import Node
-from flows.language.program import Evaluator, Trigger
+from flows.language.program import Trigger
 from flows.language.readers.base import Invalid, Reader, Type, either
 from flows.language.source import Source
+from flows.language.steps import Evaluator
 from flows.language.token import Token
 from flows.message.values import Value
 

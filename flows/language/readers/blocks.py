@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
-from flows.language import program
-from flows.language.document import Fence
-from flows.language.drafts import Draft, Link, LinkKind, Name
+from flows.language import steps
+from flows.language.drafts import BRANCH, CALL, FORK, INCLUDE, Draft, Link, LinkKind, Name
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.expressions.paths import ROOTS
 from flows.language.nodes import Node
@@ -15,6 +14,7 @@ from flows.language.readers.base import Example, Invalid, Key, Reader, Type, Val
 from flows.language.readers.plain import REFERENCE, integer, list_of, required
 from flows.language.readers.statements import quoted_text, split_outside_quotes, statements
 from flows.language.readers.templated import expression, is_moment
+from flows.language.sections import Fence
 from flows.language.templates.compiler import guess_landing
 from flows.language.workspace import relative_name
 
@@ -82,7 +82,7 @@ class BlockType:
     """A block that `makes` a body can be sent by a call. One with a `result` can be kept with `into`."""
 
     name: str
-    read: Callable[[BlockSite], program.Block]
+    read: Callable[[BlockSite], steps.Block]
     doc: str
     example: Example
     makes: bool = False
@@ -92,10 +92,10 @@ class BlockType:
     keys: Mapping[str, Key] = field(default_factory=dict)
 
 
-def read_validate(site: BlockSite) -> program.Validate:
+def read_validate(site: BlockSite) -> steps.Validate:
     expected = '`rule | "message" | syntactic` or `semantic`'
 
-    def read_rule(line: Node) -> program.Rule:
+    def read_rule(line: Node) -> steps.Rule:
         parts = split_outside_quotes(line, "|")
         if len(parts) != 3:
             raise unexpected(line, expected)
@@ -106,20 +106,20 @@ def read_validate(site: BlockSite) -> program.Validate:
             raise unexpected(kind, "`syntactic` or `semantic`", suggestion(kind.text, ("syntactic", "semantic")))
         if "{{" in text:
             site.reader.source.warning(message, "a rule's message is fixed text, so `{{ }}` is shown as it stands")
-        return program.Rule(holds, text, kind.text == "syntactic", rule.text)
+        return steps.Rule(holds, text, kind.text == "syntactic", rule.text)
 
-    return program.Validate(tuple(site.each_line(read_rule, expected)))
-
-
-def read_condition(site: BlockSite) -> program.Condition:
-    return program.Condition(site.reader.expression(site.whole_expression(), "boolean").evaluate)
+    return steps.Validate(tuple(site.each_line(read_rule, expected)))
 
 
-def read_route(site: BlockSite) -> program.Route:
+def read_condition(site: BlockSite) -> steps.Condition:
+    return steps.Condition(site.reader.expression(site.whole_expression(), "boolean").evaluate)
+
+
+def read_route(site: BlockSite) -> steps.Route:
     expected = "`expression -> step`"
     otherwise: list[str] = []
 
-    def read_arm(line: Node) -> program.Arm | str:
+    def read_arm(line: Node) -> steps.Arm | str:
         parts = split_outside_quotes(line, "->")
         if len(parts) != 2 or not all(part.text for part in parts):
             raise unexpected(line, expected)
@@ -130,19 +130,19 @@ def read_route(site: BlockSite) -> program.Route:
         if guard.text == "else":
             otherwise.append(target.text)
             return target.text
-        return program.Arm(site.reader.expression(guard, "boolean").evaluate, target.text, guard.text)
+        return steps.Arm(site.reader.expression(guard, "boolean").evaluate, target.text, guard.text)
 
     arms = site.each_line(read_arm, expected)
     if not otherwise:
         raise Invalid("a route needs a last line `else -> step`, or `else -> end`", site.fence.tag)
-    return program.Route(tuple(arms[:-1]), otherwise[0])
+    return steps.Route(tuple(arms[:-1]), otherwise[0])
 
 
-def read_compose(site: BlockSite) -> program.Compose:
-    return program.Compose(site.reader.expression(site.whole_expression()).evaluate)
+def read_compose(site: BlockSite) -> steps.Compose:
+    return steps.Compose(site.reader.expression(site.whole_expression()).evaluate)
 
 
-def read_ntd(site: BlockSite) -> program.Ntd:
+def read_ntd(site: BlockSite) -> steps.Ntd:
     fence = site.fence
     body = fence.body
     if fence.indent:
@@ -151,10 +151,10 @@ def read_ntd(site: BlockSite) -> program.Ntd:
     if format != "text":
         # An XML declaration must be the very first thing.
         body = body.part() if body.style == "raw" else replace(body, text=body.text.strip())
-    return program.Ntd(format, site.reader.template(body, format).evaluate)
+    return steps.Ntd(format, site.reader.template(body, format).evaluate)
 
 
-def read_xslt(site: BlockSite) -> program.Xslt:
+def read_xslt(site: BlockSite) -> steps.Xslt:
     from flows.message.xslt import StylesheetError, compile_stylesheet
 
     body, files = site.fence.body.part(), site.reader.files
@@ -180,13 +180,13 @@ def read_xslt(site: BlockSite) -> program.Xslt:
         if given.text not in stylesheet.params:
             hint = suggestion(given.text, stylesheet.params)
             site.reader.source.error(given, f"the stylesheet has no xsl:param `{excerpt(given.text)}`{hint}")
-    return program.Xslt(stylesheet, site.values.get("params"))
+    return steps.Xslt(stylesheet, site.values.get("params"))
 
 
-def read_assign(site: BlockSite) -> program.Assign:
+def read_assign(site: BlockSite) -> steps.Assign:
     expected = "`name = expression`, `name ?= expression` or `name += expression`"
 
-    def read_assignment(line: Node) -> program.Assignment:
+    def read_assignment(line: Node) -> steps.Assignment:
         found = _ASSIGNMENT.match(line.text)
         if found is None:
             hint = "; the name stands alone, without `assigns.`" if line.text.startswith("assigns") else ""
@@ -195,46 +195,46 @@ def read_assign(site: BlockSite) -> program.Assign:
         site.draft.writes.setdefault(name, line.end)
         value = site.reader.expression(line.part(found.end()), "held")
         site.draft.holds_moment.append((name, found[2] != "+=" and is_moment(value)))
-        return program.Assignment(name, cast(Literal["=", "?=", "+="], found[2]), value.evaluate)
+        return steps.Assignment(name, cast(Literal["=", "?=", "+="], found[2]), value.evaluate)
 
-    return program.Assign(tuple(site.each_line(read_assignment, expected)))
+    return steps.Assign(tuple(site.each_line(read_assignment, expected)))
 
 
-def read_include(site: BlockSite) -> program.Include:
-    link = site.link("include", site.only_line("the name of a library"))
+def read_include(site: BlockSite) -> steps.Include:
+    link = site.link(INCLUDE, site.only_line("the name of a library"))
     library = required(link.outline and link.outline.program)
-    return program.Include(library.name, library.main)
+    return steps.Include(library.name, library.main)
 
 
-def read_call_flow(site: BlockSite) -> program.CallFlow:
-    return program.CallFlow(_callee_with_assigns(site, "call"), site.values.get("with"))
+def read_call_flow(site: BlockSite) -> steps.CallFlow:
+    return steps.CallFlow(_callee_with_assigns(site, CALL), site.values.get("with"))
 
 
-def read_fork(site: BlockSite) -> program.Fork:
-    return program.Fork(_callee_with_assigns(site, "fork"), site.values.get("with"))
+def read_fork(site: BlockSite) -> steps.Fork:
+    return steps.Fork(_callee_with_assigns(site, FORK), site.values.get("with"))
 
 
-def read_foreach(site: BlockSite) -> program.Foreach:
+def read_foreach(site: BlockSite) -> steps.Foreach:
     values = site.reader.read_keys(site.fence.entries, FOREACH_KEYS, site.fence.tag, "a foreach block")
-    link = site.link("foreach", required(values.get("do")))
+    link = site.link(BRANCH, required(values.get("do")))
     link.gives = frozenset({Name("local", values["as"]), Name("local", "index")})
     link.shares_assigns = values["concurrency"] == 1
-    return program.Foreach(required(values.get("over")), link.callee, values["as"], values["concurrency"])
+    return steps.Foreach(required(values.get("over")), link.callee, values["as"], values["concurrency"])
 
 
-def read_split(site: BlockSite) -> program.Split:
+def read_split(site: BlockSite) -> steps.Split:
     values = site.reader.read_keys(site.fence.entries, SPLIT_KEYS, site.fence.tag, "a split block")
-    branches: dict[str, program.Callee] = {}
+    branches: dict[str, steps.Callee] = {}
     for node in required(values.get("branches")):
         if node.text in branches:
             site.reader.source.error(node, f"the branch `{excerpt(node.text)}` is repeated")
-        branches[node.text] = site.link("split", node).callee
+        branches[node.text] = site.link(BRANCH, node).callee
     if not branches:
         raise Invalid("a split needs at least one branch", site.fence.entries["branches"].value)
-    return program.Split(branches)
+    return steps.Split(branches)
 
 
-def _callee_with_assigns(site: BlockSite, kind: LinkKind) -> program.Callee:
+def _callee_with_assigns(site: BlockSite, kind: LinkKind) -> steps.Callee:
     link = site.link(kind, site.only_line("the name of a subflow or a flow"))
     link.gives = frozenset(Name("assign", key.text) for key in _keys_of(site, "with"))
     return link.callee

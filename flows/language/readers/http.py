@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from flows.language.nodes import Node
-from flows.language.program import Evaluator, Pages, RetryPolicy, TextEvaluator
 from flows.language.readers.base import Invalid, Key, Reader, Type, table, unexpected
 from flows.language.readers.plain import BOOLEAN, DURATION, LABEL, choice, integer, list_of, map_of, matching, text_of
 from flows.language.readers.templated import VALUE, compile_text, constant, expression, refuse_moment, template
+from flows.language.steps import Evaluator, Pages, RetryPolicy, TextEvaluator
 
 _TOKEN = r"[-!#$%&'*+.^_`|~0-9A-Za-z]+"
 _CONNECTION_HEADERS = frozenset(

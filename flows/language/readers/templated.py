@@ -7,9 +7,9 @@ from flows.language.expressions.errors import excerpt
 from flows.language.expressions.kinds import NULL, TEMPORAL
 from flows.language.expressions.values import marked, marked_object
 from flows.language.nodes import Node
-from flows.language.program import Evaluator
 from flows.language.readers.base import Invalid, Reader, Type, unexpected
 from flows.language.readers.plain import text_of
+from flows.language.steps import Evaluator
 from flows.message.values import Value
 
 _BARE_PATH = re.compile(r"(?:\$|assigns|ctx|headers|params|delivery|error|correlation)(?:\.\w+|\[[^\]]*\])+|\$")

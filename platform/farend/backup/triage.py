@@ -1,6 +1,5 @@
 """Keeps a restored queue from repeating what the old installation is known to have sent, or may have."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -8,16 +7,15 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from msgspec.structs import asdict
 
 from farend.backup.archive import Ended
-from farend.backup.traces import leaves_traces
 from flows.delivery import correlations, ledger, sql
 from flows.delivery.causes import cause_in
 from flows.delivery.incoming import unsealed
 from flows.delivery.versions import BrokenVersion, load_program
 from flows.language.program import Program
+from flows.language.walk import FindFlow, walk
 from flows.models import Delivery, Effect, Flow, FlowVersion, Message
 from flows.models.journal import FAILURES, Outcome
 from flows.models.message import Mode, State
-from flows.publishing.repeats import exposed_writes
 from tenants.crypto import UnsealError
 
 IN_DOUBT = "restored from a backup: it may have been sent since, and it has a write whose `idempotency` is none"
@@ -47,7 +45,10 @@ def sort_out(ended: list[Ended], everything: bool) -> Counts:
     suspects = queued if everything else queued.filter(state=State.RUNNING)
     in_doubt = 0
     for tenant, flow, version_id in list(suspects.values_list("tenant", "flow", "version_id").distinct()):
-        if any(exposed_writes(flow, _programs(tenant, flow, version_id), IN_DOUBT)):
+        find = _programs(tenant, flow, version_id)
+        if (program := find(flow)) and any(
+            each.footprint.unsafe for each in walk(program, program.main + program.fault, find)
+        ):
             in_doubt += _hold(session, suspects.filter(lane=f"{tenant}/{flow}", version_id=version_id), IN_DOUBT)
     _mend_order()
     return Counts(queued.count(), finished, in_doubt, len(ended) - finished)
@@ -86,8 +87,12 @@ def _may_lack_traces(message: Message, last: Delivery) -> bool:
         subflow = unsealed(message.payload or b"").subflow
     except UnsealError:
         return True
-    load = _programs(message.tenant, message.flow, version_id)
-    return leaves_traces(program, subflow, last.outcome in FAILURES, load)
+    if subflow is None and program.correlation_key is not None:
+        return True
+    steps = program.entry(subflow) + (program.fault if last.outcome in FAILURES else ())
+    return any(
+        each.footprint.stores for each in walk(program, steps, _programs(message.tenant, message.flow, version_id))
+    )
 
 
 def _hold(session: sql.Session, messages: QuerySet[Message], reason: str) -> int:
@@ -118,7 +123,7 @@ def _version_id(tenant: str, flow: str, number: int) -> int | None:
 
 
 @cache
-def _programs(tenant: str, flow: str, version_id: int | None) -> Callable[[str], Program | None]:
+def _programs(tenant: str, flow: str, version_id: int | None) -> FindFlow:
     """Finds the tenant's live flows by name, but `flow` in this version."""
     versions: dict[str, int | None] = dict(Flow.objects.filter(tenant__slug=tenant).values_list("name", "live"))
     versions[flow] = version_id or versions.get(flow)

@@ -7,7 +7,9 @@ import pytest
 
 from flows.language.compiler import identify
 from flows.language.findings import Span
-from flows.language.program import Answer, Auth, Callee, QueuePolicy, RateLimit, RetryPolicy, Schedule, UnsafeWrite
+from flows.language.program import Answer, Auth, QueuePolicy, RateLimit, Schedule
+from flows.language.steps import Callee, RetryPolicy
+from flows.language.walk import walk
 from flows.message.body import DEFAULT_OPTIONS
 from tests.flows.language.folder import HEAD, compiled, library, program_of
 from tests.flows.language.scene import token_for
@@ -135,7 +137,7 @@ def test_a_path_gives_its_params(suffix, params):
 def test_only_a_write_that_cannot_be_repeated_is_unsafe(keys, idempotency):
     program = program_of(CALL + keys)
     assert program.main[0].endpoint.idempotency == idempotency
-    assert program.unsafe_writes == ((UnsafeWrite("a", 5),) if idempotency == "none" else ())
+    assert program.main[0].footprint().unsafe == (idempotency == "none")
 
 
 @pytest.mark.parametrize(
@@ -206,7 +208,8 @@ def test_a_flow_takes_over_what_its_libraries_bring():
     program = compilation.program
     assert (compilation.includes, compilation.calls) == ({"outer", "inner"}, {"plain"})
     assert (program.mask, program.config["BANK"].line, list(program.subflows)) == (("iban",), 7, ["inner.pay"])
-    assert program.unsafe_writes == (UnsafeWrite("first/second/send", 5),)
+    visits = walk(program, program.main, lambda name: None)
+    assert [(each.step.name, each.line) for each in visits if each.footprint.unsafe] == [("send", 5)]
     split = program.main[0].block.steps[0].block.steps[0].block
     assert split.branches == {"pay": Callee("inner.pay", True), "plain": Callee("plain", False)}
 
