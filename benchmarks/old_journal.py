@@ -46,7 +46,7 @@ SELECT CAST(id AS {binary}), 'bench', flow, 1, CASE WHEN n % 2 = 0 THEN 'open' E
     moment + 2592000, 0, CASE WHEN n % 2 = 1 THEN moment END, {payload}
 FROM made
 """
-# The least that a row's detail can be: a flows.delivery.record.Record with no body, call or step.
+# The least that a row's detail can be: a Record with no body, call or step.
 DETAIL = msgspec.msgpack.encode(["POST", "", [[], "", b""], [], None, [], 1, 0.0])
 
 

@@ -12,27 +12,28 @@ from benchmarks.table import Row, Sample
 # Copies of a real delivery's row, in batches of 64. With a dedup key, each is first claimed in a commit of its own.
 COMMITS = """
 import os, time
-from flows.delivery import sql
-from flows.delivery.claims import Admission, admit
-from flows.delivery.record import new_id
-from flows.delivery.settlement import Fate, Settlement, settle
+from flows.delivery.ids import new_id
+from flows.delivery.queue.admission import Admission, admit
+from flows.delivery.queue.settlement import NextState, Settlement, settle
+from flows.delivery.store.session import speed_up_binding, writing
+from flows.delivery.store.sql import JournalRow
 from flows.models import Delivery
 
-sql.speed_up_binding()
+speed_up_binding()
 detail = bytes(Delivery.objects.earliest("id").detail)
-done, count, started = Fate("done", 1e6, "delivered", None, bytes(150), None, False), 0, time.perf_counter()
+done, count, started = NextState("done", 1e6, "delivered", None, bytes(150), None, False), 0, time.perf_counter()
 while time.perf_counter() < started + {seconds}:
     ids, claims = [new_id() for _ in range(64)], [None] * 64
     if {keyed}:
         new = [Admission(id, "bench", "meter", "bench/meter", False, bytes(350), 1, os.urandom(22)) for id in ids]
-        with sql.writing() as session:
+        with writing() as session:
             claims = admit(session, new)
     settlements = []
     for id, claim in zip(ids, claims):
         keys = (id, None, id[::-1], None) if claim else (None,) * 4
-        row = (id, "bench", "meter", 1, "http", "delivered", 200, time.time(), 0.0, False, *keys, detail)
+        row = JournalRow(id, "bench", "meter", 1, "http", "delivered", 200, time.time(), 0.0, False, *keys, detail)
         settlements.append(Settlement(row, claim, claim and done))
-    with sql.writing() as session:
+    with writing() as session:
         settle(session, settlements)
     count += 64
 print(count / (time.perf_counter() - started))

@@ -15,12 +15,12 @@ NEXT_RUNS = 3
 
 def doors(program: Program, base_url: str) -> Iterator[tuple[str, str, str]]:
     """Each door's name, its address and a remark."""
-    lane, auth = f"{program.tenant}/{program.name}", program.auth
+    full_name, auth = f"{program.tenant}/{program.name}", program.auth
     credential = {"key": "needs a key", "public": "open to anyone", "signature": f"needs a {auth.scheme} signature"}
     path = program.path.template if program.path else ""
-    yield "HTTP", f"{', '.join(program.methods)} {base_url}/in/{lane}{path}", credential[auth.kind]
+    yield "HTTP", f"{', '.join(program.methods)} {base_url}/in/{full_name}{path}", credential[auth.kind]
     if program.soap:
-        yield "SOAP", f"{base_url}/soap/{lane}", "add ?wsdl for its description"
+        yield "SOAP", f"{base_url}/soap/{full_name}", "add ?wsdl for its description"
     if program.grpc:
         yield "gRPC", program.grpc.path, "on the gRPC port"
     if files := program.files:

@@ -11,7 +11,7 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.http import content_disposition_header
 
-from flows.publishing.gate import Publisher
+from flows.checking.checks import Publisher
 from tenants.access import is_administrator, may, may_somewhere, visible_tenants
 from tenants.models import Role, Tenant
 from tenants.pages import TenantScopedAdmin

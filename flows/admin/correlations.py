@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 
 from flows.admin.base import PAGE_SIZE, BySlugAdmin
 from flows.admin.filters import CorrelationFilter
-from flows.delivery.correlations import correlation_digest
+from flows.delivery.ids import correlation_digest
 from flows.models import Correlation, Delivery
 from flows.models.correlation import CorrelationState
 

@@ -6,7 +6,7 @@ from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 from django.http import Http404, HttpRequest
 
 from flows.admin import charts
-from flows.delivery.sql import Session
+from flows.delivery.store.session import Session
 from flows.models import Correlation, Flow, RefusalCount
 from flows.models.correlation import CorrelationState
 from flows.models.journal import Outcome
@@ -68,10 +68,10 @@ def _next_step(request: HttpRequest, tenants: QuerySet[Tenant]) -> str:
 
 
 def _backlog(scope: list[str] | None, now: float) -> dict[str, Any]:
-    lanes = [(lane.partition("/"), backlog) for lane, backlog in sorted(backlogs().items())]
+    queues = [(full_name.partition("/"), backlog) for full_name, backlog in sorted(backlogs().items())]
     rows: list[dict[str, Any]] = [
         {"tenant": tenant, "flow": flow, "queued": it.queued, "dead": it.dead, "age": now - (it.oldest or now)}
-        for (tenant, _, flow), it in lanes
+        for (tenant, _, flow), it in queues
         if scope is None or tenant in scope
     ]
     rows.sort(key=lambda row: (-row["dead"], -row["age"]))
@@ -79,8 +79,8 @@ def _backlog(scope: list[str] | None, now: float) -> dict[str, Any]:
         "queued": sum(row["queued"] for row in rows),
         "dead": sum(row["dead"] for row in rows),
         "oldest": charts.duration(max([0.0, *(row["age"] for row in rows)])),
-        "lanes": [row | {"age": charts.duration(max(0.0, row["age"]))} for row in rows[:ROWS]],
-        "more_lanes": len(rows[ROWS:]),
+        "queues": [row | {"age": charts.duration(max(0.0, row["age"]))} for row in rows[:ROWS]],
+        "more_queues": len(rows[ROWS:]),
     }
 
 

@@ -16,9 +16,10 @@ from django.views.decorators.http import require_POST
 from flows.admin.base import PAGE_SIZE, BySlugAdmin, slugs_of
 from flows.admin.filters import FlowFilter
 from flows.admin.reply import ReplyForm
-from flows.delivery import bulk, causes
-from flows.delivery.causes import Cause
-from flows.delivery.dead_letters import DeadLetterError, resolve_with
+from flows.delivery import bulk
+from flows.delivery.queue import causes
+from flows.delivery.queue.causes import Cause
+from flows.delivery.queue.dead_letters import DeadLetterError, resolve_with
 from flows.journal.description import describe
 from flows.models import BulkJob, Delivery, Message
 from flows.models.bulk import BulkAction

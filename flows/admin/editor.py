@@ -11,13 +11,14 @@ from django.urls import reverse
 from flows.admin.base import ReadOnlyAdmin, publisher_of
 from flows.admin.overwriting import Loss, Unconfirmed, require_known
 from flows.admin.publication import announce
-from flows.delivery.versions import StoredWorkspace, stored_file
+from flows.checking.checks import Refused
+from flows.checking.sources import SUFFIX, FlowFile
+from flows.delivery.runtime.versions import StoredWorkspace, stored_file
 from flows.editor.api import answer, describe_finding
 from flows.editor.splices import EditorText, Json
 from flows.language.catalog.lookup import Catalog
 from flows.models.flow import Flow, FlowVersion
-from flows.publishing.gate import Refused, publish
-from flows.publishing.sources import SUFFIX, FlowFile
+from flows.publishing.publish import publish
 from tenants.models import Role
 
 

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget, UnfoldBooleanWidget
 
 from flows.admin.base import slugs_of
-from flows.delivery.record import first_id_at
+from flows.delivery.ids import first_id_at
 from flows.journal.search import Search, read_since
 from flows.models import Flow
 from flows.models.correlation import CorrelationState

@@ -15,18 +15,18 @@ from flows.admin import addresses
 from flows.admin.base import ReadOnlyAdmin, base_url, publisher_of
 from flows.admin.publication import publication_page
 from flows.admin.samples import SampleForm, example_for
-from flows.delivery.canary import figures
-from flows.delivery.dead_letters import dead_letters
+from flows.checking.batch import rendered_findings
+from flows.checking.checks import Refused
 from flows.delivery.incoming import Incoming
-from flows.delivery.snapshot import ReadyFlow
-from flows.delivery.versions import BrokenVersion
+from flows.delivery.queue.dead_letters import dead_letters
+from flows.delivery.runtime.canary import figures
+from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.runtime.versions import BrokenVersion
 from flows.doors import by_hand
 from flows.journal.description import with_errors
 from flows.journal.search import Search
 from flows.models.flow import Flow
 from flows.publishing import moves
-from flows.publishing.batch import rendered_findings
-from flows.publishing.gate import Refused
 from tenants import audit
 from tenants.models import Role
 from tenants.pages import TenantFilter

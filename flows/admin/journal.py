@@ -80,8 +80,8 @@ def _relatives(row: Delivery) -> dict[str, Any]:
 
 
 def _as_test(request: HttpRequest, row: Delivery) -> HttpResponse:
-    from flows.publishing.as_test import as_test  # the engine, which the page itself does not need
-    from flows.publishing.recorded import NotRepeatable
+    from flows.testing.as_test import as_test  # the engine, which the page itself does not need
+    from flows.testing.recorded import NotRepeatable
 
     try:
         return download(as_test(row).encode(), f"{row.id}-test.md")

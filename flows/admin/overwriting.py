@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from flows.checking.batch import FlowKey
+from flows.checking.checks import Publisher
+from flows.checking.published import Published
+from flows.checking.sources import FlowFile
 from flows.models.flow import Flow, FlowVersion
-from flows.publishing.batch import FlowKey
-from flows.publishing.gate import Publisher
-from flows.publishing.published import Published
-from flows.publishing.sources import FlowFile
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def require_known(
     published: Published,
     edited: Flow | None = None,
 ) -> None:
-    """A guard for the gate. `known` are the versions that the person takes to be live, or has agreed to end."""
+    """A guard for `publish`. `known` are the versions that the person takes to be live, or has agreed to end."""
     losses, accepted = [], set(known)
     for key in _keys(files, publisher):
         live, canary = published.live(key), published.canary(key)
@@ -54,6 +54,6 @@ def require_known(
 
 
 def _keys(files: Sequence[FlowFile], publisher: Publisher) -> list[FlowKey]:
-    """The gate refuses the other files, and tells an outsider nothing."""
+    """Publication refuses the other files, and tells an outsider nothing."""
     keys = {(file.identity.tenant, file.identity.name) for file in files if file.identity}
     return sorted(key for key in keys if publisher.tenants is None or key[0] in publisher.tenants)

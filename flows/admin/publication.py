@@ -15,18 +15,19 @@ from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldBooleanWidget
 from flows.admin.base import ReadOnlyAdmin, publisher_of
 from flows.admin.overwriting import Unconfirmed, require_known
 from flows.admin.samples import SampleForm, editor, example_for
-from flows.delivery.versions import BrokenVersion, load_program, stored_file
+from flows.checking.batch import Candidate, rendered_findings
+from flows.checking.checks import Publisher, Refused, check
+from flows.checking.published import Published
+from flows.checking.sources import SUFFIX, FlowFile, from_upload
+from flows.delivery.runtime.versions import BrokenVersion, load_program, stored_file
 from flows.language.folder import MAX_NAMED_FILE_SIZE
 from flows.language.source import Source
 from flows.models.flow import Flow, FlowVersion
-from flows.publishing.batch import Candidate, rendered_findings
-from flows.publishing.compare import compare
-from flows.publishing.dry_run import dry_run
-from flows.publishing.gate import Publisher, Refused, check, publish
 from flows.publishing.notices import stale_pins
-from flows.publishing.published import Published
-from flows.publishing.sources import SUFFIX, FlowFile, from_upload
+from flows.publishing.publish import publish
 from flows.publishing.storage import Outcome
+from flows.testing.compare import compare
+from flows.testing.dry_run import dry_run
 from tenants.access import visible_tenants
 from tenants.models import Role
 

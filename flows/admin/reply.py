@@ -6,7 +6,7 @@ from django import forms
 from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget
 
 from flows.admin.samples import HeadersField, editor
-from flows.delivery.dead_letters import DeadLetterError, Given, open_to_reply
+from flows.delivery.queue.dead_letters import DeadLetterError, Given, open_to_reply
 from flows.message import charsets
 from flows.message.body import DEFAULT_OPTIONS, JSON
 from flows.message.errors import MessageError

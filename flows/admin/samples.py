@@ -11,9 +11,9 @@ from unfold.widgets import UnfoldAdminTextInputWidget
 from flows.language.program import Program
 from flows.message import charsets
 from flows.message.errors import MessageError
-from flows.publishing.dry_run import Sample
-from flows.publishing.expectations import written
-from flows.publishing.verify import default_type
+from flows.testing.dry_run import Sample
+from flows.testing.expectations import written
+from flows.testing.verify import default_type
 
 _HEADER = re.compile(r"([\w.-]+):\s*(.*)", re.ASCII)
 _PARAM = re.compile(r"\{(\w+)\}")

@@ -13,7 +13,7 @@ from django.urls import URLPattern
 
 from flows.admin.base import ReadOnlyAdmin, download
 from flows.admin.editor import edit_page
-from flows.delivery.versions import stored_file
+from flows.delivery.runtime.versions import stored_file
 from flows.language.catalog.lookup import PINS
 from flows.models.flow import FlowVersion
 from tenants.models import Role

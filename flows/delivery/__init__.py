@@ -1,1 +1,1 @@
-"""The bracket around every delivery: claims, ledger, queue and journal."""
+"""What happens to a message between its door and its journal row. docs/architecture.md follows one through."""

@@ -1,4 +1,4 @@
-"""What the bracket tells a door, whatever its protocol."""
+"""What a delivery tells its door, whatever its protocol."""
 
 from http import HTTPStatus
 
@@ -61,8 +61,8 @@ def refused(refusal: Refusal) -> Answer:
     return problem("refused", refusal.status, refusal.reason, refusal.detail, refusal.retry_after)
 
 
-def accepted(lane: str, message_id: str) -> Answer:
-    location = f"/outcomes/{lane}/{message_id}"
+def accepted(full_name: str, message_id: str) -> Answer:
+    location = f"/outcomes/{full_name}/{message_id}"
     body = f'{{"id":"{message_id}","outcome":"queued","location":"{location}"}}'.encode()
     return Answer("queued", 202, [("Location", location)], "application/json", body, message_id)
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from django.db.models import F
 from django_q.tasks import async_task
 
-from flows.delivery import dead_letters, sql
-from flows.delivery.causes import Cause
+from flows.delivery.queue import dead_letters
+from flows.delivery.queue.causes import Cause
+from flows.delivery.store.session import writing
 from flows.models import BulkJob
 from tenants import audit
 
@@ -25,7 +26,7 @@ ACTIONS: dict[str, Callable[[list[str]], int]] = {
 def decide(action: Callable[[list[str]], int], seen: list[tuple[str, int]]) -> int:
     """Act on those that still have the epoch that the person saw. The others may since have made a write in doubt."""
     epochs = dict(seen)
-    with sql.writing(serial=True):
+    with writing(serial=True):
         now = dead_letters.dead_letters().filter(id__in=epochs).select_for_update().values_list("id", "epoch")
         return action([message for message, epoch in now if epochs[message] == epoch])
 
@@ -34,7 +35,7 @@ def start(action: str, cause: Cause, seen: list[tuple[str, int]], author: str) -
     """The first batch is done at once, so a small job is finished when this returns."""
     now = time.time()
     BulkJob.objects.filter(created__lt=now - KEPT_SECONDS, position__gte=F("total")).delete()
-    with sql.writing(serial=True):
+    with writing(serial=True):
         job = BulkJob.objects.create(
             tenant=cause.tenant,
             flow=cause.flow,
@@ -67,7 +68,7 @@ def _continue_later(job: BulkJob) -> None:
 def _advance(job: BulkJob) -> bool:
     """Whether any are left."""
     stored = BulkJob.objects.filter(pk=job.pk)
-    with sql.writing(serial=True), audit.acting(job.author, "admin"):
+    with writing(serial=True), audit.acting(job.author, "admin"):
         position: int = stored.values_list("position", flat=True).get()
         changed = decide(ACTIONS[job.action], job.messages[position : position + BATCH])
         position = min(position + BATCH, job.total)

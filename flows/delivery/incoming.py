@@ -1,7 +1,4 @@
-"""A message as a door hands it to the bracket, and as it waits on disk."""
-
-from functools import cache, lru_cache
-from hashlib import blake2b
+"""A message as a door hands it in, and as it waits on disk."""
 
 from msgspec import Struct, msgpack
 
@@ -11,7 +8,7 @@ from flows.language.token import Request, Token
 from flows.message.body import DEFAULT_OPTIONS, Body
 from flows.message.storage import unpack
 from flows.message.values import Value
-from tenants.crypto import digest_key, seal, unseal
+from tenants.crypto import seal, unseal
 
 
 class Incoming(Struct, array_like=True, gc=False):
@@ -66,30 +63,3 @@ _decode = msgpack.Decoder(Incoming).decode
 
 def unsealed(payload: bytes | memoryview) -> Incoming:
     return _decode(unseal(payload))
-
-
-def key_digest(scope: str, key: str) -> bytes:
-    """What the tables hold in place of a key, which may be long, hold NUL, or be a value that the journal masks."""
-    digest = _scoped(scope).copy()
-    digest.update(key.encode(errors="surrogatepass"))
-    return digest.digest()
-
-
-@lru_cache(maxsize=8192)
-def _scoped(scope: str) -> blake2b:
-    return blake2b(f"{scope}\n".encode(errors="surrogatepass"), key=digest_key(), digest_size=20)
-
-
-def dedup_digest(lane: str, key: str) -> bytes:
-    """Keys that count upwards stay neighbours in the index, so a commit rewrites a few of its pages, not one each."""
-    return key_digest(f"near {lane}", key[:-2])[:6] + key_digest(lane, key)[:16]
-
-
-def seed_of(message_id: str) -> str:
-    """Callers know a message's id, and must not be able to work out its uuid() from it."""
-    return message_id + _salt()
-
-
-@cache
-def _salt() -> str:
-    return key_digest("seed", "").hex()

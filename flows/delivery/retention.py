@@ -9,8 +9,9 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django_q.models import Schedule
 
 from connectors.models import TriggerState
-from flows.delivery.record import first_id_at
-from flows.delivery.sql import ADD_REFUSALS, Session
+from flows.delivery.ids import first_id_at
+from flows.delivery.store.session import Session
+from flows.delivery.store.sql import ADD_REFUSALS
 from flows.models import Correlation, Delivery, Effect, Heartbeat, Message, RefusalCount, Rollup, StoredValue
 from flows.models.monitoring import DAY, SLOTS
 from tenants.models import Tenant

@@ -1,1 +1,1 @@
-"""Thin adapters from each protocol onto the gate and the bracket."""
+"""Thin adapters from each protocol onto the gate and the intake."""

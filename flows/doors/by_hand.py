@@ -1,13 +1,13 @@
 """Messages that a person sends from the admin."""
 
 from connectors.connections.stored import load_connections, unmet
-from flows.delivery import sql
 from flows.delivery.answers import Answer, refused
-from flows.delivery.bracket import deliver
 from flows.delivery.incoming import Incoming
-from flows.delivery.node import Node
-from flows.delivery.snapshot import ReadyFlow, load_version
-from flows.delivery.versions import BrokenVersion
+from flows.delivery.intake import deliver
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow, load_version
+from flows.delivery.runtime.versions import BrokenVersion
+from flows.delivery.store.session import writing
 from flows.doors import schedule
 from flows.doors.tokens import without_token
 from flows.language.program import Schedule
@@ -31,16 +31,16 @@ def runnable(flow: Flow) -> ReadyFlow:
 
 def run_now(flow: ReadyFlow, line: Schedule) -> bool:
     """Queue a run of this line of the schedule, unless its last run is still going."""
-    with sql.writing() as session:
+    with writing() as session:
         if queued := schedule.fire_now(flow, line, session):
-            audit.record(flow.tenant.slug, "flow.run", flow.lane, line.text, flow.name)
+            audit.record(flow.tenant.slug, "flow.run", flow.full_name, line.text, flow.name)
     return queued
 
 
-async def send(node: Node, lane: str, incoming: Incoming) -> Answer:
+async def send(node: Node, full_name: str, incoming: Incoming) -> Answer:
     """Deliver as a caller's message is delivered. The person's role stands in for a key."""
     await node.refresh()
-    if (flow := node.snapshot.flows.get(lane)) is None:
+    if (flow := node.snapshot.flows.get(full_name)) is None:
         return refused(NOT_FOUND)
     if len(incoming.body) > flow.policy.max_size:
         return refused(too_large(flow.policy.max_size))

@@ -9,11 +9,11 @@ from connectors.files.local import open_folder
 from connectors.files.offers import OFFER_BYTES, OFFER_ITEMS, Item, Receipt, Watch, not_now
 from connectors.files.watcher import Watchers
 from flows.delivery.answers import Answer
-from flows.delivery.batches import enqueue_all
 from flows.delivery.incoming import Incoming
-from flows.delivery.node import REFRESH_SECONDS, Node, repeat
-from flows.delivery.snapshot import Snapshot
-from flows.delivery.store import StoreError
+from flows.delivery.intake import enqueue_all
+from flows.delivery.runtime.node import REFRESH_SECONDS, Node, repeat
+from flows.delivery.runtime.snapshot import Snapshot
+from flows.delivery.store.transaction import StoreError
 from flows.doors.http import WRONG_METHOD, turn_away
 from flows.doors.request import Request
 from flows.doors.tokens import without_token

@@ -5,10 +5,10 @@ import time
 from collections.abc import Awaitable
 
 from flows.delivery.answers import Answer, refused
-from flows.delivery.bracket import deliver
 from flows.delivery.incoming import Incoming
-from flows.delivery.node import Node
-from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.intake import deliver
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.doors.admission import let_in
 from flows.doors.request import Request
 from tenants import signatures

@@ -3,9 +3,9 @@
 from msgspec import json
 
 from flows.delivery.answers import Answer, refused
-from flows.delivery.node import Node
-from flows.delivery.record import decode_record
-from flows.delivery.store import StoreError
+from flows.delivery.recording.record import decode_record
+from flows.delivery.runtime.node import Node
+from flows.delivery.store.transaction import StoreError
 from flows.doors.http import turn_away
 from flows.doors.request import Request
 from flows.models import Delivery, Message

@@ -12,13 +12,12 @@ from cronsim import CronSim
 from django.db.models import Exists, OuterRef, TextField
 from django.db.models.functions import Cast
 
-from flows.delivery.claims import Admission, admit
+from flows.delivery.arrival import Arrival
 from flows.delivery.incoming import Incoming
-from flows.delivery.keys import NO_KEYS, admission
-from flows.delivery.node import Node
-from flows.delivery.record import new_id
-from flows.delivery.snapshot import ReadyFlow, Snapshot
-from flows.delivery.sql import Session
+from flows.delivery.queue.admission import Admission, admit, for_queue
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot
+from flows.delivery.store.session import Session
 from flows.language.program import Schedule
 from flows.message.storage import pack
 from flows.models import Flow, Message, ScheduleState
@@ -68,7 +67,7 @@ def tick(flow: ReadyFlow, schedule: Schedule, due: float) -> Admission:
         assigns=pack(dict(schedule.assigns)) if schedule.assigns else None,
         internal=True,
     )
-    return admission(flow, new_id(), incoming, NO_KEYS, queued=True)
+    return for_queue(Arrival(flow, incoming))
 
 
 class Scheduler:
@@ -96,8 +95,8 @@ class Scheduler:
 
     def _follow(self, snapshot: Snapshot) -> None:
         self._lines = {
-            (lane, _line_digest(flow, schedule)): (flow, schedule)
-            for lane, flow in snapshot.flows.items()
+            (full_name, _line_digest(flow, schedule)): (flow, schedule)
+            for full_name, flow in snapshot.flows.items()
             if flow.tenant.enabled
             for schedule in flow.program.schedules
         }
@@ -114,7 +113,7 @@ def _digests(flow: ReadyFlow) -> set[str]:
 
 
 def _ended_lines(snapshot: Snapshot) -> list[int]:
-    live = {lane: _digests(flow) for lane, flow in snapshot.flows.items()}
+    live = {full_name: _digests(flow) for full_name, flow in snapshot.flows.items()}
     return [
         pk
         for pk, tenant, name, line in ScheduleState.objects.values_list("pk", "tenant", "flow", "line")

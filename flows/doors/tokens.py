@@ -3,7 +3,7 @@
 import asyncio
 
 from flows.delivery.incoming import Incoming
-from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.engine.errors import FlowError
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from flows.delivery.record import CallRecord, ErrorRecord, Notes, Part, Record, decode_record
+from flows.delivery.recording.record import CallRecord, ErrorRecord, Notes, Part, Record, decode_record
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.models.journal import Delivery

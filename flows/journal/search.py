@@ -10,7 +10,7 @@ from operator import attrgetter
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
-from flows.delivery.record import first_id_at
+from flows.delivery.ids import first_id_at
 from flows.language.readers.base import Invalid
 from flows.language.readers.plain import seconds_in
 from flows.models.flow import Flow

@@ -1,4 +1,4 @@
-"""A compiled flow: all that the engine, the doors and the gate need, checked and with its defaults filled in.
+"""A compiled flow: all that the engine, the doors and publication need, checked and with its defaults filled in.
 
 Durations are seconds and sizes are bytes. Where a ceiling is None, the installation's applies.
 """

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from django.core.management.base import CommandError
 
+from flows.checking.batch import Candidate, rendered_findings
 from flows.language.expressions.errors import suggestion
 from flows.models.flow import Flow
-from flows.publishing.batch import Candidate, rendered_findings
 from tenants.management import base
 
 

@@ -8,13 +8,12 @@ from django.conf import settings
 from django.db.models import F, QuerySet
 from django.urls import reverse
 
-from flows.delivery import sql
-from flows.delivery.claims import Admission, admit
+from flows.delivery.arrival import Arrival
 from flows.delivery.incoming import Incoming, unsealed
-from flows.delivery.keys import admission, keys_if_readable, new_token
-from flows.delivery.node import Node
-from flows.delivery.record import new_id
-from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.queue.admission import Admission, admit, for_queue
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.store.session import Session
 from flows.message import json
 from flows.message.body import JSON
 from flows.models import Delivery, Message
@@ -37,18 +36,20 @@ class Alerts:
         """True if there may be more to do. While an alert flow cannot run, its dead letters wait for it."""
         store, snapshot = self.node.store, self.node.snapshot
         if snapshot.revision != self._revision:
-            self._since, self._revision = await store.read(_alert_lanes), snapshot.revision
+            self._since, self._revision = await store.read(_alert_flows), snapshot.revision
         more = False
-        for lane, since in self._since.items():
-            if lane in snapshot.flows and (found := await store.read(_new_alerts, snapshot.flows[lane], since)):
+        for full_name, since in self._since.items():
+            if full_name in snapshot.flows and (
+                found := await store.read(_new_alerts, snapshot.flows[full_name], since)
+            ):
                 serial = any(alert and alert.order_key for _, alert in found)
                 await store.write(partial(_queue, found=found), serial)
-                self.node.announce(lane)
+                self.node.announce(full_name)
                 more |= len(found) == BATCH
         return more
 
 
-def _alert_lanes() -> dict[str, float]:
+def _alert_flows() -> dict[str, float]:
     tenants = Tenant.objects.filter(enabled=True).exclude(alert_flow="")
     return {f"{tenant.slug}/{tenant.alert_flow}": tenant.alerts_since for tenant in tenants}
 
@@ -91,12 +92,10 @@ def _alert(flow: ReadyFlow, letter: Message) -> Admission:
         "delivery": delivery,
         "url": delivery and settings.FAREND_PUBLIC_URL + reverse("admin:flows_delivery_change", args=[delivery]),
     }
-    incoming, message = Incoming(DOOR, JSON, json.encode(body), parent=delivery, internal=True), new_id()
-    keys = keys_if_readable(flow, incoming, new_token(flow, incoming, message, message))
-    return admission(flow, message, incoming, keys, queued=True)
+    return for_queue(Arrival(flow, Incoming(DOOR, JSON, json.encode(body), parent=delivery, internal=True)))
 
 
-def _queue(session: sql.Session, found: list[tuple[Message, Admission | None]]) -> None:
+def _queue(session: Session, found: list[tuple[Message, Admission | None]]) -> None:
     """The mark and the alert commit together. Of several workers, only the one that sets the mark sends."""
     alerts = []
     for letter, alert in found:

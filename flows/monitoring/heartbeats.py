@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from django.db.models import Count, Max, Q
 
-from flows.delivery import sql
-from flows.delivery.node import Node
+from flows.delivery.runtime.node import Node
+from flows.delivery.store import sql
+from flows.delivery.store.session import Session
 from flows.models import Heartbeat
 
 BEAT_SECONDS = 5.0
@@ -38,7 +39,7 @@ async def beat(node: Node) -> None:
         await node.store.write(partial(record, roles=sorted(node.roles)))
 
 
-def record(session: sql.Session, roles: Collection[str]) -> None:
+def record(session: Session, roles: Collection[str]) -> None:
     """Without roles, the process says that it has stopped."""
     process = f"{socket.gethostname()}:{os.getpid()}"
     if roles:

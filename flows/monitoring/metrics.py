@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from flows.delivery.sql import Session
+from flows.delivery.store.session import Session
 from flows.models import Correlation, Flow, RefusalCount
 from flows.models.correlation import CorrelationState
 from flows.models.journal import Outcome
@@ -58,8 +58,8 @@ def _backlogs(live: list[tuple[str, str]], now: float) -> Iterator[Metric]:
     depth = GaugeMetricFamily("farend_queue_messages", "Messages that wait or run.", labels=FLOW)
     age = GaugeMetricFamily("farend_queue_oldest_seconds", "The age of the oldest of them.", labels=FLOW)
     dead = GaugeMetricFamily("farend_dead_letters", "Dead letters, parked ones included.", labels=FLOW)
-    for lane, backlog in sorted(({"/".join(flow): Backlog() for flow in live} | backlogs()).items()):
-        flow = lane.split("/", 1)
+    for full_name, backlog in sorted(({"/".join(flow): Backlog() for flow in live} | backlogs()).items()):
+        flow = full_name.split("/", 1)
         depth.add_metric(flow, backlog.queued)
         age.add_metric(flow, max(0.0, now - (backlog.oldest or now)))
         dead.add_metric(flow, backlog.dead)

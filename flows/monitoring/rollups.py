@@ -8,10 +8,11 @@ from functools import partial
 
 from django.db.models import Sum
 
-from flows.delivery import sql
-from flows.delivery.node import Node
-from flows.delivery.store import StoreError
-from flows.delivery.tally import TALLY, Durations
+from flows.delivery.runtime.node import Node
+from flows.delivery.store import sql
+from flows.delivery.store.session import Session
+from flows.delivery.store.tally import TALLY, Durations
+from flows.delivery.store.transaction import StoreError
 from flows.models.journal import Outcome
 from flows.models.monitoring import ALL_TENANTS, BOUNDS, FOREVER, SLOTS, Rollup
 
@@ -28,7 +29,7 @@ async def flush(node: Node) -> None:
         raise
 
 
-def add(session: sql.Session, taken: Durations) -> None:
+def add(session: Session, taken: Durations) -> None:
     starts = [(span, session.now // span * span) for span in SLOTS]
     sums: dict[sql.Row, tuple[int, float]] = {}
     for (tenant, flow, outcome), durations in taken.items():

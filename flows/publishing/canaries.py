@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from flows.delivery.versions import stored_file
+from flows.checking.batch import Candidate
+from flows.checking.published import Published
+from flows.delivery.runtime.versions import stored_file
 from flows.language.declarations.frontmatter import DOOR_KEYS
 from flows.language.document import parse_document
 from flows.language.findings import Finding
 from flows.models import FlowVersion
-from flows.publishing.batch import Candidate
-from flows.publishing.published import Published
 from flows.publishing.storage import is_unchanged
 
 PERCENTS = range(1, 100)

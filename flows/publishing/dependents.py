@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from connectors.models import Connection
-from flows.delivery.versions import BrokenVersion, load_program
-from flows.publishing.published import live_versions
+from flows.checking.published import live_versions
+from flows.delivery.runtime.versions import BrokenVersion, load_program
 
 
 def flows_needing(connection: Connection) -> list[str]:

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from django.db import transaction
 
-from flows.delivery.canary import withdraw
+from flows.checking.checks import Publisher, check
+from flows.checking.published import Overtaken, Published, as_file, live_versions
+from flows.delivery.runtime.canary import withdraw
 from flows.models.flow import Flow, FlowVersion
-from flows.publishing.gate import Publisher, check
-from flows.publishing.published import Overtaken, Published, as_file, live_versions
 from tenants import audit, revision
 
 

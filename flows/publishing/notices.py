@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from flows.delivery.versions import BrokenVersion, load_program
+from flows.checking.batch import Candidate
+from flows.checking.published import Published, live_versions
+from flows.delivery.runtime.versions import BrokenVersion, load_program
 from flows.language.findings import Finding
 from flows.language.program import Program
 from flows.language.walk import Visit, walk
-from flows.publishing.batch import Candidate
-from flows.publishing.published import Published, live_versions
 from flows.publishing.storage import Outcome
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 
 from flows.delivery.answers import PROBLEM
-from flows.delivery.versions import BrokenVersion, load_program
+from flows.delivery.runtime.versions import BrokenVersion, load_program
 from flows.language.program import Auth, Program
 from flows.message.schemas.embedding import embedded
 from flows.message.schemas.json_schema import JsonSchema

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from flows.checking.batch import Candidate
+from flows.checking.lint import lint
 from flows.language.catalog.lookup import PINS
 from flows.language.findings import Finding
 from flows.message import json
-from flows.publishing.batch import Candidate
-from flows.publishing.lint import lint
 
 MOST_BYTES = 32 * 2**20
 ANSWER_SECONDS = 600

@@ -1,4 +1,4 @@
-"""Stores the candidates that passed the gate as versions, and makes them live."""
+"""Stores the candidates that passed every check as versions, and makes them live."""
 
 import hashlib
 import json
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from django.db.models import Max, OuterRef, Subquery
 
+from flows.checking.batch import Candidate, FlowKey
+from flows.checking.published import Published
 from flows.models.flow import Flow, FlowVersion, VersionFile
-from flows.publishing.batch import Candidate, FlowKey
-from flows.publishing.published import Published
 from tenants import audit
 from tenants.models import Tenant
 

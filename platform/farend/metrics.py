@@ -6,8 +6,8 @@ from hmac import compare_digest
 from django.conf import settings
 
 from flows.delivery.answers import Answer, refused
-from flows.delivery.node import Node
-from flows.delivery.store import StoreError
+from flows.delivery.runtime.node import Node
+from flows.delivery.store.transaction import StoreError
 from flows.doors.request import Request
 from tenants.gate import STALE, Refusal, credential
 

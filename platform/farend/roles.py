@@ -15,13 +15,13 @@ import uvloop
 from django.conf import settings
 from django.db import connection
 
-from flows.delivery import canary
-from flows.delivery.node import Node, repeat
-from flows.delivery.reconciliation import reconcile
 from flows.delivery.retention import schedule_sweep
-from flows.delivery.snapshot import Snapshot, refreshed
-from flows.delivery.sql import speed_up_binding
-from flows.delivery.store import StoreError
+from flows.delivery.runtime import canary
+from flows.delivery.runtime.node import Node, repeat
+from flows.delivery.runtime.snapshot import Snapshot, refreshed
+from flows.delivery.store.session import speed_up_binding
+from flows.delivery.store.transaction import StoreError
+from flows.delivery.timeouts import reconcile
 from flows.delivery.worker import Worker
 from flows.doors.schedule import Scheduler
 from flows.monitoring import alerts, heartbeats, rollups
@@ -78,7 +78,7 @@ def run(*services: Service) -> None:
 async def _serve(snapshot: Snapshot, services: Sequence[Service]) -> None:
     node = Node(snapshot)
     if settings.FAREND_TRACING:
-        from flows.delivery.spans import Spans
+        from flows.delivery.runtime.spans import Spans
 
         node.spans = Spans()
     for number in (signal.SIGTERM, signal.SIGINT):

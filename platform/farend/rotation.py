@@ -10,8 +10,8 @@ from django.db.models.functions import Length
 
 from connectors.models import Connection, TriggerState
 from connectors.models.connection import Grant
-from flows.delivery.record import compressed, decode_record, encode_record
-from flows.delivery.redaction import BODY_LIMIT
+from flows.delivery.recording.record import compressed, decode_record, encode_record
+from flows.delivery.recording.redaction import BODY_LIMIT
 from flows.models import Correlation, Delivery, Effect, Message, StoredValue
 from tenants.crypto import UnsealError, has_newest_key, seal, unseal
 from tenants.models import ConfigValue
@@ -26,12 +26,12 @@ def _resealed(sealed: bytes) -> bytes:
 
 def _resealed_record(encoded: bytes) -> bytes:
     record = decode_record(encoded)
-    if not record.scene and not record.unmasked:
+    if not record.rerun_data and not record.unmasked:
         return encoded
-    if record.scene:
-        record.scene = _resealed(record.scene)
+    if record.rerun_data:
+        record.rerun_data = _resealed(record.rerun_data)
     if record.unmasked and not has_newest_key(record.unmasked):
-        # It is a record too, with a scene of its own.
+        # It is a record too, with a rerun_data of its own.
         record.unmasked = seal(_resealed_record(unseal(record.unmasked)))
     renewed = encode_record(record)
     return compressed(renewed) if len(renewed) > BODY_LIMIT else renewed

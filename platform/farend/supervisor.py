@@ -106,7 +106,7 @@ class Supervisor:
         if child.background:
             os.setsid()
             os.nice(10)
-        # Ctrl-C reaches the whole group. Children take their cue from the supervisor alone.
+        # Ctrl-C reaches the whole group. Children listen to the supervisor alone.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         threading.Thread(target=self._follow_parent, args=[child], daemon=True).start()

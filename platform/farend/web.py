@@ -16,7 +16,7 @@ from farend import metrics
 from farend.door_cycle import Door
 from farend.protocol import IDLE_LOOK_SECONDS, Protocol
 from flows.delivery.answers import Answer, refused
-from flows.delivery.node import Node, repeat
+from flows.delivery.runtime.node import Node, repeat
 from flows.doors import files, http, outcomes
 from flows.doors.request import Request
 from flows.doors.soap import PREFIX as SOAP_PREFIX

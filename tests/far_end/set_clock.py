@@ -11,7 +11,7 @@ from farend import cli
 if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "farend.settings"
     django.setup()
-    from flows.delivery.sql import Session
+    from flows.delivery.store.session import Session
     from flows.doors import schedule
 
     begin, fire = Session.__init__, schedule._fire

@@ -158,4 +158,6 @@ def test_logs_can_be_json(pair, receiver):
     pair.run("config", "unset", tenant.slug, "RECEIVER")
     server = pair.servers[0]
     entry = json.loads(server.wait_for(".*cannot run.*\n")[0])
-    assert entry.items() >= {"level": "ERROR", "logger": "flows.delivery.snapshot", "process": server.pid}.items()
+    assert (
+        entry.items() >= {"level": "ERROR", "logger": "flows.delivery.runtime.snapshot", "process": server.pid}.items()
+    )

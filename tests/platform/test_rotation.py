@@ -6,7 +6,7 @@ from django.core.management import call_command
 from django.db import models
 
 from farend import rotation
-from flows.delivery.record import Part, Record, decode_record, encode_record
+from flows.delivery.recording.record import Part, Record, decode_record, encode_record
 from flows.models import Delivery
 from tenants import crypto, keyring
 from tenants.crypto import seal, unseal
@@ -65,9 +65,9 @@ def test_every_value_opens_without_the_old_key(transactional_db, own_keys, monke
             add_row(column.model, **({"secret": True} if column.model is ConfigValue else {}))
         column.model._base_manager.update(**{column.name: seal(str(column).encode())})
     open_value = add_row(ConfigValue, tenant=Tenant.objects.get(), stored=b"no secret")
-    add_row(Delivery, detail=record(scene=b"damaged"))
+    add_row(Delivery, detail=record(rerun_data=b"damaged"))
     for _ in range(4):
-        add_row(Delivery, detail=record(scene=seal(b"outer"), unmasked=seal(record(scene=seal(b"inner")))))
+        add_row(Delivery, detail=record(rerun_data=seal(b"outer"), unmasked=seal(record(rerun_data=seal(b"inner")))))
     before = seal(b"")
 
     printed = io.StringIO()
@@ -82,4 +82,7 @@ def test_every_value_opens_without_the_old_key(transactional_db, own_keys, monke
     assert ConfigValue.objects.get(pk=open_value.pk).stored == b"no secret"
     for row in Delivery.objects.order_by("pk")[1:]:
         masked = decode_record(row.detail)
-        assert (unseal(masked.scene), unseal(decode_record(unseal(masked.unmasked)).scene)) == (b"outer", b"inner")
+        assert (unseal(masked.rerun_data), unseal(decode_record(unseal(masked.unmasked)).rerun_data)) == (
+            b"outer",
+            b"inner",
+        )

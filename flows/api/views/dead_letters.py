@@ -10,7 +10,7 @@ from flows.api.base import Endpoint, one
 from flows.api.paging import page
 from flows.api.problems import Problem, not_found
 from flows.api.schema import operation
-from flows.delivery import dead_letters
+from flows.delivery.queue import dead_letters
 from flows.models import Message
 from tenants.models import Key
 

@@ -8,7 +8,7 @@ from flows.api import inputs, outputs
 from flows.api.base import Endpoint, one
 from flows.api.paging import page
 from flows.api.schema import operation
-from flows.delivery.canary import figures
+from flows.delivery.runtime.canary import figures
 from flows.language.catalog.lookup import PINS
 from flows.models import Flow
 

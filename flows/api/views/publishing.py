@@ -13,15 +13,16 @@ from flows.api.base import Endpoint
 from flows.api.problems import Problem
 from flows.api.schema import operation
 from flows.api.views.flows import describe_flow
+from flows.checking.batch import Candidate
+from flows.checking.checks import Publisher, Refused
+from flows.checking.sources import FlowFile
 from flows.language.folder import within_limit
 from flows.publishing import moves
-from flows.publishing.batch import Candidate
-from flows.publishing.compare import compare
-from flows.publishing.dry_run import Sample, dry_run
-from flows.publishing.gate import Publisher, Refused, publish
 from flows.publishing.notices import stale_pins
+from flows.publishing.publish import publish
 from flows.publishing.remote import MOST_BYTES
-from flows.publishing.sources import FlowFile
+from flows.testing.compare import compare
+from flows.testing.dry_run import Sample, dry_run
 from tenants.models import Key
 
 

@@ -9,11 +9,11 @@ from grpc.aio import EOF, AbortError, BaseError
 
 from connectors.calls import HeaderPairs
 from flows.delivery.answers import Answer, problem
-from flows.delivery.bracket import deliver
 from flows.delivery.incoming import Incoming
-from flows.delivery.snapshot import ReadyFlow
-from flows.delivery.store import StoreError
-from flows.delivery.versions import live_methods
+from flows.delivery.intake import deliver
+from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.runtime.versions import live_methods
+from flows.delivery.store.transaction import StoreError
 from flows.doors.grpc.codes import end_with, trailers_of
 from flows.doors.grpc.conversion import replies_of, request_body
 from flows.doors.grpc.deliveries import unexpected
@@ -85,7 +85,7 @@ async def _raise(end: Ended) -> None:
 async def _explain_absence(door: Door, key: str | None, path: str) -> None:
     """A flow that no longer compiles has no route, but its callers should learn why."""
     node, tenant = door.node, door.holder(key).tenant
-    if any(lane.startswith(f"{tenant}/") for lane in node.snapshot.broken):
+    if any(full_name.startswith(f"{tenant}/") for full_name in node.snapshot.broken):
         try:
             name = (await node.store.read(live_methods, tenant)).get(path)
         except StoreError:

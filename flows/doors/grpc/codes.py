@@ -1,4 +1,4 @@
-"""An answer of the bracket in gRPC's terms: a code, a line of detail, and trailing metadata."""
+"""A delivery's answer in gRPC's terms: a code, a line of detail, and trailing metadata."""
 
 import string
 from contextlib import suppress

@@ -10,8 +10,8 @@ from grpc.aio import EOF
 
 from connectors.calls import HeaderPairs
 from flows.delivery.answers import Answer, refused
-from flows.delivery.node import Node
-from flows.delivery.snapshot import ReadyFlow, Snapshot
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot
 from flows.doors.admission import let_in
 from flows.doors.grpc.deliveries import Deliveries
 from flows.message.proto.contract import Method

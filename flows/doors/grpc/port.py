@@ -8,8 +8,8 @@ from importlib import import_module
 
 from django.conf import settings
 
-from flows.delivery.node import Node
-from flows.delivery.snapshot import Snapshot
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import Snapshot
 
 # The certificate chain, its key, and the authority that clients' certificates must come from.
 Tls = tuple[bytes, bytes, bytes | None]

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 from django.conf import settings
 
-from flows.delivery.node import Node
+from flows.delivery.runtime.node import Node
 from flows.doors.grpc import health, reflection
 from flows.doors.grpc.calls import handler_for, streaming
 from flows.doors.grpc.door import Door

@@ -1,14 +1,14 @@
-"""Turns a SOAP request into a message for the gate and the bracket."""
+"""Turns a SOAP request into a message for the gate and the intake."""
 
 import asyncio
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from flows.delivery.answers import Answer
-from flows.delivery.bracket import deliver
 from flows.delivery.incoming import Incoming
-from flows.delivery.node import Node
-from flows.delivery.snapshot import ReadyFlow
+from flows.delivery.intake import deliver
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.doors.admission import let_in
 from flows.doors.http import WRONG_METHOD, read_body, turn_away
 from flows.doors.request import Request

@@ -1,4 +1,4 @@
-"""Turns the bracket's answer into an envelope of the request's version."""
+"""Turns a delivery's answer into an envelope of the request's version."""
 
 from http.client import responses
 

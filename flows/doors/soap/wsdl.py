@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 from django.conf import settings
 
 from flows.delivery.answers import Answer
-from flows.delivery.node import Node
+from flows.delivery.runtime.node import Node
 from flows.doors.http import turn_away
 from flows.doors.request import Request
 from tenants.gate import Refusal
@@ -30,6 +30,6 @@ async def serve(node: Node, request: Request, tenant: str, name: str, file: str)
     flow = node.snapshot.flows.get(f"{tenant}/{name}")
     if flow is not None and flow.tenant.enabled and (contract := flow.program.soap):
         site = settings.FAREND_PUBLIC_URL or f"http://{host}"
-        if document := await asyncio.to_thread(contract.document, file, f"{site}/soap/{flow.lane}"):
+        if document := await asyncio.to_thread(contract.document, file, f"{site}/soap/{flow.full_name}"):
             return Answer("", 200, [("Cache-Control", "no-store")], "text/xml; charset=utf-8", document)
     return turn_away(node, tenant, name, "soap", NO_WSDL)

@@ -7,7 +7,7 @@ from lxml import etree
 
 from connectors.compression import GZIP_NAMES
 from flows.delivery.incoming import Incoming
-from flows.delivery.node import Node
+from flows.delivery.runtime.node import Node
 from flows.doors.request import BEGINNING, Request
 from flows.doors.soap.replies import unreadable
 from flows.engine.errors import FlowError

@@ -3,12 +3,12 @@
 import asyncio
 
 from connectors.bindings.base import Event
-from flows.delivery.bracket import enqueue
 from flows.delivery.incoming import Incoming
-from flows.delivery.node import Node
-from flows.delivery.redaction import BODY_LIMIT
-from flows.delivery.snapshot import ReadyFlow
-from flows.delivery.store import StoreError
+from flows.delivery.intake import enqueue
+from flows.delivery.recording.redaction import BODY_LIMIT
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.store.transaction import StoreError
 from flows.message.body import Body
 
 IN_FLIGHT = 1024
@@ -59,8 +59,8 @@ class Intake:
     async def _commit(self, incoming: Incoming) -> None:
         node = self._node
         try:
-            flow = node.snapshot.flows.get(self._flow.lane, self._flow)
-            answer = None if node.unavailable() else await enqueue(node, flow, incoming, incoming.identity)
+            flow = node.snapshot.flows.get(self._flow.full_name, self._flow)
+            answer = None if node.unavailable() else await enqueue(node, flow, incoming)
         finally:
             self._room.release()
         # The duplicate of a parked message is refused too, but for good, and that message is on disk.

@@ -9,8 +9,8 @@ from typing import Any
 from django.db.models import F
 
 from connectors.models import TriggerState
-from flows.delivery.snapshot import Snapshot, refreshed
-from flows.delivery.versions import BrokenVersion, load_program
+from flows.delivery.runtime.snapshot import Snapshot, refreshed
+from flows.delivery.runtime.versions import BrokenVersion, load_program
 from flows.doors.triggers.state import source_of
 from flows.language.program import Program
 from flows.models import FlowVersion
@@ -19,7 +19,7 @@ from flows.models import FlowVersion
 def trigger_rows() -> Iterator[dict[str, Any]]:
     states = {(row.tenant, row.flow, row.source): row for row in TriggerState.objects.defer("watermark")}
     snapshot = refreshed(None)
-    for lane, program in sorted(_programs(snapshot)):
+    for full_name, program in sorted(_programs(snapshot)):
         trigger = program.trigger
         if trigger is None or not trigger.queued:
             continue
@@ -30,20 +30,20 @@ def trigger_rows() -> Iterator[dict[str, Any]]:
             "trigger": trigger.name,
             "kind": trigger.spec.kind,
             "connection": trigger.connection or None,
-            "state": "broken" if lane in snapshot.broken else _state(state),
+            "state": "broken" if full_name in snapshot.broken else _state(state),
             "worked": _moment(state.worked),
-            "failed": None if lane in snapshot.broken else _moment(state.failed),
-            "error": snapshot.broken.get(lane) or state.error or None,
+            "failed": None if full_name in snapshot.broken else _moment(state.failed),
+            "error": snapshot.broken.get(full_name) or state.error or None,
         }
 
 
 def _programs(snapshot: Snapshot) -> Iterator[tuple[str, Program]]:
-    yield from ((lane, flow.program) for lane, flow in snapshot.flows.items())
-    for lane in snapshot.broken:
-        tenant, _, name = lane.partition("/")
+    yield from ((full_name, flow.program) for full_name, flow in snapshot.flows.items())
+    for full_name in snapshot.broken:
+        tenant, _, name = full_name.partition("/")
         with suppress(BrokenVersion, FlowVersion.DoesNotExist):
             version = FlowVersion.objects.get(flow__tenant__slug=tenant, flow__name=name, flow__live=F("pk"))
-            yield lane, load_program(version.pk)
+            yield full_name, load_program(version.pk)
 
 
 def _state(state: TriggerState) -> str:

@@ -13,12 +13,12 @@ from connectors.bindings.base import Binding, Input
 from connectors.bindings.context import Context, Listener
 from connectors.connection import ConnectionView
 from connectors.wire import ActionFailed, AnswerLost, NotAllowed, WireError
-from flows.delivery.incoming import Incoming, key_digest
-from flows.delivery.keys import new_token
-from flows.delivery.node import Node
-from flows.delivery.record import new_id
-from flows.delivery.snapshot import ReadyFlow
-from flows.delivery.store import LeaseLost, StoreError
+from flows.delivery.arrival import Arrival
+from flows.delivery.ids import key_digest
+from flows.delivery.incoming import Incoming
+from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.store.transaction import LeaseLost, StoreError
 from flows.doors.triggers.intake import Intake
 from flows.doors.triggers.state import Lease
 from flows.language.expressions.errors import ExpressionError
@@ -120,8 +120,8 @@ class Runner:
         return binding
 
     def _input(self) -> Input:
-        spec, identity = self.trigger.spec.input, new_id()
-        token = new_token(self.flow, Incoming("trigger", "", b""), identity, identity)
+        spec = self.trigger.spec.input
+        token = Arrival(self.flow, Incoming("trigger", "", b"")).token()
         given = spec.completed(self.trigger.input(token) if self.trigger.input else {})
         if failures := spec.failures(given):
             raise NotAllowed(f"`with` does not fit {self.trigger.name}: {'; '.join(failures)}")
@@ -129,7 +129,7 @@ class Runner:
 
     def _context(self, seconds: float) -> Context:
         flow, deadline = self.flow, monotonic() + seconds
-        identity = key_digest("listener", flow.lane).hex()
+        identity = key_digest("listener", flow.full_name).hex()
         listener = Listener(flow.name, identity, self.trigger.every, flow.program.read_options)
         return Context(
             self.node.client, flow.tenant, self.connection, deadline, flow.policy.max_size, listener=listener
@@ -138,7 +138,7 @@ class Runner:
     async def _back_off(self, error: Exception, longest: float) -> None:
         text = Masker(self.flow.mask_rules).text(self.connection.credentials.harmless(_described(error)))
         if not self._failures:
-            log.warning("The trigger of %s failed, and will be tried again: %s", self.flow.lane, text)
+            log.warning("The trigger of %s failed, and will be tried again: %s", self.flow.full_name, text)
         await self._lease.note_failure(text)
         pause = min(FIRST_PAUSE * 2 ** min(self._failures, 30), longest) * random.uniform(0.75, 1)
         self._failures += 1

@@ -4,8 +4,8 @@ import asyncio
 from typing import TYPE_CHECKING
 
 from connectors.connection import ConnectionView
-from flows.delivery.node import REFRESH_SECONDS, Node, repeat
-from flows.delivery.snapshot import ReadyFlow, Snapshot
+from flows.delivery.runtime.node import REFRESH_SECONDS, Node, repeat
+from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot
 
 if TYPE_CHECKING:
     from flows.doors.triggers.runner import Runner
@@ -30,17 +30,19 @@ class _Triggers:
     async def follow(self) -> None:
         if self.node.snapshot is not self._snapshot:
             self._snapshot = snapshot = self.node.snapshot
-            self._wanted = {lane: runner for lane, flow in snapshot.flows.items() if (runner := self._runner(flow))}
-        for lane, (runner, task) in list(self.running.items()):
+            self._wanted = {
+                full_name: runner for full_name, flow in snapshot.flows.items() if (runner := self._runner(flow))
+            }
+        for full_name, (runner, task) in list(self.running.items()):
             if task.done():
-                del self.running[lane]
+                del self.running[full_name]
                 task.result()
-            elif lane not in self._wanted or _setting(self._wanted[lane]) != _setting(runner):
+            elif full_name not in self._wanted or _setting(self._wanted[full_name]) != _setting(runner):
                 runner.stop.set()
-        for lane in self._wanted.keys() - self.running.keys():
-            runner = self._wanted[lane]
+        for full_name in self._wanted.keys() - self.running.keys():
+            runner = self._wanted[full_name]
             runner.stop.clear()
-            self.running[lane] = runner, asyncio.create_task(runner.run())
+            self.running[full_name] = runner, asyncio.create_task(runner.run())
 
     def _runner(self, flow: ReadyFlow) -> "Runner | None":
         trigger = flow.program.trigger

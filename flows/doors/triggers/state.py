@@ -6,11 +6,11 @@ from typing import Any
 from django.db.models import QuerySet
 
 from connectors.models import TriggerState
-from flows.delivery.journal import column
-from flows.delivery.node import Node
-from flows.delivery.record import new_id
-from flows.delivery.sql import Session
-from flows.delivery.store import LeaseLost
+from flows.delivery.ids import new_id
+from flows.delivery.recording.row import column
+from flows.delivery.runtime.node import Node
+from flows.delivery.store.session import Session
+from flows.delivery.store.transaction import LeaseLost
 from flows.language.program import Trigger
 from flows.message.storage import pack, unpack
 from flows.message.values import Value

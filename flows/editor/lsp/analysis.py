@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from flows.checking.sources import from_text
 from flows.editor.api import describe_finding
 from flows.editor.lsp.project import Project
 from flows.editor.splices import EditorText, Json
@@ -15,7 +16,6 @@ from flows.language.drafts import Draft, Sequences
 from flows.language.nodes import Node
 from flows.language.sections import Section
 from flows.language.source import Located
-from flows.publishing.sources import from_text
 
 _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.DiagnosticSeverity.Warning}
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
+from flows.checking.batch import BatchWorkspace, Candidate, FlowKey
+from flows.checking.lint import catalog_beside
+from flows.checking.sources import FlowFile, from_disk, from_text, is_flow_file
 from flows.language.workspace import Workspace
-from flows.publishing.batch import BatchWorkspace, Candidate, FlowKey
-from flows.publishing.lint import catalog_beside
-from flows.publishing.sources import FlowFile, from_disk, from_text, is_flow_file
 
 NOT_SOURCES = ("node_modules", "site-packages")
 

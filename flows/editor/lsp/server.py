@@ -13,6 +13,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import JsonRPCRequestMessage, LanguageServerProtocol, lsp_method
 from pygls.uris import to_fs_path
 
+from flows.checking.sources import from_text
 from flows.editor.api import answer
 from flows.editor.lsp.analysis import Analysis
 from flows.editor.lsp.completion import complete, hover
@@ -20,7 +21,6 @@ from flows.editor.lsp.navigation import definitions, outline
 from flows.editor.lsp.project import Project
 from flows.editor.lsp.rename import rename, step_at
 from flows.editor.splices import Json, Refusal
-from flows.publishing.sources import from_text
 
 DIAGRAM = "farend/diagram"
 # Seconds. The first is just long enough for keystrokes that have piled up to be read, and checked as one.

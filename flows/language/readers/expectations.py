@@ -1,4 +1,4 @@
-"""The scene and the expectations of a Test section."""
+"""What a Test section gives a flow, and what it expects."""
 
 from datetime import UTC, datetime
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from flows.checking.checks import Publisher, Refused
+from flows.checking.sources import from_disk
 from flows.journal.terminal import harmless
 from flows.management import publishing
-from flows.publishing.compare import MOST_DELIVERIES, Comparison, compare
-from flows.publishing.gate import Publisher, Refused
-from flows.publishing.sources import from_disk
+from flows.testing.compare import MOST_DELIVERIES, Comparison, compare
 from tenants.audit import operator_name
 
 

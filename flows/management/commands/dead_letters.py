@@ -9,7 +9,7 @@ from typing import Any
 from django.core.management import CommandError
 from django.db.models import QuerySet
 
-from flows.delivery import dead_letters
+from flows.delivery.queue import dead_letters
 from flows.message.body import JSON
 from flows.models import Message
 from flows.models.journal import Outcome

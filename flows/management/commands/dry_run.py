@@ -6,11 +6,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from flows.checking.checks import Publisher, Refused
+from flows.checking.sources import from_disk
 from flows.journal.terminal import in_full
 from flows.management import publishing
-from flows.publishing.dry_run import Sample, dry_run
-from flows.publishing.gate import Publisher, Refused
-from flows.publishing.sources import from_disk
+from flows.testing.dry_run import Sample, dry_run
 from tenants.audit import operator_name
 from tenants.management.base import pair
 

@@ -60,8 +60,8 @@ class Command(base.Command):
 
 
 def _as_test(row: Delivery) -> str:
-    from flows.publishing.as_test import as_test  # the compiler and the engine, which reading needs neither of
-    from flows.publishing.recorded import NotRepeatable
+    from flows.testing.as_test import as_test  # the compiler and the engine, which reading needs neither of
+    from flows.testing.recorded import NotRepeatable
 
     try:
         return as_test(row)

@@ -3,10 +3,10 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from flows.checking.batch import count_errors
+from flows.checking.lint import lint
+from flows.checking.sources import SourceError
 from flows.management import publishing
-from flows.publishing.batch import count_errors
-from flows.publishing.lint import lint
-from flows.publishing.sources import SourceError
 
 
 class Command(publishing.Command):

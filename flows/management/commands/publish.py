@@ -4,12 +4,13 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from flows.checking.checks import Publisher, Refused
+from flows.checking.sources import SourceError, from_paths
 from flows.management import publishing
 from flows.publishing import remote
 from flows.publishing.canaries import PERCENTS
-from flows.publishing.gate import Publisher, Refused, publish
 from flows.publishing.notices import stale_pins
-from flows.publishing.sources import SourceError, from_paths
+from flows.publishing.publish import publish
 from tenants.audit import operator_name
 
 

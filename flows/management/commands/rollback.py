@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from flows.checking.checks import Publisher, Refused
 from flows.management import publishing
-from flows.publishing.gate import Publisher, Refused
 from flows.publishing.moves import CannotMove, rollback
 from tenants.audit import operator_name
 

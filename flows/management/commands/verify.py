@@ -4,13 +4,13 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from flows.checking.batch import count_errors
+from flows.checking.lint import lint
+from flows.checking.sources import SourceError
 from flows.journal.terminal import harmless
 from flows.management import publishing
-from flows.publishing.batch import count_errors
-from flows.publishing.junit import junit
-from flows.publishing.lint import lint
-from flows.publishing.sources import SourceError
-from flows.publishing.verify import beside, run_tests
+from flows.testing.junit import junit
+from flows.testing.verify import beside, run_tests
 
 
 class Command(publishing.Command):

@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from flows.delivery.canary import figures
+from flows.delivery.runtime.canary import figures
 from flows.management import publishing
 
 

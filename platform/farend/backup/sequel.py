@@ -11,7 +11,7 @@ from django.db.models import Max, Model, Q, QuerySet
 
 from farend.backup import tables
 from farend.backup.archive import Ended, Sequel
-from flows.delivery.sql import Session
+from flows.delivery.store.session import Session
 from flows.models import Delivery, Effect, Message
 from flows.models.message import State
 

@@ -7,10 +7,12 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from msgspec.structs import asdict
 
 from farend.backup.archive import Ended
-from flows.delivery import correlations, ledger, sql
-from flows.delivery.causes import cause_in
 from flows.delivery.incoming import unsealed
-from flows.delivery.versions import BrokenVersion, load_program
+from flows.delivery.ledger.entries import load_entries, needs_a_person, sealed, sending_again
+from flows.delivery.queue import correlations
+from flows.delivery.queue.causes import cause_in
+from flows.delivery.runtime.versions import BrokenVersion, load_program
+from flows.delivery.store.session import Session
 from flows.language.program import Program
 from flows.language.walk import FindFlow, walk
 from flows.models import Delivery, Effect, Flow, FlowVersion, Message
@@ -35,7 +37,7 @@ class Counts(NamedTuple):
 
 def sort_out(ended: list[Ended], everything: bool) -> Counts:
     """With `everything`, a message is in doubt even if it had not begun when the backup ended."""
-    session = sql.Session()
+    session = Session()
     # A version that was published during the backup is not in it.
     Message.objects.filter(version_id__gt=0).exclude(version_id__in=FlowVersion.objects.values("pk")).update(
         version_id=None
@@ -54,7 +56,7 @@ def sort_out(ended: list[Ended], everything: bool) -> Counts:
     return Counts(queued.count(), finished, in_doubt, len(ended) - finished)
 
 
-def _finish(session: sql.Session, ended: Ended) -> bool:
+def _finish(session: Session, ended: Ended) -> bool:
     """End it as the old installation did. False if it is held instead."""
     row = Message.objects.filter(id=ended.id)
     message = row.get()
@@ -64,9 +66,9 @@ def _finish(session: sql.Session, ended: Ended) -> bool:
         correlations.cancel(session, message.id)  # It ended without an attempt, so a person discarded it.
     elif _may_lack_traces(message, last):
         # What its ledger doubted at the snapshot is doubted no more, and there is no write to go on after.
-        doubts = filter(ledger.needs_a_person, ledger.load_entries(message.id).values())
-        if verdicts := [entry for doubt in doubts for entry in ledger.sending_again(doubt)]:
-            Effect.objects.create(message=message.id, entries=ledger.sealed(verdicts))
+        doubts = filter(needs_a_person, load_entries(message.id).values())
+        if verdicts := [entry for doubt in doubts for entry in sending_again(doubt)]:
+            Effect.objects.create(message=message.id, entries=sealed(verdicts))
         row.update(last_delivery=last.id)
         _hold(session, row, INCOMPLETE)
         return False
@@ -95,7 +97,7 @@ def _may_lack_traces(message: Message, last: Delivery) -> bool:
     )
 
 
-def _hold(session: sql.Session, messages: QuerySet[Message], reason: str) -> int:
+def _hold(session: Session, messages: QuerySet[Message], reason: str) -> int:
     """Parked, so that a resend with its dedup key does not decide in a person's place."""
     return messages.update(
         state=State.PARKED,

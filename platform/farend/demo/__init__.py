@@ -10,10 +10,11 @@ from django.db import transaction
 
 from farend.demo.connectors import add_connectors
 from farend.demo.receiver import HOST, start_receiver
+from flows.checking.batch import rendered_findings
+from flows.checking.checks import Publisher, Refused
+from flows.checking.sources import from_paths
 from flows.models.flow import Flow
-from flows.publishing.batch import rendered_findings
-from flows.publishing.gate import Publisher, Refused, publish
-from flows.publishing.sources import from_paths
+from flows.publishing.publish import publish
 from tenants.gate import key_digest
 from tenants.models import ConfigValue, EgressRule, Key, Tenant
 

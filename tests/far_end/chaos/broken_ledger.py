@@ -15,7 +15,7 @@ async def _flush_nothing(self):
 if __name__ == "__main__":
     os.environ["DJANGO_SETTINGS_MODULE"] = "farend.settings"
     django.setup()
-    from flows.delivery.ledger import Ledger
+    from flows.delivery.ledger.ledger import Ledger
 
     Ledger.flush = _flush_nothing
     sys.exit(cli.main())

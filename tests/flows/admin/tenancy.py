@@ -13,8 +13,9 @@ from django.urls import get_resolver
 from django.urls.resolvers import RegexPattern
 
 from connectors.models import Artifact, Connection, TriggerState
-from flows.delivery import causes, sql
 from flows.delivery.incoming import Incoming
+from flows.delivery.queue import causes
+from flows.delivery.store.session import Session
 from flows.message.storage import pack
 from flows.models import BulkJob, Correlation, DeadLetter, Flow, RefusalCount
 from flows.monitoring import rollups
@@ -83,7 +84,7 @@ def populate(slug, word, text, folder):
     )
     job = BulkJob.objects.create(**lane, action="retry", author=text, created=now, messages=[], total=1)
     RefusalCount.objects.create(**lane, hour=now // 3600 * 3600, door="http", reason=text, count=1)
-    rollups.add(sql.Session(), {(slug, word, "failed"): [0.1]})
+    rollups.add(Session(), {(slug, word, "failed"): [0.1]})
     found = [
         *(tenant, user, member, key, value, live, live.live, delivery, letter, correlation, job),
         *(Artifact.objects.get(tenant=tenant), Connection.objects.get(tenant=tenant), tenant.audit_entries.first()),

@@ -1,10 +1,11 @@
 import pytest
 from lxml import html
 
+from flows.checking.checks import Publisher
+from flows.checking.sources import FlowFile
 from flows.models import Flow
-from flows.publishing import gate
-from flows.publishing.gate import Publisher, publish
-from flows.publishing.sources import FlowFile
+from flows.publishing import publish as publishing
+from flows.publishing.publish import publish
 from tenants.models import Member, Tenant
 from tests.flows.publishing.flow_texts import flow, library
 
@@ -83,7 +84,7 @@ def test_a_version_that_goes_live_while_the_gate_checks_is_not_replaced(client, 
         monkeypatch.undo()
         published(theirs)
 
-    monkeypatch.setattr(gate, "add_notices", overtake)
+    monkeypatch.setattr(publishing, "add_notices", overtake)
     answer = post(client, version, text=flow("a", "compose\n3"), publish=True, known=[version.pk]).json()
     assert "has gone live since you opened" in answer["moved"]["losses"][0]["message"]
     assert live_source() == theirs
@@ -103,7 +104,7 @@ def test_a_canary_is_ended_only_knowingly(client, version, member, monkeypatch, 
         published(flow("a", "compose\n2"), canary=20)
 
     if while_checking:
-        monkeypatch.setattr(gate, "add_notices", start)
+        monkeypatch.setattr(publishing, "add_notices", start)
     else:
         start()
     mine = flow("a", "compose\n3")

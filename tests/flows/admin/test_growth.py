@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 
 from flows.delivery import retention
-from flows.delivery.record import first_id_at
+from flows.delivery.ids import first_id_at
 from flows.models import Correlation, Delivery, Flow, Message
 from flows.monitoring.alerts import unalerted
 from tenants.models import Key, Tenant

@@ -13,9 +13,9 @@ from lxml import html
 
 from flows.admin.timeline import timeline
 from flows.delivery import bulk
-from flows.delivery.causes import cause_in
-from flows.delivery.correlations import correlation_digest
-from flows.delivery.record import ErrorRecord, Notes, Part, new_id
+from flows.delivery.ids import correlation_digest, new_id
+from flows.delivery.queue.causes import cause_in
+from flows.delivery.recording.record import ErrorRecord, Notes, Part
 from flows.journal import export
 from flows.models import BulkJob, Correlation, Flow, Message
 from tenants.audit import AuditEntry

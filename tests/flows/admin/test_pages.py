@@ -4,7 +4,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from lxml import html
 
-from flows.delivery.record import ErrorRecord, Notes
+from flows.delivery.recording.record import ErrorRecord, Notes
 from flows.models import Flow
 from tenants.models import Tenant
 from tests.flows.journal.rows import add_row

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.delivery.fates import backoff
+from flows.delivery.queue.settlement import backoff
 from flows.language.program import QueuePolicy
 
 

@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows.delivery import redaction
-from flows.delivery.record import CallRecord, Part, Record, decode_record
+from flows.delivery.recording import redaction
+from flows.delivery.recording.record import CallRecord, Part, Record, decode_record
+from flows.delivery.recording.trace import Trace
 from flows.message.masking import MaskRules
 
 KEY, SECRET, SESSION, PIN = "fk-caller-81Xq", "s3cr3t/+Zq9 value", "sid/81f3+e0aa", "4711"
@@ -44,11 +45,10 @@ def test_a_shortcut_stores_what_the_full_masking_would(store, words, data):
     sent, answered = data.draw(parts("")), data.draw(parts(""))
     call = CallRecord("send", "POST", f"http://far/{data.draw(texts)}", sent, 0.1, 200, answered)
     record = Record("POST", "/in/a/b", data.draw(parts("a " * words)), [call], None, [], 1, 0.0)
-    flow = SimpleNamespace(program=SimpleNamespace(log_level="normal"))
-    draft = SimpleNamespace(flow=flow, extras=None, credentials=[KEY], rules=RULES)
+    program, trace = SimpleNamespace(log_level="normal"), Trace(RULES, [KEY])
     keys = [data.draw(texts), None]
     full_keys = keys.copy()
 
-    full = redaction._prepared(draft, deepcopy(record), full_keys)
-    assert shown(store(draft, record, keys)) == shown(full)
+    full = redaction._prepared(program, trace, deepcopy(record), full_keys)
+    assert shown(store(program, trace, record, keys)) == shown(full)
     assert keys == full_keys

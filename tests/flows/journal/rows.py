@@ -2,7 +2,8 @@
 
 import os
 
-from flows.delivery.record import Part, Record, encode_record, first_id_at
+from flows.delivery.ids import first_id_at
+from flows.delivery.recording.record import Part, Record, encode_record
 from flows.models import Delivery
 
 

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from flows.delivery.record import Part
+from flows.delivery.recording.record import Part
 from flows.journal.description import describe
 from flows.journal.terminal import in_full
 from tests.flows.journal.rows import add_row

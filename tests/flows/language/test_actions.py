@@ -1,6 +1,6 @@
 import pytest
 
-from flows.publishing.lint import lint
+from flows.checking.lint import lint
 from tests.flows.language.folder import HEAD, compiled, library, program_of
 from tests.support import ROOT
 

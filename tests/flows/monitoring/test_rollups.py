@@ -6,9 +6,10 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.delivery import sql
 from flows.delivery.retention import sweep
-from flows.delivery.tally import TALLY
+from flows.delivery.store.session import Session, writing
+from flows.delivery.store.sql import JournalRow
+from flows.delivery.store.tally import TALLY
 from flows.models import Heartbeat, RefusalCount, Rollup
 from flows.models.monitoring import BOUNDS, DAY, FOREVER
 from flows.monitoring import rollups
@@ -27,18 +28,18 @@ def test_the_estimated_median_is_in_the_bucket_of_the_true_one(durations):
 
 
 def test_a_transaction_that_fails_counts_nothing(db):
-    row = ("id", "acme", "a", 1, "http", "delivered", 200, 1.0, 0.5, False, None, None, None, None, b"")
+    row = JournalRow("id", "acme", "a", 1, "http", "delivered", 200, 1.0, 0.5, False, None, None, None, None, b"")
     TALLY.take()
-    with pytest.raises(IntegrityError), sql.writing() as session:
+    with pytest.raises(IntegrityError), writing() as session:
         session.journal([row])
         session.journal([row])
-    with sql.writing() as session:
+    with writing() as session:
         session.journal([row])
     assert TALLY.take() == {("acme", "a", "delivered"): [0.5]}
 
 
 def test_pruning_lowers_no_counter(db):
-    session = sql.Session()
+    session = Session()
     session.now -= 40 * DAY
     rollups.add(session, {("acme", "a", "delivered"): [0.002, 0.3]})
     for hour in (session.now, session.now + DAY, time.time()):
@@ -54,7 +55,7 @@ def test_the_dashboard_says_what_to_do_next_and_never_reads_the_journal(admin_cl
     for slug, count in (("acme", 1200), ("other", 34)):
         Tenant.objects.create(slug=slug)
         assert slug == "other" or "No flow is live yet" in admin_client.get("/admin/").text
-        rollups.add(sql.Session(), {(slug, "a", "delivered"): [0.002] * count})
+        rollups.add(Session(), {(slug, "a", "delivered"): [0.002] * count})
     Heartbeat.objects.create(process="gone", role="worker", seen=time.time() - 600)
     with CaptureQueriesContext(connection) as queries:
         for period in ("hour", "day", "month"):

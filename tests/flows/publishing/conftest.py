@@ -2,9 +2,10 @@ import itertools
 
 import pytest
 
-from flows.publishing import gate
-from flows.publishing.batch import rendered_findings
-from flows.publishing.sources import from_paths
+from flows.checking.batch import rendered_findings
+from flows.checking.checks import Publisher, Refused
+from flows.checking.sources import from_paths
+from flows.publishing import publish as publishing
 from tenants.models import Tenant
 from tests.flows.publishing.flow_texts import save
 
@@ -23,7 +24,7 @@ def publish(acme, tmp_path):
         folder = save(tmp_path / str(next(numbers)), *flows)
         for name, text in dict(files).items():
             (folder / name).write_text(text)
-        return gate.publish(from_paths([folder]), publisher or gate.Publisher("ana"))
+        return publishing.publish(from_paths([folder]), publisher or Publisher("ana"))
 
     return run
 
@@ -33,7 +34,7 @@ def refusal(publish):
     """The findings with which a publication is refused."""
 
     def run(*flows, **options):
-        with pytest.raises(gate.Refused) as refused:
+        with pytest.raises(Refused) as refused:
             publish(*flows, **options)
         return "\n".join(rendered_findings(refused.value.candidates))
 

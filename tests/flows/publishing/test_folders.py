@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows.publishing.folders import overlap
+from flows.checking.folders import overlap
 from tests.flows.publishing.flow_texts import flow
 
 PATTERNS = st.text("ab*?", min_size=1, max_size=4)

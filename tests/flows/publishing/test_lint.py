@@ -1,8 +1,8 @@
 import pytest
 
-from flows.publishing.batch import rendered_findings
-from flows.publishing.lint import lint
-from flows.publishing.sources import SourceError
+from flows.checking.batch import rendered_findings
+from flows.checking.lint import lint
+from flows.checking.sources import SourceError
 from tests.flows.publishing.flow_texts import SCHEMA, flow, library, save
 
 

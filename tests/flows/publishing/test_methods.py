@@ -1,6 +1,6 @@
-from flows.publishing import gate
-from flows.publishing.batch import rendered_findings
-from flows.publishing.lint import lint
+from flows.checking.batch import rendered_findings
+from flows.checking.lint import lint
+from flows.publishing import publish as publishing
 from tests.flows.publishing.flow_texts import flow, save
 
 KEYS = "grpc_proto: s.proto\ngrpc_package: p\ngrpc_service: S\ngrpc_method: Go"
@@ -8,14 +8,14 @@ FILES = {"s.proto": 'syntax = "proto3"; package p; message M {} service S { rpc 
 
 
 def test_of_two_publishers_who_claim_one_method_at_once_the_later_is_refused(publish, refusal, monkeypatch):
-    store = gate.store
+    store = publishing.store
 
     def overtake(*arguments, **options):
-        monkeypatch.setattr(gate, "store", store)
+        monkeypatch.setattr(publishing, "store", store)
         publish(flow("b", front=KEYS), files=FILES)
         return store(*arguments, **options)
 
-    monkeypatch.setattr(gate, "store", overtake)
+    monkeypatch.setattr(publishing, "store", overtake)
     assert "the flow `b` already answers /p.S/Go" in refusal(flow("a", front=KEYS), files=FILES)
 
 

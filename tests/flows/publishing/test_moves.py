@@ -1,7 +1,7 @@
 import pytest
 
+from flows.checking.checks import Publisher, Refused
 from flows.models import Flow
-from flows.publishing.gate import Publisher, Refused
 from flows.publishing.moves import CannotMove, rollback, unpublish
 from tests.flows.publishing.flow_texts import flow, library
 

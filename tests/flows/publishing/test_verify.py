@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flows.publishing.batch import rendered_findings
-from flows.publishing.differences import differences
-from flows.publishing.lint import lint
-from flows.publishing.verify import beside, run_tests
+from flows.checking.batch import rendered_findings
+from flows.checking.lint import lint
+from flows.testing.differences import differences
+from flows.testing.verify import beside, run_tests
 
 HEAD = "flow: main\ntenant: acme\neffects: [http_egress]\nconfig: [API]\n"
 SEND = '## Step: send\nendpoint: "{{ ctx.API }}/in"\n'

@@ -55,7 +55,7 @@ const notify = (content) => render(content && html`<p class="fe-note fe-is-error
 async function publish(known) {
   part("publish").disabled = true;
   try {
-    // After any edit that is under way, and so that no later answer replaces the gate's findings.
+    // After any edit that is under way, and so that no later answer replaces the findings of publication.
     clearTimeout(timer);
     await editor.refresh();
     const text = pane.text();

@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from farend.backup import archive, folders, sequel, tables
-from flows.delivery.sql import Session
+from flows.delivery.store.session import Session
 from tenants import keyring
 from tenants.management import base
 from tenants.revision import Installation

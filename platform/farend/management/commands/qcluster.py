@@ -6,7 +6,7 @@ from typing import Any
 from django.db import DatabaseError, InterfaceError, connection
 from django_q.management.commands import qcluster
 
-from flows.delivery import sql
+from flows.delivery.store.session import writing
 from flows.monitoring import heartbeats
 
 
@@ -25,6 +25,6 @@ class Command(qcluster.Command):
 
 
 def _beat(*roles: str) -> None:
-    with suppress(DatabaseError, InterfaceError), sql.writing() as session:
+    with suppress(DatabaseError, InterfaceError), writing() as session:
         heartbeats.record(session, roles)
     connection.close_if_unusable_or_obsolete()

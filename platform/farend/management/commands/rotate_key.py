@@ -8,7 +8,7 @@ from django.core.management import CommandError
 
 from farend import rotation
 from farend.management.commands.migrate import one_at_a_time
-from flows.delivery.sql import Session
+from flows.delivery.store.session import Session
 from flows.models import Heartbeat
 from flows.monitoring.heartbeats import SILENT_SECONDS
 from tenants import crypto, keyring

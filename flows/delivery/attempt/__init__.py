@@ -1,0 +1,1 @@
+"""One attempt at a message, from its first step to its commit."""

@@ -1,0 +1,183 @@
+"""One delivery, from its correlation claim to its commit. A caller's message and a queued one both run here."""
+
+import asyncio
+from collections.abc import Awaitable
+from functools import partial
+
+from connectors.tracing import traceparent_in
+from flows.delivery.answers import Answer, not_recorded, problem
+from flows.delivery.arrival import Arrival
+from flows.delivery.attempt.execution import CheckAnswer, Execution
+from flows.delivery.attempt.port import DeliveryPort
+from flows.delivery.ids import correlation_digest, value_digest
+from flows.delivery.ledger.entries import Entry, sealed
+from flows.delivery.ledger.ledger import Ledger, unavailable
+from flows.delivery.queue import correlations
+from flows.delivery.queue.admission import Claim
+from flows.delivery.queue.claims import release
+from flows.delivery.queue.settlement import (
+    Settlement,
+    SideEffects,
+    after_failure,
+    after_success,
+    settle,
+    settle_late,
+    will_retry,
+)
+from flows.delivery.recording.row import Lineage, column, journal_row
+from flows.delivery.recording.trace import Trace
+from flows.delivery.runtime.node import Node
+from flows.delivery.store.transaction import KeyBusy, LeaseLost, StoreDown, StoreError
+from flows.engine.errors import FlowError
+from flows.engine.run import Run
+from flows.language.token import Token
+from flows.message.masking import Masker
+from tenants.crypto import seal
+
+_REASON_LENGTH = 1000
+
+
+class Attempt(Execution[DeliveryPort]):
+    __slots__ = ("claim", "hold", "ledger", "lineage", "node", "span")
+
+    def __init__(
+        self,
+        node: Node,
+        arrival: Arrival,
+        token: Token,
+        claim: Claim | None = None,
+        earlier: dict[str, Entry] | None = None,
+    ) -> None:
+        self.node, self.loop, self.watchdog = node, node.loop, node.watchdog
+        self.arrival, self.claim = arrival, claim
+        flow = arrival.flow
+        if claim is None:
+            self.lineage, self.ledger = Lineage(), None
+        else:
+            self.lineage = Lineage(claim.message, claim.attempt, claim.mode != "sync", claim.previous)
+            self.ledger = Ledger(node.store, claim.message, claim.epoch, claim.first_write, earlier or {})
+        self.program, self.limit = flow.program, flow.program.time_limit(self.lineage.queued)
+        port = self.port = DeliveryPort(node, flow, arrival.id, self.lineage.message or arrival.id, self.ledger)
+        if earlier and self.ledger:
+            self.ledger.run_on(port.outline(arrival.incoming.subflow))
+        port.traceparent = traceparent_in(arrival.incoming.headers)
+        if spans := node.spans:
+            self.span, port.traceparent = spans.begin(
+                flow.full_name, self.lineage.queued, arrival.started, port.traceparent
+            )
+        self.run = Run(flow.plan, token, port)
+        self.hold: correlations.Hold | None = None
+
+    def deliver(
+        self, error: FlowError | None = None, handle: bool = True, check_answer: CheckAnswer | None = None
+    ) -> Awaitable[Answer]:
+        """With an `error` the steps do not run. Without `handle`, neither does the fault sequence."""
+        self.check_answer = check_answer
+        if self.ledger is not None and (blocker := self.ledger.blocker()):
+            error = blocker
+        running = self.follow(error, handle)
+        return running if self.arrival.keys.correlation is None else self._letting_go(running)
+
+    async def _letting_go(self, running: Awaitable[Answer]) -> Answer:
+        try:
+            return await running
+        finally:
+            if self.hold is not None:
+                del self.node.holds[self.arrival.id]
+
+    async def _hold_correlation(self, key: str) -> None:
+        arrival, claim = self.arrival, self.claim
+        accepted = claim.accepted if claim and claim.mode != "sync" else arrival.started
+        digest = correlation_digest(arrival.flow.tenant.slug, key)
+        ask = partial(correlations.hold, key=digest, closer=arrival.id, accepted=accepted)
+        try:
+            while (found := await self.node.store.write(ask)) == "busy":
+                await asyncio.sleep(0.05)
+        except StoreError as error:
+            raise unavailable(error) from error
+        if isinstance(found, str):
+            raise correlations.refusal(found)
+        self.hold, self.lineage.parent, self.run.token.correlation = found, found.opener, found.value
+        self.node.holds[arrival.id] = found.pk
+
+    def _will_retry(self, error: FlowError) -> bool:
+        return will_retry(self.program, self.lineage.queued, self.lineage.attempt, error) and not self._parked()
+
+    def _parked(self) -> bool:
+        return self.ledger is not None and bool(self.ledger.unsettled)
+
+    async def _commit(self, answer: Answer, error: FlowError | None, trace: Trace) -> Answer:
+        arrival, port, claim = self.arrival, self.port, self.claim
+        side_effects = self._side_effects(answer) if port.deferred or self.hold else None
+        settlement = Settlement(await journal_row(arrival, answer, self.lineage, trace), claim, None, side_effects)
+        if error is not None:
+            self._fail(settlement, answer, error, trace)
+        elif claim is not None and self.ledger is not None:
+            settlement.next_state = after_success(self.program, claim, answer)
+            settlement.next_state.has_ledger = self.ledger.written
+
+        if self.node.spans is not None:
+            self.node.spans.end(self.span, settlement.row, self.lineage.attempt, error)
+        store = self.node.store
+        try:
+            while True:
+                try:
+                    await store.submit(settle, settlement, settlement.serial)
+                    break
+                except KeyBusy:
+                    await asyncio.sleep(0.1)
+        except LeaseLost:
+            return problem("unknown", 504, "unavailable", "Another delivery has taken this message over.")
+        except StoreError as failure:
+            if isinstance(failure, StoreDown) and (port.sent or self._parked() or (claim and claim.mode != "sync")):
+                store.owe(settle_late, settlement, settlement.serial)
+            elif isinstance(failure, StoreDown) and claim is not None:
+                store.owe(release, claim)
+            return not_recorded(port.sent)
+        for fork in side_effects.forks if side_effects else ():
+            self.node.announce(fork.full_name)
+        return answer
+
+    def _fail(self, settlement: Settlement, answer: Answer, error: FlowError, trace: Trace) -> None:
+        """Error text may quote anything that the flow has seen, so the caller and the dead letter get it masked."""
+        masker = trace.masker or Masker(trace.rules)
+        reason = masker.text(error.message)
+        if self.run.answered:
+            # A handler decides what its answer says, but a far end's error page may have echoed a secret into it.
+            answer.body = Masker(trace.rules).without_secrets(answer.body)
+        else:
+            answer.body = masker.body(answer.body, answer.content_type)
+        answer.delivery = self.arrival.id
+        if self.claim is None or self.ledger is None:
+            return
+        if (blocker := self.ledger.blocker()) and (not error.parks or error.kind == "unavailable"):
+            reason = f"{reason}; {blocker.message}"
+        elif error.step:
+            reason = f"{error.step}: {reason}"
+        if self.arrival.incoming.identity:
+            reason = f"{masker.text(self.arrival.incoming.path)}: {reason}"
+        reason = column(reason, _REASON_LENGTH)
+        settlement.next_state = after_failure(self.program, self.claim, error, reason, self._parked(), self.run.acked)
+        if self.ledger.written or self.ledger.pending:
+            self.ledger.leave(self.port.outline(self.arrival.incoming.subflow))
+        settlement.next_state.entries = sealed(self.ledger.pending) if self.ledger.pending else None
+
+    def _side_effects(self, answer: Answer) -> SideEffects:
+        arrival, deferred = self.arrival, self.port.deferred
+        succeeded = answer.outcome in ("delivered", "filtered")
+        # A filtered reply, such as a progress report, leaves the correlation open for the real one.
+        settles = answer.outcome == "delivered"
+        side_effects = SideEffects(self.lineage.message or arrival.id, [], [], [], self.hold and self.hold.pk, settles)
+        if deferred is None:
+            return side_effects
+        side_effects.forks, side_effects.cancels = (
+            deferred.forks if succeeded else deferred.fault_forks,
+            deferred.cancels,
+        )
+        if succeeded and not self.run.swallowed:
+            side_effects.values = [
+                (value_digest(arrival.flow.tenant.slug, key), arrival.flow.tenant.slug, seal(value), ttl)
+                for key, (value, ttl) in deferred.puts.items()
+            ]
+        arrival.keys = arrival.keys._replace(correlation=arrival.keys.correlation or deferred.opened)
+        return side_effects

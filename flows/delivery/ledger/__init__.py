@@ -1,0 +1,1 @@
+"""What the attempts of one message did, so that no later attempt sends a write twice."""

@@ -1,0 +1,1 @@
+"""The states of a stored message, and the changes between them."""

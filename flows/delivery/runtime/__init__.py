@@ -1,0 +1,1 @@
+"""What a process keeps in memory: tenants, compiled flows and leases."""

@@ -1,0 +1,134 @@
+"""What the roles of one process share, and the upkeep that keeps it current."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+
+from connectors.deadlines import Watchdog
+from connectors.http.client import Client
+from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot, load_version, refreshed
+from flows.delivery.store import sql
+from flows.delivery.store.session import Session
+from flows.delivery.store.transaction import StoreError
+from flows.delivery.store.writer import Store
+from flows.models import Correlation
+from tenants.directory import TenantView
+from tenants.gate import STALE, Gate, Refusal
+
+if TYPE_CHECKING:
+    from flows.delivery.runtime.spans import Spans
+
+log = logging.getLogger(__name__)
+REFRESH_SECONDS = 0.2
+STALE_SECONDS = 5.0
+
+
+class Node:
+    """`leases` holds the epoch of each message that runs here, `holds` the correlation of each closing delivery."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.loop = asyncio.get_running_loop()
+        self.store = Store()
+        self.gate = Gate(settings.FAREND_MEMORY_BUDGET)
+        self.client = Client()
+        self.watchdog = Watchdog()
+        self.stopping = asyncio.Event()
+        self.lease: float = settings.FAREND_LEASE
+        self.leases: dict[str, int] = {}
+        self.holds: dict[str, int] = {}
+        self.queued_bytes: Counter[str] = Counter()
+        self.due_flows: set[str] = set()
+        self.work_arrived = asyncio.Event()
+        self.roles: set[str] = set()
+        self.spans: Spans | None = None
+        self._refusals: Counter[tuple[str, str, str, str]] = Counter()
+        self._fresh_until = time.monotonic() + STALE_SECONDS
+        self._refreshing = asyncio.Lock()
+
+    def unavailable(self) -> Refusal | None:
+        """Why no new work may be taken: its outcome could not be recorded, or a revoked key might still pass."""
+        return STALE if self.store.down or time.monotonic() > self._fresh_until else None
+
+    def announce(self, full_name: str) -> None:
+        """Spare this process's worker the wait for its next look at the queue."""
+        self.due_flows.add(full_name)
+        self.work_arrived.set()
+
+    def let_go(self, message: str, epoch: int) -> None:
+        """Stop renewing a lease, unless a later attempt in this process has the message by now."""
+        if self.leases.get(message) == epoch:
+            del self.leases[message]
+
+    def count_refusal(self, tenant: str, flow: str, door: str, refusal: Refusal) -> None:
+        # Callers choose these names, and must not be able to make a counter for each.
+        if f"{tenant}/{flow}" not in self.snapshot.flows:
+            tenant, flow = tenant if tenant in self.snapshot.directory.tenants else "", ""
+        self._refusals[tenant, flow, door, refusal.reason] += 1
+
+    async def version(self, tenant: TenantView, version_id: int) -> ReadyFlow:
+        versions = self.snapshot.versions
+        if version_id not in versions:
+            versions[version_id] = await self.store.read(load_version, tenant, version_id)
+        return versions[version_id]
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            self.snapshot = await self.store.read(refreshed, self.snapshot)
+            self._fresh_until = time.monotonic() + STALE_SECONDS
+
+    async def keep_up(self) -> None:
+        """Runs until it is cancelled, since deliveries that finish during a shutdown need their leases too."""
+        await asyncio.gather(
+            repeat(self.refresh, REFRESH_SECONDS),
+            repeat(self._recover, 0.25),
+            repeat(self._renew, self.lease / 4),
+            repeat(self.tidy, 1.0),
+        )
+
+    async def tidy(self) -> None:
+        self.client.close_idle()
+        await self.client.resources.close_idle()
+        if counts := self._refusals.copy():
+            hour = time.time() // 3600 * 3600
+            rows = [(hour, *key, count) for key, count in sorted(counts.items())]
+            await self.store.write(lambda session: session.change(sql.ADD_REFUSALS, rows))
+            self._refusals -= counts
+
+    async def _recover(self) -> None:
+        if self.store.down:
+            await self._renew()
+            await self.store.probe()
+
+    async def _renew(self) -> None:
+        leases, holds = sorted(self.leases.items()), self.holds.copy()
+
+        def renew(session: Session) -> None:
+            until = session.now + self.lease
+            session.change(sql.RENEW_LEASES, [(*lease, until) for lease in leases])
+            if holds:
+                Correlation.objects.filter(pk__in=holds.values(), closer__in=holds).update(held_until=until)
+
+        if leases or holds:
+            await self.store.write(renew)
+
+
+async def repeat(work: Callable[[], Awaitable[object]], seconds: float, until: asyncio.Event | None = None) -> None:
+    """Do the work again and again, at once where it says that there is more. No failure ends the loop."""
+    until = until or asyncio.Event()
+    while not until.is_set():
+        try:
+            if await work() is True:
+                continue
+        except StoreError:
+            pass  # The store has said why.
+        except Exception:
+            log.exception("Background work failed, and will be tried again.")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(until.wait(), seconds)

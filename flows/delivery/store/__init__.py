@@ -1,0 +1,1 @@
+"""The database as deliveries use it: many writes in one commit."""

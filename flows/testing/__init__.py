@@ -1,0 +1,1 @@
+"""Runs flows without delivering: Test sections, dry runs, and comparisons with recorded deliveries."""

@@ -1,0 +1,146 @@
+"""The real executor and ledger, over attempts that fail and crash, against a far end that counts its effects."""
+
+import random
+from collections import Counter
+
+import pytest
+from django.conf import settings
+
+from connectors.calls import Call, CallFailed, Contract, Reply
+from connectors.executor import Executor
+from connectors.wire import AnswerLost, NeverSent
+from flows.delivery.ledger.entries import load_entries, sealed
+from flows.delivery.ledger.ledger import Ledger
+from flows.delivery.queue import dead_letters
+from flows.engine.errors import FlowError
+from flows.models import Message
+from tenants.models import Tenant
+from tests.flows.delivery.stored import asking, state_of
+
+
+class Crash(BaseException):
+    pass
+
+
+class FarEnd:
+    """`happens` says how each request goes. A request with a key that has taken effect takes none again."""
+
+    resources = None
+
+    def __init__(self, happens):
+        self.happens = happens
+        self.effects, self.keys, self.reads = Counter(), set(), 0
+
+    async def send(self, tenant, method, url, headers, body, deadline, ceiling):
+        if method == "GET":
+            self.reads += 1
+            return Reply(200, [], b"%d" % self.reads)
+        what, key = self.happens(), dict(headers).get("Idempotency-Key")
+        if what == "refused":
+            raise NeverSent("refused")
+        if what in ("ok", "lost", "crash", 500) and key not in self.keys:
+            self.effects[url, body] += 1
+            self.keys |= {key} - {None}
+        if what == "crash":
+            raise Crash
+        if what in ("lost", "lost early"):
+            raise AnswerLost("lost")
+        return Reply(200 if what == "ok" else what, [], b"done")
+
+
+def scripted(*script):
+    return FarEnd(iter([*script, *["ok"] * 20]).__next__)
+
+
+def write(place, idempotency="none", body=b"1"):
+    return Call(place, Contract(True, idempotency), "POST", f"/{place}", [], body)
+
+
+def attempt(table, far_end, *calls):
+    """Each of `calls` is one, or makes one from the last reply. Gives the message's state."""
+    table.now += settings.FAREND_LEASE
+    [claim] = table.take()
+    ledger = Ledger(table, claim.message, claim.epoch, None, load_entries(claim.message))
+    executor = Executor(far_end, None, claim.message, float("inf"), 1000, ledger)
+
+    async def run():
+        if blocker := ledger.blocker():
+            raise blocker
+        reply = None
+        for call in calls:
+            reply = await executor.call(call(reply) if callable(call) else call)
+
+    try:
+        run().send(None)
+    except StopIteration:
+        table.settle(claim, None)
+    except (CallFailed, FlowError):
+        table.settle(claim, "parked" if ledger.unsettled else "waiting", wait=0, entries=sealed(ledger.pending))
+    except Crash:
+        pass
+    return state_of(claim.message)
+
+
+@pytest.fixture
+def message(table):
+    Tenant.objects.create(slug="acme")
+    return table.admit(asking()).message
+
+
+def test_a_finished_write_is_not_sent_again(table, message):
+    far_end = scripted("ok", "refused")
+    assert [attempt(table, far_end, write("charge"), write("ship")) for _ in range(2)] == ["waiting", None]
+    assert far_end.effects == {("/charge", b"1"): 1, ("/ship", b"1"): 1}
+
+
+def test_a_read_before_a_finished_write_is_recalled(table, message):
+    far_end, read = scripted("ok", "refused"), Call("price", Contract(False, "inherent"), "GET", "/price", [], None)
+    for _ in range(2):
+        state = attempt(table, far_end, read, lambda price: write("charge", body=price.body), write("ship"))
+    assert (state, far_end.reads, far_end.effects["/charge", b"1"]) == (None, 1, 1)
+
+
+def test_a_read_before_no_write_is_made_afresh(table, message):
+    far_end, read = scripted("refused"), Call("price", Contract(False, "inherent"), "GET", "/price", [], None)
+    for _ in range(2):
+        attempt(table, far_end, read, lambda price: write("charge", body=price.body))
+    assert far_end.effects == {("/charge", b"2"): 1}
+
+
+@pytest.mark.parametrize(
+    ("idempotency", "first", "body", "state", "effects"),
+    [
+        ("none", "refused", b"2", None, 1),
+        ("none", 400, b"2", None, 1),
+        ("none", "crash", b"1", "parked", 1),
+        ("keyed", "lost", b"1", None, 1),
+        ("keyed", "crash", b"1", None, 1),
+        ("keyed", "lost", b"2", "parked", 1),
+        ("inherent", "lost", b"2", None, 2),
+    ],
+)
+def test_a_second_attempt_goes_by_the_first(table, message, idempotency, first, body, state, effects):
+    far_end = scripted(first)
+    attempt(table, far_end, write("pay", idempotency))
+    assert attempt(table, far_end, write("pay", idempotency, body)) == state
+    assert far_end.effects.total() == effects
+
+
+def test_a_finished_write_that_would_now_differ_parks(table, message):
+    far_end = scripted("ok", "refused")
+    attempt(table, far_end, write("charge"), write("ship"))
+    assert attempt(table, far_end, write("charge", body=b"2"), write("ship")) == "parked"
+    assert far_end.effects == {("/charge", b"1"): 1}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_write_takes_effect_once_if_the_person_tells_the_truth(table, message, seed):
+    chance = random.Random(seed)
+    far_end = FarEnd(lambda: chance.choice(["ok", "ok", "ok", "refused", "lost", "lost early", "crash", 429, 500]))
+    kinds = {f"w{number}": chance.choice(["none", "keyed"]) for number in range(6)}
+    while state := attempt(table, far_end, *(write(*each) for each in kinds.items())):
+        if state == "parked":
+            [doubt] = dead_letters.open_to_reply(dead_letters.find(message))
+            (dead_letters.resolve if far_end.effects[f"/{doubt.place}", b"1"] else dead_letters.retry)([message])
+            table.now = max(table.now, Message.objects.get().due)
+    assert far_end.effects == {(f"/{place}", b"1"): 1 for place in kinds}
