@@ -19,9 +19,9 @@ from connectors.connections.values import Invalid
 from connectors.models import Artifact, Connection
 from flows.admin.base import BySlugAdmin, ReadOnlyAdmin, slugs_of
 from flows.admin.connection_form import ChoiceOfConnector, ConnectionForm
+from flows.checking.published import flows_needing
 from flows.doors.triggers.report import trigger_rows
 from flows.language.catalog.model import Entry
-from flows.publishing.dependents import flows_needing
 from tenants.access import visible_tenants
 from tenants.models import Role
 from tenants.pages import TenantFilter

@@ -11,7 +11,7 @@ from django.urls import reverse
 from flows.admin.base import ReadOnlyAdmin, publisher_of
 from flows.admin.overwriting import Loss, Unconfirmed, require_known
 from flows.admin.publication import announce
-from flows.checking.checks import Refused
+from flows.checking.batch import Refused
 from flows.checking.sources import SUFFIX, FlowFile
 from flows.delivery.runtime.versions import StoredWorkspace, stored_file
 from flows.editor.api import answer, describe_finding

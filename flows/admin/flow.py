@@ -15,8 +15,7 @@ from flows.admin import addresses
 from flows.admin.base import ReadOnlyAdmin, base_url, publisher_of
 from flows.admin.publication import publication_page
 from flows.admin.samples import SampleForm, example_for
-from flows.checking.batch import rendered_findings
-from flows.checking.checks import Refused
+from flows.checking.batch import Refused, rendered_findings
 from flows.delivery.incoming import Incoming
 from flows.delivery.queue.dead_letters import dead_letters
 from flows.delivery.runtime.canary import figures

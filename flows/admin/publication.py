@@ -15,8 +15,8 @@ from unfold.widgets import UnfoldAdminIntegerFieldWidget, UnfoldBooleanWidget
 from flows.admin.base import ReadOnlyAdmin, publisher_of
 from flows.admin.overwriting import Unconfirmed, require_known
 from flows.admin.samples import SampleForm, editor, example_for
-from flows.checking.batch import Candidate, rendered_findings
-from flows.checking.checks import Publisher, Refused, check
+from flows.checking.batch import Candidate, Refused, rendered_findings
+from flows.checking.checks import Publisher, check
 from flows.checking.published import Published
 from flows.checking.sources import SUFFIX, FlowFile, from_upload
 from flows.delivery.runtime.versions import BrokenVersion, load_program, stored_file

@@ -1,6 +1,6 @@
 """Compiles files together, so that they can include and call each other. Needs no database."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from django.conf import settings
@@ -9,6 +9,7 @@ from flows.checking.sources import FlowFile
 from flows.language.catalog.lookup import Catalog
 from flows.language.compiler import Compilation, compile_flow
 from flows.language.findings import Finding
+from flows.language.grpc import claimed_path
 
 FlowKey = tuple[str, str]
 # Finds a flow that is not in the batch, by tenant and name, for the file that asks.
@@ -39,6 +40,15 @@ class Candidate:
     @property
     def errors(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == "error"]
+
+
+class Refused(Exception):
+    """Nothing moved. The candidates hold the findings."""
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        errors = count_errors(candidates)
+        super().__init__(f"{errors} error{'s' * (errors != 1)}")
+        self.candidates = candidates
 
 
 def rendered_findings(candidates: Iterable[Candidate]) -> Iterator[str]:
@@ -90,3 +100,20 @@ class BatchWorkspace:
             return None
         self.root.consulted.add(name)
         return other.content, BatchWorkspace(other, self.root, self.find, self.catalog_of)
+
+
+def check_claims(candidates: Sequence[Candidate], live: Callable[[str], Mapping[str, str]]) -> None:
+    """A gRPC method belongs to one flow. `live` gives a tenant's published flow for each; a candidate replaces it."""
+    batch = {candidate.key for candidate in candidates if candidate.file.identity}
+    claimed: dict[tuple[str, str], str] = {}
+    for candidate in candidates:
+        program = candidate.compilation.program if candidate.compilation else None
+        if program is None or program.grpc is None or not (claim := claimed_path(candidate.file.content)):
+            continue
+        (tenant, name), (path, span) = candidate.key, claim
+        owner = live(tenant).get(path)
+        if owner is None or (tenant, owner) in batch:
+            owner = claimed.setdefault((tenant, path), name)
+        if owner != name:
+            message = f"the flow `{owner}` already answers {path}; a gRPC method belongs to one flow of a tenant"
+            candidate.findings.append(Finding.at(span, message))

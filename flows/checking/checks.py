@@ -4,9 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from flows.checking.batch import Candidate, FlowKey, compile_batch, count_errors
+from flows.checking.batch import Candidate, FlowKey, Refused, check_claims, compile_batch, count_errors
 from flows.checking.folders import check_folders, check_own_files
-from flows.checking.methods import check_claims
 from flows.checking.polls import check_polls
 from flows.checking.published import Published
 from flows.checking.sources import FlowFile
@@ -26,15 +25,6 @@ class Publisher:
     name: str
     tenants: Collection[str] | None = None
     flows: Collection[str] | None = None
-
-
-class Refused(Exception):
-    """Nothing moved. The candidates hold the findings."""
-
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
-        errors = count_errors(candidates)
-        super().__init__(f"{errors} error{'s' * (errors != 1)}")
-        self.candidates = candidates
 
 
 def check(files: Sequence[FlowFile], publisher: Publisher, published: Published) -> list[Candidate]:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from flows.checking.batch import Candidate, FlowKey, compile_batch
-from flows.checking.methods import check_claims
+from flows.checking.batch import Candidate, FlowKey, check_claims, compile_batch
 from flows.checking.sources import FlowFile, from_disk, from_paths, is_flow_file
 from flows.language.catalog.lookup import Catalog
 

@@ -1,15 +1,16 @@
 """The live versions, as one run of the checks saw them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from django.db import transaction
 from django.db.models import F, Q
 
+from connectors.models import Connection
 from flows.checking.batch import FlowKey
 from flows.checking.sources import SUFFIX, FlowFile
-from flows.delivery.runtime.versions import live_methods, pinned_catalog, stored_file
+from flows.delivery.runtime.versions import BrokenVersion, live_methods, load_program, pinned_catalog, stored_file
 from flows.language.catalog.lookup import Catalog
 from flows.models.flow import Flow, FlowVersion
 from tenants import revision
@@ -93,3 +94,12 @@ def live_versions(tenant: str, canaries: bool = False) -> list[FlowVersion]:
     running = Q(flow__live=F("pk")) | Q(flow__canary=F("pk")) if canaries else Q(flow__live=F("pk"))
     versions = FlowVersion.objects.filter(running, flow__tenant__slug=tenant)
     return list(versions.select_related("flow").defer("source").order_by("flow__name"))
+
+
+def flows_needing(connection: Connection) -> list[str]:
+    names = set()
+    for version in live_versions(connection.tenant.slug, canaries=True):
+        with suppress(BrokenVersion):
+            if (connection.connector, connection.name) in load_program(version.pk).connections:
+                names.add(version.flow.name)
+    return sorted(names)

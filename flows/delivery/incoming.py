@@ -4,7 +4,7 @@ from msgspec import Struct, msgpack
 
 from connectors.calls import HeaderPairs
 from flows.language.program import Program
-from flows.language.token import Request, Token
+from flows.language.token import RequestParts, Token
 from flows.message.body import DEFAULT_OPTIONS, Body
 from flows.message.storage import unpack
 from flows.message.values import Value
@@ -44,7 +44,7 @@ class Incoming(Struct, array_like=True, gc=False):
 
     def token(self, program: Program, ctx: dict[str, str], delivery: dict[str, Value], seed: str, now: float) -> Token:
         body = Body.of_bytes(self.body, self.content_type, DEFAULT_OPTIONS if self.internal else program.read_options)
-        token = Token(body, Request(self.headers, self.query, self.params), ctx, delivery, seed, now)
+        token = Token(body, RequestParts(self.headers, self.query, self.params), ctx, delivery, seed, now)
         if self.facts:
             delivery.update(self.facts)
         if self.assigns:

@@ -1,7 +1,11 @@
 """The gate as every door asks it."""
 
+import asyncio
+
+from flows.delivery.incoming import Incoming
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.engine.errors import FlowError
 from tenants.gate import NOT_FOUND, Refusal
 
 
@@ -17,3 +21,12 @@ def let_in(node: Node, key: str | None, tenant: str, name: str, size: int | None
     if refusal is NOT_FOUND and full_name in snapshot.broken:
         return Refusal(503, "broken", f"This flow cannot run: {snapshot.broken[full_name]}", 30)
     return refusal or flow or NOT_FOUND
+
+
+async def without_token(flow: ReadyFlow, incoming: Incoming) -> FlowError | None:
+    """With `auth: wsse`, takes the key out of an envelope. If that cannot be done, gives the reason to reject it."""
+    if flow.program.auth.scheme != "wsse":
+        return None
+    from flows.doors.soap import wsse  # few flows need it
+
+    return await asyncio.to_thread(wsse.take_token_out, incoming)

@@ -9,7 +9,7 @@ from flows.delivery.runtime.snapshot import ReadyFlow, load_version
 from flows.delivery.runtime.versions import BrokenVersion
 from flows.delivery.store.session import writing
 from flows.doors import schedule
-from flows.doors.tokens import without_token
+from flows.doors.admission import without_token
 from flows.language.program import Schedule
 from flows.models import Flow
 from tenants import audit

@@ -14,9 +14,9 @@ from flows.delivery.intake import enqueue_all
 from flows.delivery.runtime.node import REFRESH_SECONDS, Node, repeat
 from flows.delivery.runtime.snapshot import Snapshot
 from flows.delivery.store.transaction import StoreError
+from flows.doors.admission import without_token
 from flows.doors.http import WRONG_METHOD, turn_away
 from flows.doors.request import Request
-from flows.doors.tokens import without_token
 from tenants.gate import UNAUTHORIZED, Policy, Refusal, credential
 
 PREFIX = "/files/"

@@ -1,6 +1,5 @@
 """The HTTP door: /in/TENANT/FLOW."""
 
-import asyncio
 import time
 from collections.abc import Awaitable
 
@@ -9,7 +8,7 @@ from flows.delivery.incoming import Incoming
 from flows.delivery.intake import deliver
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
-from flows.doors.admission import let_in
+from flows.doors.admission import let_in, without_token
 from flows.doors.request import Request
 from tenants import signatures
 from tenants.gate import NOT_FOUND, Refusal, credential
@@ -42,11 +41,7 @@ async def handle(node: Node, request: Request) -> Answer:
     incoming = Incoming(
         "http", request.content_type, body, request.headers, request.method, request.path, request.query, params
     )
-    rejection = None
-    if program.auth.scheme == "wsse":
-        from flows.doors.soap import wsse  # few flows need it
-
-        rejection = await asyncio.to_thread(wsse.take_token_out, incoming)
+    rejection = await without_token(flow, incoming) if program.auth.scheme else None
     return await deliver(node, flow, incoming, (key,) if key else (), rejection)
 
 

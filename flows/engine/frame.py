@@ -6,6 +6,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from inspect import iscoroutinefunction
 
+from msgspec import Struct, field
+
 from connectors.calls import Reply
 from flows.engine.errors import FlowError
 from flows.engine.plan import Pipeline, Plan
@@ -16,8 +18,6 @@ from flows.message.values import Value
 
 # A step is a pipeline of parts. Each is handed the step's result so far, which begins as the message.
 Part = Callable[["Frame", Body], Body | Awaitable[Body]]
-
-NO_SNAPSHOTS: Mapping[str, Body] = {}
 
 
 def pipeline(parts: list[Part]) -> Pipeline:
@@ -52,81 +52,52 @@ class Group:
         return self.failed or (self.outer is not None and self.outer.stopped())
 
 
-class CachedRead:
-    __slots__ = ("reply", "turn")
-
-    def __init__(self) -> None:
-        self.reply: Reply | None = None
-        self.turn = asyncio.Lock()
+class CachedRead(Struct):
+    reply: Reply | None = None
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-class RunState:
+class RunState(Struct, eq=False):
     """What all branches of a delivery share, and what its answer and its journal row need afterwards.
 
     `incoming` is the sender's message: what is wrong with that one is the sender's fault.
     """
 
-    __slots__ = (
-        "acked",
-        "answered",
-        "branches",
-        "cache",
-        "headers",
-        "incoming",
-        "logs",
-        "plan",
-        "port",
-        "snapshots",
-        "states",
-        "status",
-        "step",
-        "swallowed",
-        "token",
-        "trace",
-        "turn_ends",
-    )
+    plan: Plan
+    token: Token
+    port: Port
+    incoming: Body | None = None
+    status: int | None = None
+    headers: list[tuple[str, str]] = []
+    answered: bool = False
+    acked: bool = False
+    swallowed: list[FlowError] = []
+    logs: list[tuple[str, str]] = []
+    trace: list[tuple[str, float, str]] = []
+    states: list[tuple[str, Body, dict[str, Value]]] = []
+    step: str = ""
+    snapshots: Mapping[str, Body] = {}
+    cache: dict[str, CachedRead] | None = None
+    branches: int = 0
+    turn_ends: float = 0.0
 
-    def __init__(self, plan: Plan, token: Token, port: Port) -> None:
-        self.plan = plan
-        self.token = token
-        self.port = port
-        self.incoming = token.body
-        self.status: int | None = None
-        self.headers: list[tuple[str, str]] = []
-        self.answered = False
-        self.acked = False
-        self.swallowed: list[FlowError] = []
-        self.logs: list[tuple[str, str]] = []
-        self.trace: list[tuple[str, float, str]] = []
-        self.states: list[tuple[str, Body, dict[str, Value]]] = []
-        self.step = ""
-        self.snapshots: Mapping[str, Body] = NO_SNAPSHOTS
-        self.cache: dict[str, CachedRead] | None = None
-        self.branches = 0
-        self.turn_ends = 0.0
+    def __post_init__(self) -> None:
+        self.incoming = self.token.body
 
 
-class Frame:
+class Frame(Struct, eq=False):
     """`plan` is the flow whose steps these are; `made` is the last message that one of its blocks built."""
 
-    __slots__ = ("depth", "group", "jump", "looping", "made", "plan", "prefix", "run", "snapshots", "token")
-
-    def __init__(self, run: RunState, plan: Plan, token: Token, prefix: str) -> None:
-        self.run = run
-        self.plan = plan
-        self.token = token
-        self.prefix = prefix
-        self.snapshots = NO_SNAPSHOTS
-        self.made: Body | None = None
-        self.jump: int | None = None
-        self.group: Group | None = None
-        self.depth = 0
-        self.looping = False
+    run: RunState
+    plan: Plan
+    token: Token
+    prefix: str
+    snapshots: Mapping[str, Body] = {}
+    group: Group | None = None
+    depth: int = 0
+    looping: bool = False
+    made: Body | None = None
+    jump: int | None = None
 
     def branch(self, plan: Plan, token: Token, prefix: str) -> Frame:
-        inner = Frame(self.run, plan, token, prefix)
-        inner.snapshots = self.snapshots
-        inner.group = self.group
-        inner.depth = self.depth + 1
-        inner.looping = self.looping
-        return inner
+        return Frame(self.run, plan, token, prefix, self.snapshots, self.group, self.depth + 1, self.looping)

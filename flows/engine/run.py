@@ -12,8 +12,6 @@ from flows.language.program import Trigger
 
 
 class Run(RunState):
-    __slots__ = ()
-
     async def main(self) -> bool:
         """False if the message was filtered."""
         program, token = self.plan.program, self.token
@@ -70,8 +68,7 @@ class Run(RunState):
         if error.found is not None:
             token.body = error.found
         token.error = error.as_value()
-        frame = Frame(self, self.plan, token, FAULT)
-        frame.snapshots = self.snapshots
+        frame = Frame(self, self.plan, token, FAULT, self.snapshots)
         try:
             with suppress(Filtered, Halted):
                 await run_steps(frame, self.plan.fault)

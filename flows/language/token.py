@@ -33,7 +33,7 @@ class Headers(dict[str, str]):
         return [value for key, value in self._pairs if key == name]
 
 
-class Request:
+class RequestParts:
     """The incoming request without its credentials. Nothing is parsed until an expression reads it."""
 
     __slots__ = ("_headers", "_query", "header_pairs", "params", "query_string")
@@ -59,7 +59,7 @@ class Request:
         return self._query
 
 
-EMPTY_REQUEST = Request([], "", {})
+EMPTY_REQUEST = RequestParts([], "", {})
 
 
 class Response:
@@ -105,7 +105,13 @@ class Token:
     visits: int
 
     def __init__(
-        self, body: Body, request: Request, ctx: dict[str, str], delivery: dict[str, Value], seed: str, started: float
+        self,
+        body: Body,
+        request: RequestParts,
+        ctx: dict[str, str],
+        delivery: dict[str, Value],
+        seed: str,
+        started: float,
     ) -> None:
         self.body = body
         self.request = request

@@ -2,16 +2,29 @@
 
 from argparse import ArgumentParser
 from collections.abc import Iterable
+from typing import Any
 
 from django.core.management.base import CommandError
 
-from flows.checking.batch import Candidate, rendered_findings
+from flows.checking.batch import Candidate, Refused, rendered_findings
+from flows.checking.sources import SourceError
 from flows.language.expressions.errors import suggestion
 from flows.models.flow import Flow
 from tenants.management import base
 
 
 class Command(base.Command):
+    when_refused = "nothing was published"
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            return super().execute(*args, **options)
+        except SourceError as error:
+            raise CommandError(error) from error
+        except Refused as refusal:
+            self.report(refusal.candidates)
+            raise CommandError(f"{self.when_refused}: {refusal}") from refusal
+
     def add_flow_argument(self, parser: ArgumentParser) -> None:
         parser.add_argument("flow", metavar="TENANT/FLOW")
 

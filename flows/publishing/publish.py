@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from flows.checking.batch import Candidate, count_errors
-from flows.checking.checks import Publisher, Refused, check
+from flows.checking.batch import Candidate, Refused, count_errors
+from flows.checking.checks import Publisher, check
 from flows.checking.published import Overtaken, Published
 from flows.checking.sources import FlowFile
 from flows.publishing.canaries import PERCENTS, check_canaries

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
-from flows.checking.checks import Publisher, Refused, check
+from flows.checking.batch import Refused
+from flows.checking.checks import Publisher, check
 from flows.checking.published import Published
 from flows.checking.sources import FlowFile
 from flows.delivery.runtime.snapshot import mask_rules

@@ -10,7 +10,8 @@ from msgspec.structs import asdict
 
 from connectors.calls import STAND_IN, Call, Contract, HeaderPairs
 from connectors.executor import Exchange
-from flows.checking.checks import Publisher, Refused, check
+from flows.checking.batch import Refused
+from flows.checking.checks import Publisher, check
 from flows.checking.published import Published
 from flows.checking.sources import FlowFile
 from flows.delivery.attempt.port import stored_value

@@ -99,8 +99,6 @@ def simulate(flow_set: FlowSet, simulated: SimulatedMessage, stubs: Stubs) -> "S
 class SimulationPort(FlowPort):
     """`made` holds every call in order, where `exchanges` are limited as the journal's are."""
 
-    __slots__ = ("_flow_set", "_stubs", "made")
-
     def __init__(self, simulator: Simulator, flow_set: FlowSet, seed: str, stubs: Stubs) -> None:
         super().__init__(simulator.client, flow_set.main.tenant, seed, 0.0, flow_set.main.policy.max_size, None)
         self._flow, self._deferred, self._flow_set, self._stubs = flow_set.main, None, flow_set, stubs
@@ -156,7 +154,6 @@ async def _at_once(reply: Callable[[Call], Reply], call: Call) -> Reply:
 class Simulation(Execution[SimulationPort]):
     """Afterwards it holds the `answer`, the `error`, and the `trace` that a journal row would be made from."""
 
-    __slots__ = ("answer", "error", "simulated", "stubs", "trace")
     answer: Answer
     error: FlowError | None
     trace: Trace

@@ -13,7 +13,7 @@ from flows.api.base import Endpoint, one
 from flows.api.paging import page
 from flows.api.problems import Problem
 from flows.api.schema import operation
-from flows.publishing.dependents import flows_needing
+from flows.checking.published import flows_needing
 from tenants.models import Key
 
 

@@ -13,8 +13,8 @@ from flows.api.base import Endpoint
 from flows.api.problems import Problem
 from flows.api.schema import operation
 from flows.api.views.flows import describe_flow
-from flows.checking.batch import Candidate
-from flows.checking.checks import Publisher, Refused
+from flows.checking.batch import Candidate, Refused
+from flows.checking.checks import Publisher
 from flows.checking.sources import FlowFile
 from flows.language.folder import within_limit
 from flows.publishing import moves

@@ -38,8 +38,6 @@ _REASON_LENGTH = 1000
 
 
 class Attempt(Execution[DeliveryPort]):
-    __slots__ = ("claim", "hold", "ledger", "lineage", "node", "span")
-
     def __init__(
         self,
         node: Node,

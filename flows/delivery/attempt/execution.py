@@ -32,19 +32,6 @@ _CANCEL_MARGIN = 0.25
 
 
 class Execution(ABC, Generic[OwnPort]):
-    __slots__ = (
-        "_expired",
-        "_task",
-        "arrival",
-        "check_answer",
-        "deadline",
-        "limit",
-        "loop",
-        "port",
-        "program",
-        "run",
-        "watchdog",
-    )
     arrival: Arrival
     check_answer: CheckAnswer | None
     limit: float

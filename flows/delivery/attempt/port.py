@@ -56,7 +56,6 @@ class Deferred:
 class FlowPort(Executor):
     """What a real delivery's port and a simulation's have in common."""
 
-    __slots__ = ("_deferred", "_flow")
     _deferred: Deferred | None
     _flow: ReadyFlow
 
@@ -93,7 +92,6 @@ class FlowPort(Executor):
 
 
 class DeliveryPort(FlowPort):
-    __slots__ = ("_delivery", "_message", "_node")
     ledger: Ledger | None
 
     def __init__(self, node: "Node", flow: ReadyFlow, delivery: str, message: str, ledger: Ledger | None) -> None:

@@ -21,21 +21,6 @@ _MOST_FORMER = 5
 class Ledger:
     """`unsettled` are the places that wait for a person; `pending` is not yet on disk."""
 
-    __slots__ = (
-        "_epoch",
-        "_first_write",
-        "_has_result",
-        "_message",
-        "_orphans",
-        "_rode",
-        "_store",
-        "_unmet",
-        "earlier",
-        "pending",
-        "unsettled",
-        "written",
-    )
-
     def __init__(
         self, store: Store, message: str, epoch: int, first_write: str | None, earlier: dict[str, Entry]
     ) -> None:

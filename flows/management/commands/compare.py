@@ -7,7 +7,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from flows.checking.checks import Publisher, Refused
+from flows.checking.checks import Publisher
 from flows.checking.sources import from_disk
 from flows.journal.terminal import harmless
 from flows.management import publishing
@@ -17,6 +17,7 @@ from tenants.audit import operator_name
 
 class Command(publishing.Command):
     help = "Run recent deliveries through a changed flow, and show how the far ends would notice. Calls nothing."
+    when_refused = "nothing was compared"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
@@ -29,11 +30,7 @@ class Command(publishing.Command):
         if not 1 <= options["last"] <= MOST_DELIVERIES:
             raise CommandError(f"--last is between 1 and {MOST_DELIVERIES:,}")
         files, publisher = list(map(from_disk, options["files"])), Publisher(operator_name())
-        try:
-            found = compare(files, publisher, options["last"], _progress if sys.stderr.isatty() else None)
-        except Refused as refusal:
-            self.report(refusal.candidates)
-            raise CommandError(f"nothing was compared: {refusal}") from refusal
+        found = compare(files, publisher, options["last"], _progress if sys.stderr.isatty() else None)
         if options["json"]:
             self.listing([asdict(found)], as_json=True)
         else:

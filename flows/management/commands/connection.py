@@ -10,7 +10,7 @@ from connectors.connections.editing import Edit, Editor, entry_for, secrets_of
 from connectors.connections.schemes import SCHEMES, SECRETS
 from connectors.connections.values import Invalid
 from connectors.models import Connection
-from flows.publishing.dependents import flows_needing
+from flows.checking.published import flows_needing
 from tenants.management import base
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from flows.checking.checks import Publisher, Refused
+from flows.checking.checks import Publisher
 from flows.checking.sources import from_disk
 from flows.journal.terminal import in_full
 from flows.management import publishing
@@ -17,6 +17,7 @@ from tenants.management.base import pair
 
 class Command(publishing.Command):
     help = "Run one message through a flow, and print each step and what each far end would be sent. Stores nothing."
+    when_refused = "nothing was run"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
@@ -42,11 +43,7 @@ class Command(publishing.Command):
             facts={fact: value for fact, value in facts.items() if value not in ("", None)},
         )
         files, publisher = list(map(from_disk, options["files"])), Publisher(operator_name())
-        try:
-            found = dry_run(files, publisher, sample, options["live_reads"])
-        except Refused as refusal:
-            self.report(refusal.candidates)
-            raise CommandError(f"nothing was run: {refusal}") from refusal
+        found = dry_run(files, publisher, sample, options["live_reads"])
         if options["json"]:
             self.listing([found], as_json=True)
         else:

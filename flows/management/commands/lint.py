@@ -5,7 +5,6 @@ from django.core.management.base import CommandError
 
 from flows.checking.batch import count_errors
 from flows.checking.lint import lint
-from flows.checking.sources import SourceError
 from flows.management import publishing
 
 
@@ -17,10 +16,7 @@ class Command(publishing.Command):
         parser.add_argument("paths", nargs="+", metavar="PATH", help="a flow file, or a directory of them")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        try:
-            candidates = lint(options["paths"])
-        except SourceError as error:
-            raise CommandError(error) from error
+        candidates = lint(options["paths"])
         self.report(candidates)
         if errors := count_errors(candidates):
             raise CommandError(f"found {errors} error{'s' * (errors != 1)}")

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from flows.checking.checks import Publisher, Refused
+from flows.checking.checks import Publisher
 from flows.management import publishing
 from flows.publishing.moves import CannotMove, promote
 from tenants.audit import operator_name
@@ -11,6 +11,7 @@ from tenants.audit import operator_name
 
 class Command(publishing.Command):
     help = "Make a flow's canary the live version."
+    when_refused = "the canary no longer passes the checks"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         self.add_flow_argument(parser)
@@ -21,7 +22,4 @@ class Command(publishing.Command):
             version = promote(flow, Publisher(operator_name()))
         except CannotMove as error:
             raise CommandError(error) from error
-        except Refused as refusal:
-            self.report(refusal.candidates)
-            raise CommandError(f"the canary no longer passes the checks: {refusal}") from refusal
         self.stdout.write(f"{version} is live.")

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from flows.checking.checks import Publisher, Refused
-from flows.checking.sources import SourceError, from_paths
+from flows.checking.checks import Publisher
+from flows.checking.sources import from_paths
 from flows.management import publishing
 from flows.publishing import remote
 from flows.publishing.canaries import PERCENTS
@@ -39,13 +39,7 @@ class Command(publishing.Command):
         if options["server"] is not None:
             self.handle_remote(options["paths"], options["server"], options["canary"])
             return
-        try:
-            outcomes = publish(from_paths(options["paths"]), Publisher(operator_name()), options["canary"])
-        except SourceError as error:
-            raise CommandError(error) from error
-        except Refused as refusal:
-            self.report(refusal.candidates)
-            raise CommandError(f"nothing was published: {refusal}") from refusal
+        outcomes = publish(from_paths(options["paths"]), Publisher(operator_name()), options["canary"])
         self.report(outcome.candidate for outcome in outcomes)
         for line in (*map(str, outcomes), *stale_pins(outcomes)):
             self.stdout.write(line)
@@ -56,8 +50,6 @@ class Command(publishing.Command):
             raise CommandError("set FAREND_KEY to a key from `farend key add TENANT --can publish`")
         try:
             warnings, lines = remote.publish(paths, server, key, canary)
-        except SourceError as error:
-            raise CommandError(error) from error
         except remote.RemoteError as error:
             self.print_findings(error.findings)
             raise CommandError(error) from error

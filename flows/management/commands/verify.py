@@ -6,7 +6,6 @@ from django.core.management.base import CommandError
 
 from flows.checking.batch import count_errors
 from flows.checking.lint import lint
-from flows.checking.sources import SourceError
 from flows.journal.terminal import harmless
 from flows.management import publishing
 from flows.testing.junit import junit
@@ -22,10 +21,7 @@ class Command(publishing.Command):
         parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the results as JUnit XML")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        try:
-            candidates = lint(options["paths"])
-        except SourceError as error:
-            raise CommandError(error) from error
+        candidates = lint(options["paths"])
         self.report(candidates)
         results = []
         for result in run_tests(candidates, beside()):

@@ -10,8 +10,8 @@ from django.db import transaction
 
 from farend.demo.connectors import add_connectors
 from farend.demo.receiver import HOST, start_receiver
-from flows.checking.batch import rendered_findings
-from flows.checking.checks import Publisher, Refused
+from flows.checking.batch import Refused, rendered_findings
+from flows.checking.checks import Publisher
 from flows.checking.sources import from_paths
 from flows.models.flow import Flow
 from flows.publishing.publish import publish

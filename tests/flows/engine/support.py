@@ -10,7 +10,7 @@ from flows.engine.errors import FlowError
 from flows.engine.planner import plan
 from flows.engine.run import Run
 from flows.language.compiler import compile_flow
-from flows.language.token import Request, Token
+from flows.language.token import RequestParts, Token
 from flows.message import json
 from flows.message.body import Body
 
@@ -102,7 +102,7 @@ class Delivery:
         compiled = planned(text, others)
         raw = message if isinstance(message, bytes) else json.encode(message)
         body = Body.of_bytes(raw, content_type, compiled.program.read_options)
-        request = Request([("x-site", "north")], "", {})
+        request = RequestParts([("x-site", "north")], "", {})
         self.port = RecordingPort(far_end, others, max_size, store)
         self.run = Run(compiled, Token(body, request, CONFIG, {"id": "d1"}, "seed", 1_800_000_000.0), self.port)
         self.calls = self.port.calls

@@ -3,7 +3,7 @@
 from flows.language.expressions.compiled import Context
 from flows.language.expressions.compiler import compile_expression
 from flows.language.templates.compiler import compile_template
-from flows.language.token import Request, Token
+from flows.language.token import RequestParts, Token
 from flows.message import json
 from flows.message.body import Body
 
@@ -13,7 +13,7 @@ STARTED = 1801434600.0
 
 def token_for(message=None, *, xml=None, headers=(), query="", ctx=None, **fields):
     body = Body.of_bytes(xml.encode(), "application/xml") if xml else Body.of_value(message)
-    token = Token(body, Request(list(headers), query, {}), ctx or {}, {"id": "d1"}, "seed", STARTED)
+    token = Token(body, RequestParts(list(headers), query, {}), ctx or {}, {"id": "d1"}, "seed", STARTED)
     for name, value in fields.items():
         setattr(token, name, value)
     return token

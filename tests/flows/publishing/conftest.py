@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from flows.checking.batch import rendered_findings
-from flows.checking.checks import Publisher, Refused
+from flows.checking.batch import Refused, rendered_findings
+from flows.checking.checks import Publisher
 from flows.checking.sources import from_paths
 from flows.publishing import publish as publishing
 from tenants.models import Tenant

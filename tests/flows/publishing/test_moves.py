@@ -1,6 +1,7 @@
 import pytest
 
-from flows.checking.checks import Publisher, Refused
+from flows.checking.batch import Refused
+from flows.checking.checks import Publisher
 from flows.models import Flow
 from flows.publishing.moves import CannotMove, rollback, unpublish
 from tests.flows.publishing.flow_texts import flow, library
