@@ -5,28 +5,19 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from flows.language.program import Idempotency, RetryPolicy
+
 if TYPE_CHECKING:
     from connectors.bindings.base import Binding, Input
     from connectors.connection import ConnectionView
     from flows.language.catalog.model import ActionSpec
 
 HeaderPairs = list[tuple[str, str]]
-Idempotency = Literal["inherent", "keyed", "none"]
 FailureClass = Literal["retryable", "fatal", "unknown"]
 
 # A `file` step's call has this method, and its path after this scheme.
 WRITE_FILE, FILE_SCHEME = "WRITE", "file:"
 OVERWRITE = ("overwrite", "true")
-
-
-class Retry(Struct, frozen=True):
-    """How often a definite, retryable failure is tried within one delivery. `attempts` counts the first."""
-
-    attempts: int = 1
-    initial: float = 1.0
-    max: float = 30.0
-    exponential: bool = True
-    honor_retry_after: bool = True
 
 
 class Contract(Struct, frozen=True):
@@ -37,7 +28,7 @@ class Contract(Struct, frozen=True):
     timeout: float = 30.0
     max_size: int | None = None
     accept: frozenset[int] = frozenset()
-    retry: Retry = Retry()
+    retry: RetryPolicy = RetryPolicy()
 
     @property
     def safe_to_repeat(self) -> bool:

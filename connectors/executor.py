@@ -15,13 +15,14 @@ from typing import Protocol
 from msgspec import Struct, msgpack
 
 from connectors.bindings.context import Context
-from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, HeaderPairs, Reply, Retry
+from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, HeaderPairs, Reply
 from connectors.connection import ConnectionView, Request
 from connectors.files import writing
 from connectors.outcomes import failure_of_reply, failure_of_wire
 from connectors.resources import Resources
 from connectors.tracing import traced
 from connectors.wire import AnswerLost, Loss, NeverSent, NotAllowed, WireError
+from flows.language.program import RetryPolicy
 from tenants.gate import TenantView
 
 log = logging.getLogger(__name__)
@@ -250,7 +251,7 @@ def request_digest(call: Call) -> bytes:
     return digest.digest()
 
 
-def _pause(retry: Retry, tries: int, retry_after: float | None) -> float:
+def _pause(retry: RetryPolicy, tries: int, retry_after: float | None) -> float:
     step = retry.initial * 2 ** min(tries - 1, 30) if retry.exponential else retry.initial
     pause = min(step * random.uniform(1.0, 1.25), retry.max)
     return max(pause, retry_after) if retry_after is not None and retry.honor_retry_after else pause

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from connectors.bindings.base import Binding, Input
-from connectors.calls import STAND_IN, Call, Contract, Invocation, Reply, Retry
+from connectors.calls import STAND_IN, Call, Contract, Invocation, Reply
 from connectors.connection import ConnectionView
 from connectors.wire import WireError
 from flows.engine.endpoint import send, send_cached
@@ -33,18 +33,12 @@ def perform(action: Action) -> Part:
 
 class _Performer:
     def __init__(self, action: Action) -> None:
-        spec, retry, manifest = action.spec, action.retry, action.entry.manifest
+        spec, manifest = action.spec, action.entry.manifest
         self.action = action
         self.spec = spec
         self.connector = manifest.name
         self.label = f"`{manifest.name}.{spec.name}`"
-        self.contract = Contract(
-            spec.writes,
-            spec.idempotency,
-            action.timeout,
-            action.max_size,
-            retry=Retry(retry.attempts, retry.initial, retry.max, retry.exponential, retry.honor_retry_after),
-        )
+        self.contract = Contract(spec.writes, spec.idempotency, action.timeout, action.max_size, retry=action.retry)
         self.send = send_cached if action.cache else send
         self.bound: tuple[ConnectionView, ConnectionView, Binding] | None = None
         # Compiled now, off the event loop.

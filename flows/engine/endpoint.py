@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
 
-from connectors.calls import Call, CallFailed, Contract, Reply, Retry
+from connectors.calls import Call, CallFailed, Contract, Reply
 from connectors.http.request import with_query
 from flows.engine.errors import FlowError
 from flows.engine.frame import Frame
@@ -21,14 +21,13 @@ Send = Callable[[Frame, Call], Awaitable[Reply]]
 
 def preparer(endpoint: Endpoint) -> Prepare:
     """The address and headers see the message as the step found it; the body is the step's result so far."""
-    retry = endpoint.retry
     contract = Contract(
         writes=endpoint.writes,
         idempotency=endpoint.idempotency,
         timeout=endpoint.timeout,
         max_size=endpoint.max_size,
         accept=endpoint.accept,
-        retry=Retry(retry.attempts, retry.initial, retry.max, retry.exponential, retry.honor_retry_after),
+        retry=endpoint.retry,
     )
     method, url, query, key = endpoint.method, endpoint.url, endpoint.query, endpoint.idempotency_key
     named = [(name.lower(), value) for name, value in endpoint.headers]
