@@ -1,18 +1,17 @@
-"""An outbound call, its reply, and the three ways in which it can fail."""
+"""An outbound call, what is promised about it, and the three ways in which it can fail."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
+from connectors.bindings.base import Binding, Input
+from connectors.connection import ConnectionView
+from connectors.wire import HeaderPairs as HeaderPairs
+from connectors.wire import Reply as Reply
+from flows.language.catalog.model import ActionSpec
 from flows.language.program import Idempotency, RetryPolicy
 
-if TYPE_CHECKING:
-    from connectors.bindings.base import Binding, Input
-    from connectors.connection import ConnectionView
-    from flows.language.catalog.model import ActionSpec
-
-HeaderPairs = list[tuple[str, str]]
 FailureClass = Literal["retryable", "fatal", "unknown"]
 
 # A `file` step's call has this method, and its path after this scheme.
@@ -38,9 +37,9 @@ class Contract(Struct, frozen=True):
 class Invocation(Struct, gc=False):
     """The action that a call performs, with its checked input."""
 
-    spec: "ActionSpec"
-    binding: "Binding"
-    input: "Input"
+    spec: ActionSpec
+    binding: Binding
+    input: Input
 
     @property
     def simulates(self) -> bool:
@@ -58,7 +57,7 @@ class Call(Struct, gc=False):
     body: bytes | None
     idempotency_key: str | None = None
     refresh: bool = False
-    connection: "ConnectionView | None" = None
+    connection: ConnectionView | None = None
     action: Invocation | None = None
 
     @property
@@ -67,20 +66,6 @@ class Call(Struct, gc=False):
             if name.lower() == "content-type":
                 return value
         return ""
-
-
-class Reply(Struct, gc=False):
-    """What the far end answered, already inflated. Header names are in lower case."""
-
-    status: int
-    headers: HeaderPairs
-    body: bytes
-
-    def header(self, name: str) -> str | None:
-        for key, value in self.headers:
-            if key == name:
-                return value
-        return None
 
 
 class LostReply(Reply, gc=False):

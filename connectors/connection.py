@@ -4,25 +4,24 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from msgspec import Struct
-
-from connectors.calls import HeaderPairs, Reply
+from connectors.http.client import Client
+from connectors.wire import OutboundRequest, Reply
 from flows.message.values import Value
+from tenants.gate import TenantView
 
-if TYPE_CHECKING:
-    from connectors.bindings.context import Context
-
-
-class Request(Struct, gc=False):
-    method: str
-    url: str
-    headers: HeaderPairs
-    body: bytes | None
+Send = Callable[[OutboundRequest, ssl.SSLContext | None], Awaitable[Reply]]
 
 
-Send = Callable[[Request, ssl.SSLContext | None], Awaitable[Reply]]
+class Caller(Protocol):
+    """What renewing a token needs of a call's `Context`."""
+
+    client: Client
+    tenant: TenantView
+
+    @property
+    def seconds_left(self) -> float: ...
 
 
 class Credentials:
@@ -31,13 +30,9 @@ class Credentials:
     async def take_turn(self, deadline: float) -> None:
         """Wait until the connection's rate limit allows one more call. Raises NeverSent if that is too late."""
 
-    def send(self, request: Request, context: "Context", send: Send) -> Awaitable[Reply]:
+    def send(self, request: OutboundRequest, caller: Caller, send: Send) -> Awaitable[Reply]:
         """Call `send` with a changed copy of the request, and with a client certificate's context if there is one."""
         return send(request, None)
-
-    async def current_secrets(self, context: "Context") -> Mapping[str, str]:
-        """The connection's secrets. Under OAuth 2 their `token` has been renewed, if that was due."""
-        return context.connection.secrets
 
     def without_echo(self, reply: Reply) -> Reply:
         """The reply with the credentials masked. `send` has done this to its own."""

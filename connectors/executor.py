@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 import re
-import ssl
 import traceback
 from collections.abc import Awaitable, Iterable
 from functools import lru_cache
@@ -14,14 +13,14 @@ from typing import Protocol
 
 from msgspec import Struct, msgpack
 
-from connectors.bindings.context import Context
-from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, HeaderPairs, Reply
-from connectors.connection import ConnectionView, Request
+from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed
+from connectors.connection import ConnectionView
+from connectors.context import Context
 from connectors.files import writing
+from connectors.http.client import Client
 from connectors.outcomes import failure_of_reply, failure_of_wire
-from connectors.resources import Resources
 from connectors.tracing import traced
-from connectors.wire import AnswerLost, Loss, NeverSent, NotAllowed, WireError
+from connectors.wire import AnswerLost, Loss, NeverSent, NotAllowed, OutboundRequest, Reply, WireError
 from flows.language.program import RetryPolicy
 from tenants.gate import TenantView
 
@@ -31,22 +30,6 @@ MAX_EXCHANGES = 200
 # These differ between two sendings of what is, to the far end, the same request.
 _INCIDENTAL_HEADER = re.compile(r"authorization|cookie|token|api-?key|trace|request-id|attempt|^date$", re.IGNORECASE)
 _is_incidental = lru_cache(maxsize=256)(_INCIDENTAL_HEADER.search)
-
-
-class Transport(Protocol):
-    resources: Resources
-
-    async def send(
-        self,
-        tenant: TenantView,
-        method: str,
-        url: str,
-        headers: HeaderPairs,
-        body: bytes | None,
-        deadline: float,
-        ceiling: int,
-        tls: ssl.SSLContext | None = None,
-    ) -> Reply: ...
 
 
 class Ledger(Protocol):
@@ -82,6 +65,7 @@ class Executor:
     """
 
     __slots__ = (
+        "client",
         "deadline",
         "dry_run",
         "exchanges",
@@ -94,13 +78,12 @@ class Executor:
         "sent",
         "tenant",
         "traceparent",
-        "transport",
     )
 
     def __init__(
-        self, transport: Transport, tenant: TenantView, seed: str, deadline: float, max_size: int, ledger: Ledger | None
+        self, client: Client, tenant: TenantView, seed: str, deadline: float, max_size: int, ledger: Ledger | None
     ) -> None:
-        self.transport = transport
+        self.client = client
         self.tenant = tenant
         self.seed = seed
         self.deadline = deadline
@@ -157,20 +140,21 @@ class Executor:
     def dispatch(self, call: Call, deadline: float, ceiling: int) -> Awaitable[Reply]:
         """The one way out of the process. Raises a WireError."""
         if call.connection is None:
-            send = writing.send if call.method == WRITE_FILE else self.transport.send
+            send = writing.send if call.method == WRITE_FILE else self.client.send
             return send(self.tenant, call.method, call.url, call.headers, call.body, deadline, ceiling)
         return self._through(call.connection, call, deadline, ceiling)
 
     async def _through(self, connection: ConnectionView, call: Call, deadline: float, ceiling: int) -> Reply:
         simulate = self.dry_run and call.contract.writes
         context = Context(
-            self.transport, self.tenant, connection, deadline, ceiling, call.idempotency_key, call.refresh, simulate
+            self.client, self.tenant, connection, deadline, ceiling, call.idempotency_key, call.refresh, simulate
         )
         context.traceparent = self.traceparent
         await connection.credentials.take_turn(deadline)
-        if call.action is None:
-            return await context.http(Request(call.method, call.url, call.headers, call.body))
-        return await call.action.binding.send(call, context)
+        request, action = OutboundRequest(call.method, call.url, call.headers, call.body), call.action
+        if action is None:
+            return await context.http(request)
+        return await action.binding.send(action.spec.name, action.input, request, context)
 
     async def _send(self, call: Call) -> Reply:
         contract, body = call.contract, call.body

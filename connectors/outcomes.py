@@ -1,14 +1,10 @@
 """Decides what a reply, or the lack of one, says about a call."""
 
-import time
-from email.utils import mktime_tz, parsedate_tz
-
-from connectors.calls import Call, CallFailed, FailureClass, Invocation, Reply
-from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, WireError
+from connectors.calls import Call, CallFailed, FailureClass, Invocation
+from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, Reply, WireError, retry_after
 from flows.message.soap import Fault, read_fault
 
 RETRYABLE_STATUSES = frozenset({408, 425, 429, 503})
-MAX_RETRY_AFTER = 86400.0
 _LONGEST_QUOTE = 500
 _CAPITAL_F = ord("F")  # looking for one byte is far quicker than for a word
 
@@ -61,16 +57,3 @@ def failure_of_wire(call: Call, error: WireError) -> CallFailed:
     if isinstance(error, AnswerLost):
         return CallFailed("unknown", str(error), timed_out=error.timed_out)
     return CallFailed("retryable" if isinstance(error, NeverSent) else "fatal", str(error))
-
-
-def retry_after(header: str | None) -> float | None:
-    """Seconds to wait, from a count or an HTTP date. None for anything else."""
-    if header is None:
-        return None
-    if header.isascii() and header.isdigit():
-        return min(float(header), MAX_RETRY_AFTER)
-    date = parsedate_tz(header)
-    try:
-        return None if date is None else min(max(0.0, mktime_tz(date) - time.time()), MAX_RETRY_AFTER)
-    except (ValueError, OverflowError):
-        return None

@@ -2,15 +2,13 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from time import monotonic
+from typing import Any, Protocol
 
 from connectors.dialing import CONNECT_SECONDS
 from connectors.wire import ActionFailed, NeverSent, WireError
-
-if TYPE_CHECKING:
-    from connectors.bindings.context import Context
 
 
 class Session(Protocol):
@@ -21,26 +19,26 @@ class Session(Protocol):
     def close(self) -> None: ...
 
 
-class Pool:
+class Pool(AbstractAsyncContextManager):
     """A call waits for at most half of its time, since one that runs out of time cannot tell that it sent nothing."""
 
     def __init__(self) -> None:
         self._idle: list[Session] = []
-        self._lent = 0
+        self._in_use = 0
         self._waiting: deque[asyncio.Future[bool]] = deque()
 
-    async def take(self, connect: Callable[["Context"], Awaitable[Session]], most: int, context: "Context") -> Any:
-        if self._lent < most:
-            self._lent += 1
-        elif not await self._turn(context.seconds_left / 2):
+    async def take(self, connect: Callable[[], Awaitable[Session]], most: int, deadline: float) -> Any:
+        if self._in_use < most:
+            self._in_use += 1
+        elif not await self._turn(_half_of_the_time(deadline)):
             raise NeverSent(f"all {most} sessions with the far end stayed busy")
         try:
             while self._idle:
                 if (session := self._idle.pop()).usable:
                     return session
                 session.close()
-            async with asyncio.timeout(min(CONNECT_SECONDS, context.seconds_left / 2)):
-                return await connect(context)
+            async with asyncio.timeout(min(CONNECT_SECONDS, _half_of_the_time(deadline))):
+                return await connect()
         except BaseException as error:
             self._pass_on()
             # A library may fail in any way when the far end hangs up on its greeting, but no request has left.
@@ -48,14 +46,14 @@ class Pool:
                 raise NeverSent("no session with the far end could be opened", repr(error)) from error
             raise
 
-    def give_back(self, session: Session, sound: bool) -> None:
+    def give_back(self, session: Session, reusable: bool) -> None:
         self._pass_on()
-        if sound:
+        if reusable:
             self._idle.append(session)
         else:
             session.close()
 
-    def close(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         while self._idle:
             self._idle.pop().close()
 
@@ -78,7 +76,11 @@ class Pool:
         while self._waiting:
             if _tell(self._waiting.popleft(), True):
                 return
-        self._lent -= 1
+        self._in_use -= 1
+
+
+def _half_of_the_time(deadline: float) -> float:
+    return max(0.0, deadline - monotonic()) / 2
 
 
 def _tell(turn: asyncio.Future[bool], come: bool) -> bool:
@@ -87,36 +89,3 @@ def _tell(turn: asyncio.Future[bool], come: bool) -> bool:
         return False
     turn.set_result(come)
     return True
-
-
-class Loan:
-    """What `Context.session` gives. A pool looks after its own failures, and is not replaced because of one."""
-
-    def __init__(self, context: "Context", connect: Callable[["Context"], Awaitable[Session]], most: int) -> None:
-        self._context = context
-        self._connect = connect
-        self._most = most
-
-    async def __aenter__(self) -> Any:
-        context = self._context
-        self._held = context.transport.resources.hold(context, _open_pool)
-        try:
-            self._pool: Pool = await self._held.open(context, _open_pool)
-            self._session = await self._pool.take(self._connect, self._most, context)
-        except BaseException:
-            self._held.let_go()
-            raise
-        return self._session
-
-    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._held.let_go()
-        self._pool.give_back(self._session, error is None or isinstance(error, ActionFailed))
-
-
-@asynccontextmanager
-async def _open_pool(_: "Context") -> AsyncIterator[Pool]:
-    pool = Pool()
-    try:
-        yield pool
-    finally:
-        pool.close()

@@ -2,40 +2,34 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import Callable, Hashable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from time import monotonic
-from typing import TYPE_CHECKING, Any
-
-from connectors.wire import ActionFailed
-
-if TYPE_CHECKING:
-    from connectors.bindings.context import Context
+from typing import Any
 
 log = logging.getLogger(__name__)
 IDLE_SECONDS = 60.0
 CLOSE_SECONDS = 5.0
-Make = Callable[["Context"], AbstractAsyncContextManager[Any]]
 
 
 class Held:
-    def __init__(self, context: "Context", key: Hashable) -> None:
+    def __init__(self, key: Hashable, made_for: object) -> None:
         self.key = key
-        self.made_for = (context.connection.revision, context.tenant.egress)
+        self.made_for = made_for
         self.stack = AsyncExitStack()
         self.opening = asyncio.Lock()
         self.resource: list[Any] = []
         self.users = 0
         self.last_used = monotonic()
 
-    async def open(self, context: "Context", make: Make) -> Any:
+    async def open(self, make: Callable[..., AbstractAsyncContextManager[Any]], *arguments: object) -> Any:
         if not self.resource:
             async with self.opening:
                 if not self.resource:
-                    self.resource.append(await self.stack.enter_async_context(make(context)))
+                    self.resource.append(await self.stack.enter_async_context(make(*arguments)))
         return self.resource[0]
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         self.users -= 1
         self.last_used = monotonic()
 
@@ -45,28 +39,19 @@ class Resources:
         self._current: dict[Hashable, Held] = {}
         self._all: set[Held] = set()
 
-    def hold(self, context: "Context", make: Make) -> Held:
-        """It is not closed before `let_go`."""
-        connection = context.connection
-        key = (context.tenant.slug, connection.connector, connection.name, make)
+    def hold(self, key: Hashable, made_for: object) -> Held:
+        """It is not closed before `release`. One that was made for something else is replaced."""
         held = self._current.get(key)
-        if held is None or held.made_for != (connection.revision, context.tenant.egress):
-            held = self._current[key] = Held(context, key)
+        if held is None or held.made_for != made_for:
+            held = self._current[key] = Held(key, made_for)
             self._all.add(held)
         held.users += 1
         return held
 
-    @asynccontextmanager
-    async def use(self, context: "Context", make: Make) -> AsyncIterator[Any]:
-        held = self.hold(context, make)
-        try:
-            yield await held.open(context, make)
-        except BaseException as error:
-            if not isinstance(error, ActionFailed) and self._current.get(held.key) is held:
-                del self._current[held.key]
-            raise
-        finally:
-            held.let_go()
+    def discard(self, held: Held) -> None:
+        """Its present users keep it, and the next gets a new one."""
+        if self._current.get(held.key) is held:
+            del self._current[held.key]
 
     async def close_idle(self, seconds: float = IDLE_SECONDS) -> None:
         """Close what nobody uses, if it has been replaced or has waited this long."""

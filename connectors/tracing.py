@@ -2,7 +2,7 @@
 
 import re
 
-from connectors.calls import HeaderPairs
+from connectors.wire import HeaderPairs
 
 TRACEPARENT = "traceparent"
 _FORM = re.compile(r"(?!ff)([0-9a-f]{2})-((?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16})-([0-9a-f]{2})(-.*)?")

@@ -1,6 +1,34 @@
-"""How an exchange can go wrong below the protocol. What counts is whether the request may have left."""
+"""A request, its reply, and how their exchange can go wrong. What counts is whether the request may have left."""
 
+import time
+from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple
+
+from msgspec import Struct
+
+HeaderPairs = list[tuple[str, str]]
+MAX_RETRY_AFTER = 86400.0
+
+
+class OutboundRequest(Struct, gc=False):
+    method: str
+    url: str
+    headers: HeaderPairs
+    body: bytes | None
+
+
+class Reply(Struct, gc=False):
+    """What the far end answered, already inflated. Header names are in lower case."""
+
+    status: int
+    headers: HeaderPairs
+    body: bytes
+
+    def header(self, name: str) -> str | None:
+        for key, value in self.headers:
+            if key == name:
+                return value
+        return None
 
 
 class WireError(Exception):
@@ -63,3 +91,16 @@ class ActionFailed(Exception):
         self.reason = reason
         self.wider = wider
         self.retry_after = retry_after
+
+
+def retry_after(header: str | None) -> float | None:
+    """Seconds to wait, from a count or an HTTP date. None for anything else."""
+    if header is None:
+        return None
+    if header.isascii() and header.isdigit():
+        return min(float(header), MAX_RETRY_AFTER)
+    date = parsedate_tz(header)
+    try:
+        return None if date is None else min(max(0.0, mktime_tz(date) - time.time()), MAX_RETRY_AFTER)
+    except (ValueError, OverflowError):
+        return None

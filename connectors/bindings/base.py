@@ -9,10 +9,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from connectors.bindings.context import Context
-from connectors.calls import Call, Reply
-from connectors.connection import ConnectionView, Request
-from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NotAllowed, WireError
+from connectors.connection import ConnectionView
+from connectors.context import Context
+from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NotAllowed, OutboundRequest, Reply, WireError
 from flows.language.catalog.model import Manifest
 from flows.language.program import Pages
 from flows.message import json
@@ -112,20 +111,19 @@ class Binding:
     def pages(self, action: str) -> Pages | None:
         return None
 
-    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+    def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         """What would be sent, without credentials. Equal input must give an equal request: the ledger compares."""
-        return Request("ACTION", f"{self.manifest.name}.{action}", [("content-type", JSON)], json.encode(input))
+        return OutboundRequest("ACTION", f"{self.manifest.name}.{action}", [("content-type", JSON)], json.encode(input))
 
     def key_header(self, action: str) -> str | None:
         """The header that carries the key of a `keyed` action, if one does."""
         return None
 
-    async def send(self, call: Call, context: Context) -> Reply:
+    async def send(self, action: str, input: Input, request: OutboundRequest, context: Context) -> Reply:
         """Raises a WireError. The ledger keeps the reply, so `result` must need nothing else."""
-        assert call.action
         try:
             async with asyncio.timeout(context.seconds_left):
-                result = await self.perform(call.action.spec.name, call.action.input, context)
+                result = await self.perform(action, input, context)
             body = result if isinstance(result, Body) else Body.of_value(result)
             reply = Reply(200, [("content-type", body.content_type)], body.raw)
         except ActionFailed as failed:

@@ -3,14 +3,13 @@
 import ssl
 
 from connectors.bindings.base import Input, failure_reply
-from connectors.bindings.context import Context
 from connectors.bindings.files import FileBinding, check_action_names
-from connectors.calls import Call, Reply
-from connectors.connection import ConnectionView, Request
+from connectors.connection import ConnectionView
+from connectors.context import Context
 from connectors.grpc import methods
 from connectors.http.connection import too_large
 from connectors.http.request import split_url
-from connectors.wire import ActionFailed, AnswerUnusable, NotAllowed
+from connectors.wire import ActionFailed, AnswerUnusable, NotAllowed, OutboundRequest, Reply
 from flows.language.catalog.model import Manifest
 from flows.language.expressions.errors import suggestion
 from flows.language.nodes import Node
@@ -53,34 +52,31 @@ class GrpcBinding(FileBinding):
     def key_header(self, action: str) -> str | None:
         return self._key_headers[action]
 
-    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+    def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         method = self._methods[action]
         methods.messages_of(method, input)  # what does not fit is refused before the ledger notes an intent
         url = self.base_url(connection).rstrip("/") + method.path
-        return Request("GRPC", url, [("content-type", JSON)], json.encode(input))
+        return OutboundRequest("GRPC", url, [("content-type", JSON)], json.encode(input))
 
-    async def send(self, call: Call, context: Context) -> Reply:
+    async def send(self, action: str, input: Input, request: OutboundRequest, context: Context) -> Reply:
         from connectors.grpc import client
 
-        assert call.action
-        method = self._methods[call.action.spec.name]
-        messages = methods.messages_of(method, call.action.input)
+        method = self._methods[action]
+        messages = methods.messages_of(method, input)
 
-        async def send(request: Request, _: ssl.SSLContext | None) -> Reply:
-            origin, target = split_url(request.url)
+        async def send(signed: OutboundRequest, _: ssl.SSLContext | None) -> Reply:
+            origin, target = split_url(signed.url)
             if target != method.path:
                 raise NotAllowed("a gRPC address has no path or query, only http:// or https://, a host and a port")
             try:
-                received = await client.call(origin, method, messages, request.headers, context)
+                received = await client.call(origin, method, messages, signed.headers, context)
             except ActionFailed as failed:
                 reply = failure_reply(failed)
                 # A 401 is what makes an OAuth 2 connection renew its token.
                 return Reply(401, reply.headers, reply.body) if failed.code == "UNAUTHENTICATED" else reply
             return Reply(200, [("content-type", JSON)], _as_json(method, received, context.ceiling))
 
-        return await context.connection.credentials.send(
-            Request(call.method, call.url, call.headers, call.body), context, send
-        )
+        return await context.connection.credentials.send(request, context, send)
 
 
 def _as_json(method: Method, received: list[bytes], ceiling: int) -> bytes:

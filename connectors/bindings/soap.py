@@ -4,15 +4,14 @@ import ssl
 from collections.abc import Awaitable
 
 from connectors.bindings.base import Input
-from connectors.bindings.context import Context
 from connectors.bindings.files import FileBinding, check_action_names
-from connectors.calls import Call, Reply
-from connectors.connection import ConnectionView, Request
+from connectors.connection import ConnectionView
+from connectors.context import Context
 from connectors.soap import envelopes
 from connectors.soap.checking import Checker
 from connectors.soap.description import Description, Operation, Port
 from connectors.soap.security import SIGNING_FIELDS, Security, why_no_signatures
-from connectors.wire import ActionFailed
+from connectors.wire import ActionFailed, OutboundRequest, Reply
 from flows.language.catalog.model import Manifest
 from flows.language.expressions.errors import suggestion
 from flows.language.nodes import Node
@@ -56,21 +55,23 @@ class SoapBinding(FileBinding):
             return f"the soap binding of `{self.manifest.name}` has no `{name}`"
         return why_no_signatures() if self._security.signature else None
 
-    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+    def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         operation = self._operations[action]
         body = envelopes.write(self._version, operation.request, input, self._checker)
-        return Request("POST", self.base_url(connection), envelopes.http_headers(self._version, operation.action), body)
+        return OutboundRequest(
+            "POST", self.base_url(connection), envelopes.http_headers(self._version, operation.action), body
+        )
 
-    async def send(self, call: Call, context: Context) -> Reply:
-        request, security = Request(call.method, call.url, call.headers, call.body), self._security
+    async def send(self, action: str, input: Input, request: OutboundRequest, context: Context) -> Reply:
+        security = self._security
         if security == Security():
             return await context.http(request)
 
-        def secured(sent: Request, tls: ssl.SSLContext | None) -> Awaitable[Reply]:
+        def secured(sent: OutboundRequest, tls: ssl.SSLContext | None) -> Awaitable[Reply]:
             # A password that travels in the envelope, perhaps only as a digest, must not go as Basic too.
-            headers = call.headers if security.username_token else sent.headers
+            headers = request.headers if security.username_token else sent.headers
             body = security.apply(sent.body or b"", context.connection.secrets)
-            return context.bare_http(Request(sent.method, sent.url, headers, body), tls)
+            return context.bare_http(OutboundRequest(sent.method, sent.url, headers, body), tls)
 
         return await context.connection.credentials.send(request, context, secured)
 

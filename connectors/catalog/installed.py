@@ -8,9 +8,11 @@ from django.db.models import Q, QuerySet
 from connectors.catalog.artifacts import load_bundle
 from connectors.catalog.sources import FileCatalog
 from connectors.connections.stored import connections, facts_of
+from connectors.connections.values import Invalid
 from connectors.models import Artifact
 from flows.language.catalog.lookup import ConnectionFacts, Unsupported
-from flows.language.catalog.model import Entry, Version
+from flows.language.catalog.model import Entry, Manifest, Version
+from flows.language.expressions.errors import suggestion
 
 
 def catalog_for(tenant: str | None) -> "InstalledCatalog":
@@ -46,6 +48,22 @@ class InstalledCatalog(FileCatalog):
 
     def connections(self, connector: str) -> Sequence[ConnectionFacts]:
         return [facts_of(row) for row in connections().filter(tenant__slug=self.tenant or "", connector=connector)]
+
+
+def entry_for(tenant: str, connector: str, major: int | None) -> Entry:
+    """The newest version of a connector, or of one of its major versions."""
+    catalog = catalog_for(tenant)
+    try:
+        entry = catalog.newest(connector, major)
+    except Unsupported as error:
+        raise Invalid("", str(error)) from error
+    if entry is None or not isinstance(entry.content, Manifest):
+        others = set(catalog.namespaces()) - {connector}
+        wanted = f"`{connector}`" if major is None else f"`{connector}` in version {major}"
+        raise Invalid(
+            "", f"the catalog has no connector {wanted}{suggestion(connector, others) or '; ' + catalog.advice}"
+        )
+    return entry
 
 
 def entry_of(row: Artifact) -> Entry:

@@ -1,9 +1,11 @@
 """What a process knows of a connection's credentials, and of how they are presented."""
 
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from connectors.http.request import split_url
+from connectors.tls import tls_context
 from flows.language.program import RateLimit
 
 # These are stored with the credentials, but far ends say them in ordinary answers.
@@ -26,6 +28,12 @@ class Account:
     @property
     def hidden(self) -> tuple[str, ...]:
         return hidden_in(self.secrets)
+
+    @property
+    def tls(self) -> ssl.SSLContext | None:
+        """None where the system's trust, with no client certificate, will do."""
+        authority, certificate = self.options.get("ca_cert"), self.secrets.get("client_cert")
+        return tls_context(authority, certificate, self.secrets.get("client_key")) if authority or certificate else None
 
 
 def hidden_in(secrets: Mapping[str, str]) -> tuple[str, ...]:

@@ -9,14 +9,11 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from connectors.bindings.context import Context
-from connectors.calls import Reply
-from connectors.connection import Credentials, Request, Send
+from connectors.connection import Caller, Credentials, Send
 from connectors.connections.account import Account, origin_of
 from connectors.connections.echoes import scrubber
-from connectors.connections.tls import tls_of
 from connectors.connections.tokens import TokenKeeper
-from connectors.wire import NeverSent, NotAllowed
+from connectors.wire import NeverSent, NotAllowed, OutboundRequest, Reply
 
 _HEAVY_BYTES = 256 * 1024
 
@@ -45,24 +42,24 @@ class StoredCredentials(Credentials):
         if turn > now:
             await asyncio.sleep(turn - now)
 
-    async def current_secrets(self, context: Context) -> Mapping[str, str]:
+    async def current_secrets(self, caller: Caller) -> Mapping[str, str]:
         if self._keeper is None:
             return self.account.secrets
-        return {**self.account.secrets, "token": await self._keeper.access(context)}
+        return {**self.account.secrets, "token": await self._keeper.access(caller)}
 
-    async def send(self, request: Request, context: Context, send: Send) -> Reply:
+    async def send(self, request: OutboundRequest, caller: Caller, send: Send) -> Reply:
         account = self.account
         if account.secrets and origin_of(request.url) not in account.origins:
             raise NotAllowed(
                 f"the credentials of the connection `{account.name}` were entered for another scheme, host or port",
                 ", ".join(account.origins),
             )
-        secrets, tls = await self.current_secrets(context), tls_of(account)
+        secrets, tls = await self.current_secrets(caller), account.tls
         signed, sent = _presented(account, secrets, request)
         reply = await send(signed, tls)
         if reply.status == 401 and self._keeper is not None:
             # A 401 is a definite no, so even a write may go again.
-            token = await self._keeper.access(context, rejected=secrets["token"])
+            token = await self._keeper.access(caller, rejected=secrets["token"])
             signed, again = _presented(account, {"token": token}, request)
             reply, sent = await send(signed, tls), sent + again
         if len(reply.body) > _HEAVY_BYTES:
@@ -81,7 +78,9 @@ class StoredCredentials(Credentials):
         return (*self._hidden, held.access, held.refresh) if held else self._hidden
 
 
-def _presented(account: Account, secrets: Mapping[str, str], request: Request) -> tuple[Request, tuple[str, ...]]:
+def _presented(
+    account: Account, secrets: Mapping[str, str], request: OutboundRequest
+) -> tuple[OutboundRequest, tuple[str, ...]]:
     """The request with the credential in it, and the forms in which that may come back."""
     options, headers = account.options, request.headers
     match account.auth, options.get("key_in", "header"):

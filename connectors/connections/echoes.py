@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from connectors.calls import Reply
+from connectors.wire import Reply
 from flows.message.masking import MASK, Masker, MaskRules
 
 # A shorter secret may well be a word of the data, which a successful answer must keep.

@@ -8,16 +8,15 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from connectors.catalog.installed import catalog_for
 from connectors.connection import ConnectionView
-from connectors.connections import tls, values
+from connectors.connections import values
 from connectors.connections.account import origin_of
 from connectors.connections.schemes import HTTP, OPTIONS, SCHEMES, scheme_for
 from connectors.connections.stored import grant_of, problem_of
 from connectors.connections.values import Invalid
 from connectors.models.connection import Connection, Grant, Tokens
+from connectors.tls import tls_context
 from connectors.wire import WireError
-from flows.language.catalog.lookup import Unsupported
 from flows.language.catalog.model import Entry, Manifest
 from flows.language.expressions.errors import ExpressionError, suggestion
 from flows.language.readers.doors import rate_in
@@ -43,22 +42,6 @@ class Edit:
     default: bool | None = None
     overlay: str | bytes | None = None
     binding: str | None = None
-
-
-def entry_for(tenant: str, connector: str, major: int | None) -> Entry:
-    """The newest version of a connector, or of one of its major versions."""
-    catalog = catalog_for(tenant)
-    try:
-        entry = catalog.newest(connector, major)
-    except Unsupported as error:
-        raise Invalid("", str(error)) from error
-    if entry is None or not isinstance(entry.content, Manifest):
-        others = set(catalog.namespaces()) - {connector}
-        wanted = f"`{connector}`" if major is None else f"`{connector}` in version {major}"
-        raise Invalid(
-            "", f"the catalog has no connector {wanted}{suggestion(connector, others) or '; ' + catalog.advice}"
-        )
-    return entry
 
 
 def secrets_of(manifest: Manifest, auth: str) -> list[str]:
@@ -224,7 +207,7 @@ class Editor:
             raise Invalid("base_url", "a client certificate needs an https address")
         try:
             if certificate or "ca_cert" in row.options:
-                tls.context(row.options.get("ca_cert"), certificate, secrets.get("client_key"))
+                tls_context(row.options.get("ca_cert"), certificate, secrets.get("client_key"))
         except ValueError as error:
             raise Invalid("", str(error)) from error
 

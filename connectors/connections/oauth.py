@@ -10,8 +10,7 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
 from connectors.connections.account import Account
 from connectors.connections.echoes import scrubber
-from connectors.connections.tls import tls_of
-from connectors.executor import Transport
+from connectors.http.client import Client
 from connectors.http.guarded import GuardedTransport
 from connectors.wire import NeverSent, WireError
 from tenants.gate import TenantView
@@ -45,7 +44,7 @@ def consent_url(account: Account, redirect_uri: str, state: str, verifier: str) 
     )
 
 
-async def ask(client: Transport, tenant: TenantView, account: Account, grant_type: str, **parameters: str) -> Issued:
+async def ask(client: Client, tenant: TenantView, account: Account, grant_type: str, **parameters: str) -> Issued:
     """Any failure is NeverSent: whatever became of this request, the call that needs the token has not left."""
     secret = account.secrets.get("client_secret")
     method = f"client_secret_{account.options.get('client_auth', 'basic')}" if secret else "none"
@@ -55,7 +54,7 @@ async def ask(client: Transport, tenant: TenantView, account: Account, grant_typ
         {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"},
         prepare_token_request(grant_type, **parameters),
     )
-    transport = GuardedTransport(client, tenant, TIMEOUT, _CEILING, tls_of(account))
+    transport = GuardedTransport(client, tenant, TIMEOUT, _CEILING, account.tls)
     try:
         async with httpx.AsyncClient(transport=transport, trust_env=False) as http:
             response = await http.post(url, headers=dict(headers), content=body)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from django.db import Error, connection, transaction
 from django.db.models.functions import Now
 
-from connectors.bindings.context import Context
+from connectors.connection import Caller
 from connectors.connections.account import Account
 from connectors.models.connection import Grant, Tokens
 from connectors.wire import NeverSent
@@ -32,19 +32,19 @@ class TokenKeeper:
         self.held: Tokens | None = None
         self._renewal: asyncio.Task[str | None] | None = None
 
-    async def access(self, context: Context, rejected: str = "") -> str:
+    async def access(self, caller: Caller, rejected: str = "") -> str:
         """An access token that is good as far as we know, and is not the `rejected` one."""
         if self.held is None or not self.held.serves(time.time(), rejected):
             if self._renewal is None or self._renewal.done():
-                self._renewal = asyncio.create_task(self._obtain(context, rejected))
+                self._renewal = asyncio.create_task(self._obtain(caller, rejected))
             # Not awaited itself: a delivery that gives up must not take a new refresh token's only copy with it.
-            done, _ = await asyncio.wait([self._renewal], timeout=context.seconds_left / 2)
+            done, _ = await asyncio.wait([self._renewal], timeout=caller.seconds_left / 2)
             if problem := done.pop().result() if done else "asking for one takes too long":
                 raise NeverSent(f"the connection `{self.account.name}` has no token: {problem}")
         assert self.held
         return self.held.access
 
-    async def _obtain(self, context: Context, rejected: str) -> str | None:
+    async def _obtain(self, caller: Caller, rejected: str) -> str | None:
         """Sets `held`, or gives the reason why not."""
         grant = self.account.grant
         try:
@@ -56,7 +56,7 @@ class TokenKeeper:
                 self.held = found
                 return None
             try:
-                tokens = await self._renew(context, found.tokens)
+                tokens = await self._renew(caller, found.tokens)
             except NeverSent as error:
                 await _transact(_note_failure, grant, found.until, str(error))
                 return str(error)
@@ -71,10 +71,10 @@ class TokenKeeper:
                 self.held = tokens
                 return None
 
-    async def _renew(self, context: Context, old: Tokens) -> Tokens:
+    async def _renew(self, caller: Caller, old: Tokens) -> Tokens:
         from connectors.connections.oauth import ask
 
-        account, asker = self.account, (context.transport, context.tenant, self.account)
+        account, asker = self.account, (caller.client, caller.tenant, self.account)
         if old.refresh:
             issued = await ask(*asker, "refresh_token", refresh_token=old.refresh)
             return Tokens.issued(issued.access_token, issued.refresh_token or old.refresh, issued.expires_in)

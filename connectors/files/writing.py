@@ -6,9 +6,9 @@ from contextlib import closing
 from pathlib import Path
 from time import monotonic
 
-from connectors.calls import FILE_SCHEME, OVERWRITE, HeaderPairs, Reply
+from connectors.calls import FILE_SCHEME, OVERWRITE
 from connectors.files.local import open_folder
-from connectors.wire import AnswerLost, NeverSent, NotAllowed
+from connectors.wire import AnswerLost, HeaderPairs, NeverSent, NotAllowed, Reply
 from tenants.gate import TenantView
 
 _LASTING = (errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)

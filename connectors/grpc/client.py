@@ -12,12 +12,11 @@ from typing import Any
 
 import grpc
 
-from connectors.bindings.context import Context
-from connectors.calls import HeaderPairs
+from connectors.context import Context
 from connectors.dialing import CONNECT_SECONDS
 from connectors.http.connection import too_large
 from connectors.http.request import Origin
-from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NeverSent, NotAllowed
+from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, HeaderPairs, NeverSent, NotAllowed
 from flows.message.proto.contract import Method
 
 _FRAME_HEAD = 5

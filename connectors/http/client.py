@@ -9,15 +9,14 @@ from collections import defaultdict
 from functools import cache
 from time import monotonic
 
-from connectors.calls import HeaderPairs, Reply
 from connectors.compression import GZIP_NAMES, inflate
 from connectors.deadlines import Watchdog
 from connectors.dialing import CONNECT_SECONDS, allowed_addresses
 from connectors.http.connection import Connection, too_large
 from connectors.http.request import Origin, request_head, split_url
 from connectors.resources import Resources
-from connectors.wire import AnswerUnusable, NeverSent
-from tenants.directory import TenantView
+from connectors.wire import AnswerUnusable, HeaderPairs, NeverSent, Reply
+from tenants.gate import TenantView
 
 # A write that meets a connection just as the far end closes it is lost in doubt. Common servers wait 2 s or more.
 IDLE_SECONDS = 1.5

@@ -5,8 +5,7 @@ from typing import cast
 
 import httptools
 
-from connectors.calls import HeaderPairs, Reply
-from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, WireError
+from connectors.wire import AnswerLost, AnswerUnusable, HeaderPairs, NeverSent, Reply, WireError
 from tenants.egress import EgressRules
 
 # What a reply may spend on headers, chunk sizes and trailers.

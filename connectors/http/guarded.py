@@ -5,7 +5,7 @@ from time import monotonic
 
 import httpx
 
-from connectors.executor import Transport
+from connectors.http.client import Client
 from tenants.gate import TenantView
 
 # Our client frames the request and inflates the answer itself.
@@ -16,7 +16,7 @@ class GuardedTransport(httpx.AsyncBaseTransport):
     """It raises WireError, not httpx's own errors."""
 
     def __init__(
-        self, client: Transport, tenant: TenantView, timeout: float, ceiling: int, tls: ssl.SSLContext | None = None
+        self, client: Client, tenant: TenantView, timeout: float, ceiling: int, tls: ssl.SSLContext | None = None
     ) -> None:
         self.client = client
         self.tenant = tenant

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import quote, unquote_to_bytes, urlencode, urlsplit
 
-from connectors.calls import HeaderPairs
-from connectors.wire import NotAllowed
+from connectors.wire import HeaderPairs, NotAllowed
 
 _URL = re.compile(r"([A-Za-z]+://[^/?#]*)([^#]*)")
 _NEEDS_QUOTING = re.compile(r'[^!-~]|["<>\\^`{|}]')

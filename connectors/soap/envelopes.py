@@ -2,9 +2,9 @@
 
 import re
 
-from connectors.calls import HeaderPairs
 from connectors.soap.checking import Checker
 from connectors.soap.description import HEADERS, Part, Side
+from connectors.wire import HeaderPairs
 from flows.message import soap, xml
 from flows.message.errors import MessageError
 from flows.message.schemas.coercion import Coercion, XmlReading

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Protocol, TypeVar
 
-from connectors.bindings.context import Context
+from connectors.context import Context
 from connectors.wire import NeverSent
 
 CONNECT_SECONDS = 20.0

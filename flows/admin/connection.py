@@ -11,9 +11,8 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path, reverse
 from django.views.decorators.http import require_POST
 
-from connectors.catalog.installed import catalog_for
+from connectors.catalog.installed import catalog_for, entry_for
 from connectors.connections import stored
-from connectors.connections.editing import entry_for
 from connectors.connections.schemes import HTTP
 from connectors.connections.values import Invalid
 from connectors.models import Artifact, Connection

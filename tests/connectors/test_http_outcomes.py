@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from connectors.calls import Call, Contract
-from connectors.outcomes import MAX_RETRY_AFTER, failure_of_wire, retry_after
-from connectors.wire import AnswerUnusable
+from connectors.outcomes import failure_of_wire
+from connectors.wire import MAX_RETRY_AFTER, AnswerUnusable, retry_after
 
 DATE_PIECES = [
     "Sun,",

@@ -3,10 +3,11 @@
 from collections.abc import Awaitable, Callable, Iterable
 
 from connectors.bindings.base import Binding, Event, Input
-from connectors.bindings.context import Context
-from connectors.connection import ConnectionView, Request
+from connectors.connection import ConnectionView
+from connectors.context import Context
 from connectors.standard.addresses import slot_mistakes
 from connectors.standard.amqp.messages import outgoing
+from connectors.wire import OutboundRequest
 from flows.message.values import Value
 
 
@@ -18,11 +19,11 @@ class Connector(Binding):
         if name == "publish" and not input.get("exchange") and not input.get("routing_key"):
             yield "routing_key", "this needs an `exchange`, or a queue's name as its `routing_key`"
 
-    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+    def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         message = outgoing(input)
         shown = [(name.replace("_", "-"), text) for name, text in message.properties.items()]
         shown += [(name, str(value)) for name, value in message.headers.items()]
-        return Request("PUBLISH", f"amqp:{message.exchange}/{message.routing_key}", shown, message.body)
+        return OutboundRequest("PUBLISH", f"amqp:{message.exchange}/{message.routing_key}", shown, message.body)
 
     async def perform(self, action: str, input: Input, context: Context) -> Value:
         from connectors.standard.amqp.client import publish

@@ -15,7 +15,7 @@ from pamqp.commands import Basic
 from yarl import URL
 
 from connectors.bindings.base import Event, Input
-from connectors.bindings.context import Context
+from connectors.context import Context
 from connectors.standard.amqp.deliveries import Deliveries
 from connectors.standard.amqp.messages import Outgoing, event_of
 from connectors.standard.links import linked, preparing

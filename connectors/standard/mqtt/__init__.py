@@ -4,11 +4,11 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 
 from connectors.bindings.base import Binding, Event, Input
-from connectors.bindings.context import Context
-from connectors.connection import ConnectionView, Request
+from connectors.connection import ConnectionView
+from connectors.context import Context
 from connectors.standard.addresses import UNPRINTABLE, Slots, slot_mistakes
 from connectors.standard.payloads import payload_of
-from connectors.wire import NotAllowed
+from connectors.wire import NotAllowed, OutboundRequest
 from flows.message.values import Value
 
 _LEVEL = Slots(r"[/+#]|\A\$", "it cannot hold `/`, `+`, `#` or a control character, or begin with `$`")
@@ -30,10 +30,10 @@ class Connector(Binding):
         elif isinstance(topic, str) and not _FILTER(topic):
             yield "topic", "`+` stands for one whole level, and `#` for all the last ones, as in meters/+/readings/#"
 
-    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+    def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         body = payload_of(input)
         headers = [("content-type", body.content_type), *[("retain", "true")] * input["retain"]]
-        return Request("PUBLISH", f"mqtt:{_topic(input)}", headers, body.raw)
+        return OutboundRequest("PUBLISH", f"mqtt:{_topic(input)}", headers, body.raw)
 
     async def perform(self, action: str, input: Input, context: Context) -> Value:
         from connectors.standard.mqtt.client import publish

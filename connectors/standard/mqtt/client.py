@@ -12,7 +12,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from connectors.bindings.base import Event, Input
-from connectors.bindings.context import Context
+from connectors.context import Context
 from connectors.standard.links import linked, preparing
 from connectors.standard.mqtt.session import IN_FLIGHT, Session
 from connectors.standard.receipts import Receipts

@@ -3,10 +3,11 @@
 from collections.abc import Awaitable, Callable, Iterable
 
 from connectors.bindings.base import Binding, Event, Input
-from connectors.bindings.context import Context
-from connectors.connection import ConnectionView, Request
+from connectors.connection import ConnectionView
+from connectors.context import Context
 from connectors.standard.addresses import slot_mistakes
 from connectors.standard.sftp.arguments import content_of, path_of
+from connectors.wire import OutboundRequest
 from flows.language.readers.base import Invalid
 from flows.language.readers.plain import seconds_in
 from flows.message.body import Body
@@ -25,15 +26,15 @@ class Connector(Binding):
             except Invalid as error:
                 yield "settle", str(error)
 
-    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+    def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         url = "sftp:" + path_of("dir" if action == "list" else "path", input)
         headers = [(name, str(input[name]).lower()) for name in ("pattern", "overwrite") if input.get(name)]
         if action == "put":
             body = content_of(input)
-            return Request("PUT", url, [("content-type", body.content_type), *headers], body.raw)
+            return OutboundRequest("PUT", url, [("content-type", body.content_type), *headers], body.raw)
         if action == "move":
             headers.append(("to", path_of("to", input)))
-        return Request(action.upper(), url, headers, None)
+        return OutboundRequest(action.upper(), url, headers, None)
 
     async def perform(self, action: str, input: Input, context: Context) -> Value | Body:
         from connectors.standard.sftp.actions import perform

@@ -11,7 +11,7 @@ from os import fsencode
 from posixpath import dirname
 
 from connectors.bindings.base import Input
-from connectors.bindings.context import Context
+from connectors.context import Context
 from connectors.files.reading import type_of
 from connectors.standard.links import linked, preparing
 from connectors.standard.sftp.arguments import content_of, path_of

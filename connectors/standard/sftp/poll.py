@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any, BinaryIO, TypeVar
 
 from connectors.bindings.base import Event, Input
-from connectors.bindings.context import Context
+from connectors.context import Context
 from connectors.files.folder import Entry, Folder
 from connectors.files.offers import Item, Receipt, Watch
 from connectors.files.watcher import Watcher

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import asyncssh
 
-from connectors.bindings.context import Context
+from connectors.context import Context
 from connectors.files.folder import Entry
 from connectors.wire import ActionFailed, NeverSent, NotAllowed
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterator
 
 from connectors.bindings.base import Binding, Input
-from connectors.bindings.context import Context
-from connectors.connection import ConnectionView, Request
+from connectors.connection import ConnectionView
+from connectors.context import Context
 from connectors.standard.smtp.mail import RECIPIENTS, compose, envelope, mailboxes
-from connectors.wire import NotAllowed
+from connectors.wire import NotAllowed, OutboundRequest
 from flows.message.values import Value
 
 
@@ -24,7 +24,7 @@ class Connector(Binding):
             except NotAllowed as error:
                 yield key, str(error)
 
-    def request(self, action: str, input: Input, connection: ConnectionView) -> Request:
+    def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         envelope(_with_sender(input, connection))
         return super().request(action, input, connection)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from connectors.bindings.base import Binding, Input, Polled
-from connectors.bindings.context import Context
+from connectors.context import Context
 from connectors.standard.sql import polling
 from connectors.standard.sql.sessions import run
 from connectors.standard.sql.statements import ENGINES, mistake_in

@@ -10,8 +10,8 @@ from asyncmy.connection import Connection, PreparedStatement
 from asyncmy.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
 from asyncmy.errors import MySQLError
 
-from connectors.bindings.context import Context
-from connectors.standard.sql.sessions import LOST_AFTER, LOST_BEFORE, MOST_PREPARED, NO_SESSION, Result, TooLarge
+from connectors.context import Context
+from connectors.standard.sql.database import LOST_AFTER, LOST_BEFORE, MOST_PREPARED, NO_SESSION, Result, TooLarge
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, WireError
 from flows.message import json
 from flows.message.values import Value, read_decimal

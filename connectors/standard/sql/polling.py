@@ -9,8 +9,9 @@ from hashlib import sha256
 from itertools import pairwise
 
 from connectors.bindings.base import Event, Input, Polled
-from connectors.bindings.context import Context
-from connectors.standard.sql.sessions import Row, TooLarge, run
+from connectors.context import Context
+from connectors.standard.sql.database import TooLarge
+from connectors.standard.sql.sessions import Row, run
 from connectors.standard.sql.statements import MARIADB, parse
 from connectors.wire import NotAllowed
 from flows.message import json

@@ -13,9 +13,9 @@ from psycopg.adapt import Transformer
 from psycopg.pq import Conninfo, ConnStatus, DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
-from connectors.bindings.context import Context
+from connectors.context import Context
+from connectors.standard.sql.database import LOST_AFTER, LOST_BEFORE, MOST_PREPARED, NO_SESSION, Result, TooLarge
 from connectors.standard.sql.postgresql_values import ADAPTERS, parameter
-from connectors.standard.sql.sessions import LOST_AFTER, LOST_BEFORE, MOST_PREPARED, NO_SESSION, Result, TooLarge
 from connectors.wire import ActionFailed, AnswerLost, NeverSent
 from flows.message.values import Value
 

@@ -4,8 +4,9 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from connectors.catalog.installed import entry_for
 from connectors.connections import stored
-from connectors.connections.editing import Edit, Editor, entry_for
+from connectors.connections.editing import Edit, Editor
 from connectors.connections.values import Invalid
 from connectors.models import Connection
 from flows.api import inputs, outputs

@@ -10,8 +10,8 @@ from time import monotonic
 from typing import Any
 
 from connectors.bindings.base import Binding, Input
-from connectors.bindings.context import Context, Listener
 from connectors.connection import ConnectionView
+from connectors.context import Context, Listener
 from connectors.wire import ActionFailed, AnswerLost, NotAllowed, WireError
 from flows.delivery.incoming import Incoming, key_digest
 from flows.delivery.keys import new_token

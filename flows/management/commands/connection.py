@@ -5,8 +5,9 @@ from typing import Any
 
 from django.core.management import CommandError
 
+from connectors.catalog.installed import entry_for
 from connectors.connections import stored
-from connectors.connections.editing import Edit, Editor, entry_for, secrets_of
+from connectors.connections.editing import Edit, Editor, secrets_of
 from connectors.connections.schemes import SCHEMES, SECRETS
 from connectors.connections.values import Invalid
 from connectors.models import Connection

@@ -2,27 +2,27 @@
 
 import socket
 import ssl
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from time import monotonic
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from connectors.calls import Reply
-from connectors.connection import ConnectionView, Request
-from connectors.connections.tls import context as tls_context
+from connectors.connection import ConnectionView
 from connectors.dialing import allowed_addresses, dial
-from connectors.pool import Loan, Session
+from connectors.http.client import Client
+from connectors.pool import Pool, Session
+from connectors.resources import Held
+from connectors.tls import tls_context
 from connectors.tracing import traced
+from connectors.wire import ActionFailed, OutboundRequest, Reply
 from flows.message.body import ReadOptions
 from tenants.gate import TenantView
 
-if TYPE_CHECKING:
-    from connectors.executor import Transport
-
 Resource = TypeVar("Resource")
-Lent = TypeVar("Lent", bound=Session)
+Open = TypeVar("Open", bound=Session)
 
 
 class Listener(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Context(Struct):
     answers. With `simulate` this is a dry run of an action that promised not to commit in one.
     """
 
-    transport: "Transport"
+    client: Client
     tenant: TenantView
     connection: ConnectionView
     deadline: float
@@ -69,30 +69,70 @@ class Context(Struct):
         secrets = self.connection.secrets
         return tls_context(secrets.get("ca_cert"), secrets.get("client_cert"), secrets.get("client_key"))
 
-    def http(self, request: Request) -> Awaitable[Reply]:
+    def http(self, request: OutboundRequest) -> Awaitable[Reply]:
         """Send with the connection's credentials. Raises a WireError."""
         if self.traceparent:
-            request = Request(request.method, request.url, traced(request.headers, self.traceparent), request.body)
+            request = OutboundRequest(
+                request.method, request.url, traced(request.headers, self.traceparent), request.body
+            )
         return self.connection.credentials.send(request, self, self.bare_http)
 
-    def bare_http(self, request: Request, tls: ssl.SSLContext | None = None) -> Awaitable[Reply]:
-        return self.transport.send(
+    def bare_http(self, request: OutboundRequest, tls: ssl.SSLContext | None = None) -> Awaitable[Reply]:
+        return self.client.send(
             self.tenant, request.method, request.url, request.headers, request.body, self.deadline, self.ceiling, tls
         )
 
-    def pooled(
+    @asynccontextmanager
+    async def pooled(
         self, make: Callable[["Context"], AbstractAsyncContextManager[Resource]]
-    ) -> AbstractAsyncContextManager[Resource]:
+    ) -> AsyncIterator[Resource]:
         """A client or pool that this tenant's calls on this connection share, side by side.
 
         `make` is entered at the first use. It is left once the connection or the tenant's egress rules have changed,
         when it has been idle for a minute, at shutdown, and after a use that raised anything but ActionFailed.
         """
-        return self.transport.resources.use(self, make)
+        held = _hold(self, make)
+        try:
+            yield await held.open(make, self)
+        except BaseException as error:
+            if not isinstance(error, ActionFailed):
+                self.client.resources.discard(held)
+            raise
+        finally:
+            held.release()
 
-    def session(self, connect: Callable[["Context"], Awaitable[Lent]], most: int) -> AbstractAsyncContextManager[Lent]:
+    def session(self, connect: Callable[["Context"], Awaitable[Open]], most: int) -> AbstractAsyncContextManager[Open]:
         """One of at most `most` sessions, for this call alone. Raises NeverSent if none can be had in good time.
 
         A session is kept for later calls while it is `usable`, unless its use raised anything but ActionFailed.
         """
-        return Loan(self, connect, most)
+        return _SessionUse(self, connect, most)
+
+
+def _hold(context: Context, make: object) -> Held:
+    tenant, connection = context.tenant, context.connection
+    key = (tenant.slug, connection.connector, connection.name, make)
+    return context.client.resources.hold(key, (connection.revision, tenant.egress))
+
+
+class _SessionUse:
+    """A pool looks after its own failures, and is not replaced because of one. As a generator this is slower."""
+
+    def __init__(self, context: Context, connect: Callable[[Context], Awaitable[Session]], most: int) -> None:
+        self._context = context
+        self._connect = partial(connect, context)
+        self._most = most
+
+    async def __aenter__(self) -> Any:
+        self._held = _hold(self._context, Pool)
+        try:
+            self._pool: Pool = await self._held.open(Pool)
+            self._session = await self._pool.take(self._connect, self._most, self._context.deadline)
+        except BaseException:
+            self._held.release()
+            raise
+        return self._session
+
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._held.release()
+        self._pool.give_back(self._session, error is None or isinstance(error, ActionFailed))

@@ -5,19 +5,9 @@ import ssl
 import tempfile
 from functools import lru_cache
 
-from connectors.connections.account import Account
-
-
-def tls_of(account: Account) -> ssl.SSLContext | None:
-    """None where the system's trust, with no client certificate, will do."""
-    authority, certificate = account.options.get("ca_cert"), account.secrets.get("client_cert")
-    if not authority and not certificate:
-        return None
-    return context(authority, certificate, account.secrets.get("client_key"))
-
 
 @lru_cache(maxsize=256)
-def context(authority: str | None, certificate: str | None, key: str | None) -> ssl.SSLContext:
+def tls_context(authority: str | None, certificate: str | None, key: str | None) -> ssl.SSLContext:
     """Raises ValueError, with words for the person who entered them."""
     try:
         made = ssl.create_default_context(cadata=authority)
