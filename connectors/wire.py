@@ -6,6 +6,17 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+__all__ = [
+    "ActionFailed",
+    "AnswerLost",
+    "AnswerUnusable",
+    "NeverSent",
+    "NotAllowed",
+    "OutboundRequest",
+    "Reply",
+    "WireError",
+]
+
 HeaderPairs = list[tuple[str, str]]
 MAX_RETRY_AFTER = 86400.0
 

@@ -5,18 +5,21 @@ One in Python writes `perform`, and `poll` or `subscribe` for its triggers. A ki
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from connectors.connection import ConnectionView
 from connectors.context import Context
+from connectors.pool import Session
 from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NotAllowed, OutboundRequest, Reply, WireError
 from flows.language.catalog.model import Manifest
 from flows.language.program import Pages
 from flows.message import json
 from flows.message.body import JSON, Body
 from flows.message.values import Value
+
+__all__ = ["Accept", "Binding", "ConnectionView", "Consumed", "Context", "Event", "Input", "Polled", "Session"]
 
 Input = dict[str, Value]
 CODE_HEADER = "farend-error-code"
@@ -37,6 +40,9 @@ class Event:
     facts: dict[str, str | int] | None = None
 
 
+Accept = Callable[[Event], Awaitable[None]]
+
+
 @dataclass(frozen=True, slots=True)
 class Polled:
     """`watermark` is stored once the events are, and is handed to the next poll. With `more` that follows at once."""
@@ -44,6 +50,19 @@ class Polled:
     events: Sequence[Event]
     watermark: Value = None
     more: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Consumed:
+    """Two flows compete if their `place` is equal, and some name fits the `patterns` of both.
+
+    The second is refused with: the flow `first` takes WHAT too; ADVICE.
+    """
+
+    place: Hashable
+    what: str
+    advice: str
+    patterns: Sequence[str] = ("*",)
 
 
 class Binding:
@@ -90,9 +109,7 @@ class Binding:
     async def taken(self, trigger: str, input: Input, events: Sequence[Event], context: Context) -> None:
         """These polled events are on disk, so their source may let go of them."""
 
-    async def subscribe(
-        self, trigger: str, input: Input, accept: Callable[[Event], Awaitable[None]], context: Context
-    ) -> None:
+    async def subscribe(self, trigger: str, input: Input, accept: Accept, context: Context) -> None:
         """Run until cancelled. What `accept` gives is done once the event is on disk: acknowledge it only then.
 
         Call it for many events without waiting for the earlier ones, which then share a commit and keep their order.
@@ -103,6 +120,10 @@ class Binding:
     def paces_itself(self, trigger: str) -> bool:
         """Whether this poll is run by `subscribe`, which then asks its source every `context.listener.every`."""
         return False
+
+    def consumes(self, trigger: str, input: Input, connection: ConnectionView) -> Consumed | None:
+        """What this trigger takes away from other flows. Publication asks, with templates as text and no secrets."""
+        return None
 
     def simulates(self, action: str) -> bool:
         """Whether a dry run may send this write, with `Context.simulate`."""

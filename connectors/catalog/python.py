@@ -12,17 +12,14 @@ from flows.language.catalog.model import Manifest, Package
 
 GROUP = "farend.connectors"
 STANDARD = Path(__file__).parent.parent / "standard"
-STANDARD_NAMES = frozenset({"farend", "http", "sql", "sftp", "smtp", "amqp", "mqtt"})
 MANIFEST = "manifest.yaml"
+STANDARD_NAMES = frozenset(path.parent.name for path in STANDARD.glob(f"*/{MANIFEST}"))
+OUR_NAMES = STANDARD_NAMES | {"farend"}
 
 
 @cache
 def plugins() -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group=GROUP) if point.name not in STANDARD_NAMES}
-
-
-def standard_names() -> list[str]:
-    return sorted(path.parent.name for path in STANDARD.glob(f"*/{MANIFEST}"))
+    return {point.name: point for point in entry_points(group=GROUP) if point.name not in OUR_NAMES}
 
 
 def manifest_file(name: str) -> Path | None:

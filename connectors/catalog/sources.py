@@ -10,7 +10,7 @@ from flows.language.catalog.lookup import ConnectionFacts, Unsupported
 from flows.language.catalog.model import Entry, Version
 from flows.language.expressions.paths import ROOTS
 
-RESERVED = python.STANDARD_NAMES | {name for name in ROOTS if name.isidentifier()} | {"item", "index", "loop"}
+RESERVED = python.OUR_NAMES | {name for name in ROOTS if name.isidentifier()} | {"item", "index", "loop"}
 
 
 class FileCatalog:
@@ -22,7 +22,7 @@ class FileCatalog:
         self.folders = Folders(directories)
 
     def namespaces(self) -> Collection[str]:
-        return {*python.standard_names(), *python.plugins(), *self.folders.index.keys() - RESERVED}
+        return {*python.STANDARD_NAMES, *python.plugins(), *self.folders.index.keys() - RESERVED}
 
     def owner(self, namespace: str) -> str | None:
         """Who has this namespace, in words."""

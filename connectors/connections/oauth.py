@@ -1,5 +1,7 @@
 """The requests of OAuth 2: the address at which a person consents, and the asking for a token."""
 
+import ssl
+from time import monotonic
 from typing import Annotated
 
 import httpx
@@ -11,13 +13,14 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from connectors.connections.account import Account
 from connectors.connections.echoes import scrubber
 from connectors.http.client import Client
-from connectors.http.guarded import GuardedTransport
 from connectors.wire import NeverSent, WireError
 from tenants.gate import TenantView
 
 TIMEOUT = 15.0
 _CEILING = 2**20
 _ERROR_CODE = r"^[a-z_]{1,40}\Z"
+# Our client frames the request and inflates the answer itself.
+_LEFT_TO_THE_CLIENT = frozenset({"host", "content-length", "connection", "accept-encoding", "user-agent"})
 
 
 class Issued(msgspec.Struct):
@@ -29,6 +32,24 @@ class Issued(msgspec.Struct):
 
 class _Refusal(msgspec.Struct):
     error: Annotated[str, msgspec.Meta(pattern=_ERROR_CODE)]
+
+
+class _Transport(httpx.AsyncBaseTransport):
+    """Lets httpx send through our client, so that a tenant's egress rules hold for it too. It raises WireError."""
+
+    def __init__(self, client: Client, tenant: TenantView, tls: ssl.SSLContext | None) -> None:
+        self.client = client
+        self.tenant = tenant
+        self.tls = tls
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        headers = [pair for pair in request.headers.multi_items() if pair[0] not in _LEFT_TO_THE_CLIENT]
+        body, deadline = await request.aread() or None, monotonic() + TIMEOUT
+        reply = await self.client.send(
+            self.tenant, request.method, str(request.url), headers, body, deadline, _CEILING, self.tls
+        )
+        answered = [(name.encode(), value.encode()) for name, value in reply.headers]
+        return httpx.Response(reply.status, headers=answered, content=reply.body)
 
 
 def consent_url(account: Account, redirect_uri: str, state: str, verifier: str) -> str:
@@ -54,7 +75,7 @@ async def ask(client: Client, tenant: TenantView, account: Account, grant_type: 
         {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"},
         prepare_token_request(grant_type, **parameters),
     )
-    transport = GuardedTransport(client, tenant, TIMEOUT, _CEILING, account.tls)
+    transport = _Transport(client, tenant, account.tls)
     try:
         async with httpx.AsyncClient(transport=transport, trust_env=False) as http:
             response = await http.post(url, headers=dict(headers), content=body)

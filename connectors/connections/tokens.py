@@ -19,7 +19,7 @@ _LOOK_AGAIN = 0.05
 Result = TypeVar("Result")
 
 
-class _Turn(NamedTuple):
+class _Lease(NamedTuple):
     """The right to renew, until then."""
 
     tokens: Tokens
@@ -96,8 +96,8 @@ async def _transact(work: Callable[..., Result], *arguments: Any) -> Result:
     return await asyncio.to_thread(run)
 
 
-def _claim(grant: int, rejected: str) -> Tokens | _Turn | str | None:
-    """Tokens that serve, the turn to renew them, why there are none, or None while another process renews."""
+def _claim(grant: int, rejected: str) -> Tokens | _Lease | str | None:
+    """Tokens that serve, the lease to renew them, why there are none, or None while another process renews."""
     row = Grant.objects.select_for_update().filter(pk=grant).annotate(now=Now()).first()
     if row is None:
         return "its credentials have just been changed"
@@ -107,7 +107,7 @@ def _claim(grant: int, rejected: str) -> Tokens | _Turn | str | None:
     if row.held_until > now:
         return row.error or None
     Grant.objects.filter(pk=grant).update(held_until=now + LEASE, error="")
-    return _Turn(tokens, now + LEASE)
+    return _Lease(tokens, now + LEASE)
 
 
 def _note_failure(grant: int, until: float, error: str) -> None:

@@ -105,7 +105,7 @@ class Claim(ExitStack):
                     self._failed.write(new_name + NOTE_ENDING, note.encode(errors="replace"))
                     self.folder.move(name, self._failed, new_name)
 
-    def dissolve(self) -> None:
+    def remove(self) -> None:
         """Remove the folder, which by now holds only what watchers wrote."""
         for entry in self.folder.entries(lambda name: name.startswith(".")):
             with suppress(FileNotFoundError):

@@ -11,7 +11,7 @@ from connectors.files.offers import OFFER_BYTES, OFFER_ITEMS, Item, Watch
 from flows.message.body import JSON
 from flows.message.errors import MessageError
 
-_ROWS_BETWEEN_BREATHS = 2000
+_ROWS_BETWEEN_PAUSES = 2000
 _MOST_REFUSALS_NOTED = 100
 _STILL_WRITTEN = "it changed while it was being read; give `files` a longer `settle`, or a `marker`"
 
@@ -114,7 +114,7 @@ class Intake:
         # No row goes before all have been read.
         with folder.open(entry.name) as file:
             for count, _ in enumerate(reading.rows(file, name, watch), 1):
-                if count % _ROWS_BETWEEN_BREATHS == 0:
+                if count % _ROWS_BETWEEN_PAUSES == 0:
                     yield None
         self._require_unchanged(entry)
         with folder.open(entry.name) as file:

@@ -45,7 +45,7 @@ class Watcher:
         self._denied: PermissionError | None = None
 
     async def serve(self) -> None:
-        lane, trouble = f"{self.watch.tenant}/{self.watch.flow}", ""
+        name, trouble = f"{self.watch.tenant}/{self.watch.flow}", ""
         while not self.stopping.is_set():
             try:
                 with closing(await self._in_thread(self._open)) as directory:
@@ -58,7 +58,7 @@ class Watcher:
                 if trouble != (trouble := str(error)):
                     unforeseen = not isinstance(error, OSError)
                     log.error(
-                        "%s cannot take files from %s: %s", lane, self.watch.files.dir, error, exc_info=unforeseen
+                        "%s cannot take files from %s: %s", name, self.watch.files.dir, error, exc_info=unforeseen
                     )
             await self._wait(self._pause * random.uniform(0.8, 1.2))
 
@@ -74,7 +74,7 @@ class Watcher:
 
     async def _look(self, directory: Folder) -> bool:
         """Whether there were any files."""
-        claims, ready = await self._in_thread(self._survey, directory)
+        claims, ready = await self._in_thread(self._list, directory)
         if claims:
             if self._is_abandoned(claims[0]):
                 await self._work(await self._in_thread(Claim, directory, claims[0].name, create=False))
@@ -88,7 +88,7 @@ class Watcher:
             raise self._denied
         return bool(ready) or self._inbox.settling
 
-    def _survey(self, directory: Folder) -> tuple[list[Entry], list[Ready]]:
+    def _list(self, directory: Folder) -> tuple[list[Entry], list[Ready]]:
         began = time.monotonic()
         claims = claims_of(self.watch.flow, directory)
         ready = [] if claims else self._inbox.ready(directory, began)
@@ -106,7 +106,7 @@ class Watcher:
         claim = Claim(directory, fresh_name(self.watch.flow), create=True)
         with claim:
             if len(claims_of(self.watch.flow, directory)) > 1:
-                claim.dissolve()
+                claim.remove()
                 return None
             self._denied = claim.take(ready) or self._denied
         return Claim(directory, claim.name, create=False)
@@ -114,15 +114,15 @@ class Watcher:
     async def _work(self, claim: Claim) -> None:
         with claim:
             over = asyncio.Event()
-            beating = asyncio.create_task(self._beat(claim, over))
+            heartbeat = asyncio.create_task(self._heartbeat(claim, over))
             try:
                 if await self._take_in(claim):
-                    await self._in_thread(claim.dissolve)
+                    await self._in_thread(claim.remove)
             finally:
                 over.set()
-                await beating
+                await heartbeat
 
-    async def _beat(self, claim: Claim, over: asyncio.Event) -> None:
+    async def _heartbeat(self, claim: Claim, over: asyncio.Event) -> None:
         while not over.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(over.wait(), self._takeover / 5)

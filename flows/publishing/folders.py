@@ -2,13 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import product
+from typing import NamedTuple
 
+from connectors.bindings.base import ConnectionView, Consumed
+from connectors.models import Connection
 from flows.delivery.versions import BrokenVersion, load_program
 from flows.language.findings import Finding
-from flows.language.program import Files, Program
+from flows.language.program import Files, Program, Trigger
 from flows.models import Flow
 from flows.publishing.batch import Candidate
 
@@ -16,19 +20,62 @@ _TAG = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 _LONGEST_NAME = 255
 
 
+class _Taker(NamedTuple):
+    """`kind` is `files`, or the name of a trigger's connector."""
+
+    flow: str
+    kind: str
+    consumed: Consumed
+
+
 def check_folders(candidates: Sequence[Candidate]) -> None:
     for tenant in {candidate.key[0] for candidate in candidates}:
         batch = [(each, each.passed.program) for each in candidates if each.key[0] == tenant]
         programs = [program for _, program in batch if program]
-        if not any(program.files for program in programs):
-            continue
-        programs += live_programs(tenant, "files", but={program.name for program in programs})
-        watching = {program.name: program.files for program in programs if program.files}
-        for candidate, program in batch:
-            for name, files in watching.items():
-                if program and program.files and name != program.name and _compete(program.files, files):
-                    message = f"the flow `{name}` takes such files from `{files.dir}` too; change `dir` or `pattern`"
+        takers = list(_takers(tenant, programs))
+        others = _live_programs(tenant, {taker.kind for taker in takers}, but={program.name for program in programs})
+        takers += _takers(tenant, others)
+        for candidate, _ in batch:
+            for ours, theirs in product([taker for taker in takers if taker.flow == candidate.key[1]], takers):
+                if _compete(ours, theirs):
+                    message = f"the flow `{theirs.flow}` takes {theirs.consumed.what} too; {theirs.consumed.advice}"
                     candidate.findings.append(Finding(1, 1, message))
+
+
+def _takers(tenant: str, programs: Sequence[Program]) -> Iterator[_Taker]:
+    for program in programs:
+        if files := program.files:
+            what, advice = f"such files from `{files.dir}`", "change `dir` or `pattern`"
+            yield _Taker(program.name, "files", Consumed(files.dir, what, advice, files.patterns))
+        if program.trigger and (consumed := _ask_binding(tenant, program.trigger)):
+            yield _Taker(program.name, program.trigger.entry.manifest.name, consumed)
+
+
+def _ask_binding(tenant: str, trigger: Trigger) -> Consumed | None:
+    manifest = trigger.entry.manifest
+    row = Connection.objects.filter(tenant__slug=tenant, connector=manifest.name, name=trigger.connection).first()
+    binding = trigger.entry.binding(row.binding if row else "")
+    if binding is None or (trigger.connection and row is None):
+        return None
+    fields = manifest.field_defaults | (row.fields if row else {})
+    connection = ConnectionView(manifest.name, trigger.connection, fields=fields)
+    return binding.consumes(trigger.spec.name, trigger.spec.input.completed(trigger.written), connection)
+
+
+def _live_programs(tenant: str, words: set[str], but: set[str]) -> list[Program]:
+    """Only those whose text has one of the words, which saves compiling the rest."""
+    others = Flow.objects.filter(tenant__slug=tenant).exclude(name__in=but).values_list("live", flat=True)
+    programs = []
+    for version_id in {each for word in words for each in others.filter(live__source__contains=word)}:
+        with suppress(BrokenVersion):
+            programs.append(load_program(version_id))
+    return programs
+
+
+def _compete(one: _Taker, other: _Taker) -> bool:
+    if one.flow == other.flow or (one.kind, one.consumed.place) != (other.kind, other.consumed.place):
+        return False
+    return any(overlap(a.lower(), b.lower()) for a in one.consumed.patterns for b in other.consumed.patterns)
 
 
 def check_own_files(candidates: Sequence[Candidate]) -> None:
@@ -53,24 +100,6 @@ def _takes(files: Files, template: str) -> bool:
     name = re.sub(r"\{(?:.*\{)?", "*", name)
     triggers = (f"*{files.marker}",) if files.marker else files.patterns
     return any(overlap(name.lower(), pattern.lower()) for pattern in triggers)
-
-
-def live_programs(tenant: str, word: str, but: set[str]) -> list[Program]:
-    """Only those whose text has the word, which saves compiling the rest."""
-    programs = []
-    others = Flow.objects.filter(tenant__slug=tenant, live__source__contains=word).exclude(name__in=but)
-    for version_id in others.values_list("live", flat=True):
-        with suppress(BrokenVersion):
-            programs.append(load_program(version_id))
-    return programs
-
-
-def _compete(one: Files, other: Files) -> bool:
-    return one.dir == other.dir and compete(one.patterns, other.patterns)
-
-
-def compete(patterns: Sequence[str], others: Sequence[str]) -> bool:
-    return any(overlap(a.lower(), b.lower()) for a in patterns for b in others)
 
 
 def overlap(one: str, other: str) -> bool:

@@ -11,7 +11,6 @@ from flows.publishing.folders import check_folders, check_own_files
 from flows.publishing.methods import check_claims
 from flows.publishing.notices import add_notices
 from flows.publishing.pins import check_pins
-from flows.publishing.polls import check_polls
 from flows.publishing.published import Overtaken, Published
 from flows.publishing.sources import FlowFile
 from flows.publishing.storage import Outcome, store
@@ -81,7 +80,6 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     if not count_errors(candidates):
         _check_cycles(candidates, published)
         check_folders(candidates)
-        check_polls(candidates)
         check_own_files(candidates)
     if count_errors(candidates):
         raise Refused(candidates)

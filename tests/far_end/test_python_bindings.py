@@ -1,13 +1,16 @@
 """A binding in Python, installed under an entry point, that speaks a line protocol to a real socket."""
 
 import os
+import re
 import socketserver
 import threading
+from textwrap import indent
 
 import pytest
 
+from tests.far_end.flow_text import call, flow
 from tests.far_end.installation import clean_environment
-from tests.support import eventually
+from tests.support import ROOT, eventually
 
 CODE = """
 import asyncio
@@ -67,18 +70,22 @@ def printer():
         server.shutdown()
 
 
-def test_it_is_classified_by_its_manifest_and_pooled_for_each_tenant(new_installation, printer, tmp_path):
+def installed(tmp_path, code, manifest, entry_points):
+    """The environment in which a package `plugin` with these files is installed."""
     files = {
-        "printing/__init__.py": CODE,
-        "printing/manifest.yaml": MANIFEST,
-        "printing-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: printing\nVersion: 1.0\n",
-        "printing-1.0.dist-info/entry_points.txt": "[farend.connectors]\nprinter=printing:Printer\nbad=absent:Bad\n",
+        "plugin/__init__.py": code,
+        "plugin/manifest.yaml": manifest,
+        "plugin-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: plugin\nVersion: 1.0\n",
+        "plugin-1.0.dist-info/entry_points.txt": f"[farend.connectors]\n{entry_points}\n",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    path = {"PYTHONPATH": os.pathsep.join([clean_environment()["PYTHONPATH"], str(tmp_path)])}
-    installation = new_installation(**path)
+    return {"PYTHONPATH": os.pathsep.join([clean_environment()["PYTHONPATH"], str(tmp_path)])}
+
+
+def test_it_is_classified_by_its_manifest_and_pooled_for_each_tenant(new_installation, printer, tmp_path):
+    installation = new_installation(**installed(tmp_path, CODE, MANIFEST, "printer=plugin:Printer\nbad=absent:Bad"))
     tenants = [installation.tenant(), installation.tenant()]
     for tenant in tenants:
         installation.run(
@@ -99,3 +106,32 @@ def test_it_is_classified_by_its_manifest_and_pooled_for_each_tenant(new_install
     assert crashed.status_code == 504 and "unexpected ValueError" in crashed.text
     assert server.stop() == 0
     eventually(lambda: printer.sessions == [["a 1", "jam 1", "junk 1", "bye"], ["b 1", "bye"]])
+
+
+MAIL_MANIFEST = """
+manifest: 1
+connector: mail
+version: 1.0.0
+connection: { user: { type: string, default: ana } }
+triggers:
+  received: { kind: poll, input: { mailbox: { type: string, default: INBOX } } }
+"""
+
+
+def test_publication_refuses_a_second_flow_on_what_a_trigger_consumes(new_installation, receiver, tmp_path):
+    [hook] = re.findall(r"(?s)```python\n(def consumes.*?)```", (ROOT / "docs/triggers.md").read_text())
+    code = f"from connectors.bindings.base import Binding, Consumed\nclass Mail(Binding):\n{indent(hook, '    ')}"
+    installation = new_installation(**installed(tmp_path, code, MAIL_MANIFEST, "mail=plugin:Mail"))
+    tenant = installation.tenant(receiver)
+    for name, *settings in (["usual"], ["same", "--set", "user=ana"], ["other", "--set", "user=ben"]):
+        installation.run("connection", "add", tenant.slug, "mail", name, *settings, real=True)
+
+    def reading(name, connection, **given):
+        keys = {"trigger": "mail.received", "connection": connection} | ({"with": given} if given else {})
+        return tenant.write(flow(name, call("relay", idempotency="keyed"), **keys))
+
+    apart = reading("first", "usual"), reading("archive", "usual", mailbox="Archive"), reading("ben", "other")
+    installation.run("publish", *apart, real=True)
+    refused = installation.run("publish", reading("second", "same", mailbox="INBOX"), real=True, check=False)
+    assert "the flow `first` takes the mail in `INBOX` too; change `mailbox`" in refused.stderr
+    assert "`archive`" not in refused.stderr and "`ben`" not in refused.stderr

@@ -1,14 +1,11 @@
 """AMQP 0-9-1, as RabbitMQ speaks it."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 
-from connectors.bindings.base import Binding, Event, Input
-from connectors.connection import ConnectionView
-from connectors.context import Context
-from connectors.standard.addresses import slot_mistakes
+from connectors.bindings.base import Accept, Binding, ConnectionView, Context, Input
 from connectors.standard.amqp.messages import outgoing
+from connectors.values import Value, slot_mistakes
 from connectors.wire import OutboundRequest
-from flows.message.values import Value
 
 
 class Connector(Binding):
@@ -30,9 +27,7 @@ class Connector(Binding):
 
         return {"message_id": await publish(outgoing(input), context)}
 
-    async def subscribe(
-        self, trigger: str, input: Input, accept: Callable[[Event], Awaitable[None]], context: Context
-    ) -> None:
+    async def subscribe(self, trigger: str, input: Input, accept: Accept, context: Context) -> None:
         from connectors.standard.amqp.client import consume
 
         await consume(input, accept, context)

@@ -1,7 +1,7 @@
 """The connection to an AMQP broker."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 from uuid import uuid4
@@ -14,12 +14,10 @@ from aiormq.connection import TransportFactory
 from pamqp.commands import Basic
 from yarl import URL
 
-from connectors.bindings.base import Event, Input
-from connectors.context import Context
+from connectors.bindings.base import Accept, Context, Input
+from connectors.clients import Acknowledgements, preparing, shared_client
 from connectors.standard.amqp.deliveries import Deliveries
 from connectors.standard.amqp.messages import Outgoing, event_of
-from connectors.standard.links import linked, preparing
-from connectors.standard.receipts import Receipts
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, WireError
 
 CHANNELS = 64
@@ -97,7 +95,7 @@ async def publish(message: Outgoing, context: Context) -> str:
     given: dict[str, Any] = {"message_id": uuid4().hex} | message.properties
     given["message_type"] = given.pop("type", None)
     properties = Basic.Properties(delivery_mode=_PERSISTENT, headers=message.headers or None, **given)
-    async with linked(context, _connect) as broker, AsyncExitStack() as stack:
+    async with shared_client(context, _connect) as broker, AsyncExitStack() as stack:
         async with preparing(context):
             await stack.enter_async_context(broker.room)
             with _translated(NeverSent):
@@ -134,28 +132,28 @@ async def _confirmed(channel: AbstractChannel, message: Outgoing, properties: Ba
         raise ActionFailed("nack", "the queue refused the message, perhaps because it is full") from error
 
 
-async def consume(input: Input, accept: Callable[[Event], Awaitable[None]], context: Context) -> None:
-    receipts: Receipts[Any] = Receipts()
+async def consume(input: Input, accept: Accept, context: Context) -> None:
+    acks: Acknowledgements[Any] = Acknowledgements()
 
     def delivered(delivery: Basic.Deliver, properties: Basic.Properties, body: bytes) -> None:
-        receipts.add(accept(event_of(delivery, properties, body, input)), delivery.delivery_tag)
+        acks.add(accept(event_of(delivery, properties, body, input)), delivery.delivery_tag)
 
     async def acknowledge(tags: list[Any]) -> None:
         await channel.basic_ack(tags[-1], multiple=True)
 
     async with AsyncExitStack() as stack:
         async with preparing(context):
-            broker = await stack.enter_async_context(_connect(context, Deliveries(delivered, receipts.end)))
+            broker = await stack.enter_async_context(_connect(context, Deliveries(delivered, acks.end)))
             with _translated(NeverSent):
                 channel = await broker.connection.channel(publisher_confirms=False)
                 channel.closing.add_done_callback(
-                    lambda _: receipts.end(AnswerLost("the connection to the broker was lost"))
+                    lambda _: acks.end(AnswerLost("the connection to the broker was lost"))
                 )
                 channel.on_consumer_cancel_callbacks.add(
-                    lambda _: receipts.end(AnswerLost("the broker ended the subscription; is the queue still there?"))
+                    lambda _: acks.end(AnswerLost("the broker ended the subscription; is the queue still there?"))
                 )
                 await channel.basic_qos(prefetch_count=input["prefetch"])
                 # aiormq wants a callback, although `Deliveries` leaves it no message.
                 await channel.basic_consume(input["queue"], lambda _: asyncio.sleep(0))
         with _translated(AnswerLost):
-            await receipts.run(acknowledge)
+            await acks.run(acknowledge)

@@ -4,10 +4,8 @@ from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from connectors.bindings.base import Event, Input
-from connectors.standard.addresses import Slots
-from connectors.standard.payloads import payload_of
+from connectors.values import Body, Slots, payload_of
 from connectors.wire import NotAllowed
-from flows.message.body import Body
 
 _WORD = Slots(r"[.*#]", "it cannot hold a dot, `*`, `#` or a control character")
 # Without an exchange the routing key is a queue's name, in which no sign has a meaning.

@@ -1,15 +1,11 @@
 """MQTT 5 and 3.1.1."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 
-from connectors.bindings.base import Binding, Event, Input
-from connectors.connection import ConnectionView
-from connectors.context import Context
-from connectors.standard.addresses import UNPRINTABLE, Slots, slot_mistakes
-from connectors.standard.payloads import payload_of
+from connectors.bindings.base import Accept, Binding, ConnectionView, Context, Input
+from connectors.values import UNPRINTABLE, Slots, Value, payload_of, slot_mistakes
 from connectors.wire import NotAllowed, OutboundRequest
-from flows.message.values import Value
 
 _LEVEL = Slots(r"[/+#]|\A\$", "it cannot hold `/`, `+`, `#` or a control character, or begin with `$`")
 _NONCHARACTERS = r"\ufdd0-\ufdef" + "".join(rf"\U{plane:04x}fffe\U{plane:04x}ffff" for plane in range(17))
@@ -41,9 +37,7 @@ class Connector(Binding):
         await publish(_topic(input), payload_of(input), input["retain"], context)
         return {}
 
-    async def subscribe(
-        self, trigger: str, input: Input, accept: Callable[[Event], Awaitable[None]], context: Context
-    ) -> None:
+    async def subscribe(self, trigger: str, input: Input, accept: Accept, context: Context) -> None:
         from connectors.standard.mqtt.client import listen
 
         await listen(input, accept, context)

@@ -1,7 +1,7 @@
 """Publishing and subscribing, both at QoS 1."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from hashlib import sha256
 from secrets import token_hex
@@ -11,13 +11,11 @@ from paho.mqtt.client import MQTTMessage
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from connectors.bindings.base import Event, Input
-from connectors.context import Context
-from connectors.standard.links import linked, preparing
+from connectors.bindings.base import Accept, Context, Event, Input
+from connectors.clients import Acknowledgements, preparing, shared_client
 from connectors.standard.mqtt.session import IN_FLIGHT, Session
-from connectors.standard.receipts import Receipts
+from connectors.values import Body
 from connectors.wire import ActionFailed, AnswerLost, NeverSent
-from flows.message.body import Body
 
 _LOST = "the connection to the broker was lost"
 # A 3.1.1 broker does not say how many unanswered messages it takes. This is Mosquitto's default.
@@ -46,7 +44,7 @@ async def _publisher(context: Context) -> AsyncIterator[_Publisher]:
 
 
 async def publish(topic: str, body: Body, retain: bool, context: Context) -> None:
-    async with linked(context, _publisher) as publisher, AsyncExitStack() as stack:
+    async with shared_client(context, _publisher) as publisher, AsyncExitStack() as stack:
         session, properties = publisher.session, None
         _check_limits(session.limits, len(f"{topic}{body.content_type}".encode()) + len(body.raw), retain)
         async with preparing(context):
@@ -72,18 +70,18 @@ def _check_limits(limits: Properties | None, size: int, retain: bool) -> None:
         raise ActionFailed("154", "the broker retains no messages")
 
 
-async def listen(input: Input, accept: Callable[[Event], Awaitable[None]], context: Context) -> None:
+async def listen(input: Input, accept: Accept, context: Context) -> None:
     assert context.listener
     # A session keeps its subscriptions, so another topic gets another one.
     client_id = input.get("client_id") or _client_id(f"{context.listener.id} {input['topic']}")
     session = Session(context, client_id, input["session_expiry"])
-    receipts: Receipts[tuple[int, int]] = Receipts()
+    acks: Acknowledgements[tuple[int, int]] = Acknowledgements()
 
     def received(_: Any, __: Any, message: MQTTMessage) -> None:
         wanted = input["retained"] or not message.retain
-        receipts.add(accept(_event_of(message, input)) if wanted else None, (message.mid, message.qos))
+        acks.add(accept(_event_of(message, input)) if wanted else None, (message.mid, message.qos))
         # Nothing else holds back messages of QoS 0.
-        if len(receipts) > IN_FLIGHT and session.transport.is_reading():
+        if len(acks) > IN_FLIGHT and session.transport.is_reading():
             session.transport.pause_reading()
 
     async def acknowledge(tags: list[tuple[int, int]]) -> None:
@@ -99,14 +97,14 @@ async def listen(input: Input, accept: Callable[[Event], Awaitable[None]], conte
             raise ActionFailed("155", "the broker grants only QoS 0, at which messages can be lost")
 
     session.client.on_message = received
-    session.on_end = lambda why: receipts.end(AnswerLost(_LOST, why))
+    session.on_end = lambda why: acks.end(AnswerLost(_LOST, why))
     async with AsyncExitStack() as stack:
         async with preparing(context):
             await stack.enter_async_context(session)
         # What the session has kept may come before the answer to SUBSCRIBE.
         async with asyncio.TaskGroup() as group:
             group.create_task(subscribe())
-            await receipts.run(acknowledge)
+            await acks.run(acknowledge)
 
 
 def _event_of(message: MQTTMessage, input: Input) -> Event:

@@ -10,7 +10,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from connectors.context import Context
+from connectors.bindings.base import Context
 from connectors.wire import ActionFailed
 
 KEEPALIVE_SECONDS = 30

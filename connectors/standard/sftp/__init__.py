@@ -1,30 +1,21 @@
 """Files on an SFTP server."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 
-from connectors.bindings.base import Binding, Event, Input
-from connectors.connection import ConnectionView
-from connectors.context import Context
-from connectors.standard.addresses import slot_mistakes
+from connectors.bindings.base import Accept, Binding, ConnectionView, Consumed, Context, Input
+from connectors.folders import consumed_files, folder_mistakes, poll_folder
 from connectors.standard.sftp.arguments import content_of, path_of
+from connectors.values import Body, Value, slot_mistakes
 from connectors.wire import OutboundRequest
-from flows.language.readers.base import Invalid
-from flows.language.readers.plain import seconds_in
-from flows.message.body import Body
-from flows.message.values import Value
 
 
 class Connector(Binding):
     libraries = {"asyncssh": "farend[sftp]"}
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
-        if name != "poll":
-            yield from slot_mistakes(input, *(each for each in ("dir", "path", "to") if each in input))
-        elif isinstance(input.get("settle"), str):
-            try:
-                seconds_in(input["settle"])
-            except Invalid as error:
-                yield "settle", str(error)
+        if name == "poll":
+            return folder_mistakes(input)
+        return slot_mistakes(input, *(each for each in ("dir", "path", "to") if each in input))
 
     def request(self, action: str, input: Input, connection: ConnectionView) -> OutboundRequest:
         url = "sftp:" + path_of("dir" if action == "list" else "path", input)
@@ -44,9 +35,11 @@ class Connector(Binding):
     def paces_itself(self, trigger: str) -> bool:
         return True
 
-    async def subscribe(
-        self, trigger: str, input: Input, accept: Callable[[Event], Awaitable[None]], context: Context
-    ) -> None:
-        from connectors.standard.sftp.poll import poll
+    def consumes(self, trigger: str, input: Input, connection: ConnectionView) -> Consumed:
+        fields = connection.fields
+        return consumed_files(input, (fields.get("host", "").lower(), fields["port"], fields.get("user")))
 
-        await poll(input, accept, context)
+    async def subscribe(self, trigger: str, input: Input, accept: Accept, context: Context) -> None:
+        from connectors.standard.sftp.folder import open_root
+
+        await poll_folder(open_root, input, accept, context)

@@ -10,15 +10,12 @@ from fnmatch import translate
 from os import fsencode
 from posixpath import dirname
 
-from connectors.bindings.base import Input
-from connectors.context import Context
-from connectors.files.reading import type_of
-from connectors.standard.links import linked, preparing
+from connectors.bindings.base import Context, Input
+from connectors.clients import preparing, shared_client
 from connectors.standard.sftp.arguments import content_of, path_of
 from connectors.standard.sftp.server import Server, connect
+from connectors.values import Body, Value, type_of
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, WireError
-from flows.message.body import Body
-from flows.message.values import Value
 
 _CODES = {
     errno.ENOENT: "missing",
@@ -42,7 +39,7 @@ def translated(lost: type[WireError]) -> Iterator[None]:
 
 
 async def perform(action: str, input: Input, context: Context) -> Value | Body:
-    async with linked(context, connect) as server:
+    async with shared_client(context, connect) as server:
         if action in ("put", "move"):
             return await _place(server, action, input, context)
         with translated(AnswerLost):

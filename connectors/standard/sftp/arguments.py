@@ -1,12 +1,8 @@
 """The paths and the content that an action's input stands for."""
 
 from connectors.bindings.base import Input
-from connectors.files.reading import type_of
-from connectors.standard.addresses import Slots
-from connectors.standard.payloads import payload_of
+from connectors.values import Body, Slots, payload_of
 from connectors.wire import NotAllowed
-from flows.message.body import Body
-from flows.message.media import media_of
 
 _NAME = Slots(r"[/\\:]|\A[.~]", "it cannot hold `/`, `\\`, `:` or a control character, or begin with a dot or `~`")
 _LONGEST_NAME = 255
@@ -20,5 +16,4 @@ def path_of(argument: str, input: Input) -> str:
 
 
 def content_of(input: Input) -> Body:
-    named = type_of(path_of("path", input))
-    return payload_of(input, named if media_of(named).format in ("json", "xml", "csv") else None)
+    return payload_of(input, path_of("path", input))

@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import asyncssh
 
-from connectors.context import Context
-from connectors.files.folder import Entry
+from connectors.bindings.base import Context
+from connectors.folders import Entry
 from connectors.wire import ActionFailed, NeverSent, NotAllowed
 
 MOST_ENTRIES = 100_000

@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import Iterator
 
-from connectors.bindings.base import Binding, Input
-from connectors.connection import ConnectionView
-from connectors.context import Context
+from connectors.bindings.base import Binding, ConnectionView, Context, Input
 from connectors.standard.smtp.mail import RECIPIENTS, compose, envelope, mailboxes
+from connectors.values import Value
 from connectors.wire import NotAllowed, OutboundRequest
-from flows.message.values import Value
 
 
 class Connector(Binding):

@@ -10,10 +10,8 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from connectors.bindings.base import Input
+from connectors.values import Value, text_of, to_json
 from connectors.wire import NotAllowed
-from flows.message import json
-from flows.message.text import text_of
-from flows.message.values import Value
 
 RECIPIENTS = ("to", "cc", "bcc")
 _POLICY = policy.SMTP.clone(refold_source="none", cte_type="7bit")
@@ -105,7 +103,7 @@ def _attachment(given: Input) -> MIMEPart:
     part, content, name = MIMEPart(_POLICY), given["content"], _one_line(given["name"])
     main, sub, charset = _media_type(given)
     if not isinstance(content, bytes):
-        content = content.encode() if isinstance(content, str) else json.encode(content)
+        content = content.encode() if isinstance(content, str) else to_json(content)
         charset = "utf-8" if main == "text" else ""
     part.set_content(content, main, sub, params={"charset": charset} if charset else None)
     if re.fullmatch(r"[\w .()+-]+", name, re.ASCII):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from aiosmtplib import SMTP, SMTPException, SMTPResponseException
 
-from connectors.context import Context
+from connectors.bindings.base import Context
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, NotAllowed
 
 _PORTS = {"starttls": 587, "implicit": 465, "none": 25}

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from connectors.bindings.base import Binding, Input, Polled
-from connectors.context import Context
+from connectors.bindings.base import Binding, Context, Input, Polled
 from connectors.standard.sql import polling
 from connectors.standard.sql.sessions import run
 from connectors.standard.sql.statements import ENGINES, mistake_in
-from flows.message.values import Value
+from connectors.values import Value
 
 
 class Connector(Binding):

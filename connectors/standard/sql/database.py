@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from connectors.pool import Session
+from connectors.bindings.base import Session
+from connectors.values import Value
 from connectors.wire import AnswerUnusable
-from flows.message.values import Value
 
 # A session that has prepared this many statements makes way for a fresh one.
 MOST_PREPARED = 256

@@ -10,11 +10,10 @@ from asyncmy.connection import Connection, PreparedStatement
 from asyncmy.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
 from asyncmy.errors import MySQLError
 
-from connectors.context import Context
+from connectors.bindings.base import Context
 from connectors.standard.sql.database import LOST_AFTER, LOST_BEFORE, MOST_PREPARED, NO_SESSION, Result, TooLarge
+from connectors.values import Value, read_decimal, to_json
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, WireError
-from flows.message import json
-from flows.message.values import Value, read_decimal
 
 # Unless it is strict, the server cuts a value that does not fit, and reports success.
 _SETTINGS = "SET time_zone = '+00:00', sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')"
@@ -139,7 +138,7 @@ def _parameter(value: Value) -> Any:
     if isinstance(value, datetime):
         return value.astimezone(UTC)
     if isinstance(value, dict | list):
-        return json.encode(value).decode()
+        return to_json(value).decode()
     if isinstance(value, Decimal) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
         return Decimal(value)
     return value

@@ -8,14 +8,12 @@ import time
 from hashlib import sha256
 from itertools import pairwise
 
-from connectors.bindings.base import Event, Input, Polled
-from connectors.context import Context
+from connectors.bindings.base import Context, Event, Input, Polled
 from connectors.standard.sql.database import TooLarge
 from connectors.standard.sql.sessions import Row, run
 from connectors.standard.sql.statements import MARIADB, parse
+from connectors.values import Value, to_json
 from connectors.wire import NotAllowed
-from flows.message import json
-from flows.message.values import Value
 
 PAGE_SIZES = (500, 20, 1)
 # The values of the watermark and key columns. The empty position is before all rows.
@@ -46,7 +44,7 @@ class _Source:
         self.columns: list[str] = list(dict.fromkeys([input["watermark"], input.get("key") or input["watermark"]]))
         self.quoted = [f"`{name}`" if engine == MARIADB else f'"{name}"' for name in self.columns]
         # Row 7 of another table or database is not a duplicate of this row 7.
-        self.prefix = sha256(json.encode([context.connection.name, self.statement])).hexdigest()[:8]
+        self.prefix = sha256(to_json([context.connection.name, self.statement])).hexdigest()[:8]
 
     def position(self, row: Row) -> Position:
         for name in self.columns:
@@ -55,7 +53,7 @@ class _Source:
         return [row[name] for name in self.columns]
 
     def identity(self, row: Row) -> str:
-        position = json.encode(self.position(row))
+        position = to_json(self.position(row))
         return f"{self.prefix}:{position.decode()[1:-1] if len(position) < 100 else sha256(position).hexdigest()}"
 
     async def page(self, after: Position, until: Position | None = None) -> tuple[list[Row], bool]:

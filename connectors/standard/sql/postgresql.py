@@ -13,11 +13,11 @@ from psycopg.adapt import Transformer
 from psycopg.pq import Conninfo, ConnStatus, DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
-from connectors.context import Context
+from connectors.bindings.base import Context
 from connectors.standard.sql.database import LOST_AFTER, LOST_BEFORE, MOST_PREPARED, NO_SESSION, Result, TooLarge
 from connectors.standard.sql.postgresql_values import ADAPTERS, parameter
+from connectors.values import Value
 from connectors.wire import ActionFailed, AnswerLost, NeverSent
-from flows.message.values import Value
 
 _NO_FILE = os.path.join(os.devnull, "none")
 # What is left unset, libpq takes from PG* variables, from files in the operator's home, or from Kerberos.

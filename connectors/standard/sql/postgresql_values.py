@@ -6,9 +6,8 @@ from psycopg import postgres
 from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap, Loader
 
+from connectors.values import Value, from_json, read_decimal, to_json
 from connectors.wire import NotAllowed
-from flows.message import json
-from flows.message.values import Value, read_decimal
 
 _BYTEA = postgres.types["bytea"].oid
 _JSON = frozenset(postgres.types[name].oid for name in ("json", "jsonb"))
@@ -20,10 +19,10 @@ def parameter(value: Value, type: int) -> bytes | None:
     if value is None:
         return None
     if type in _JSON:
-        return json.encode(value)
+        return to_json(value)
     if isinstance(value, list) and type not in _TEXT:
         return _array(value)
-    raw = value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else json.encode(value)
+    raw = value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else to_json(value)
     if type == _BYTEA:
         return b"\\x" + raw.hex().encode()
     if b"\0" in raw:
@@ -63,7 +62,7 @@ def _adapters() -> AdaptersMap:
     own: dict[str, Callable[[str], Value]] = {
         **dict.fromkeys(("numeric", "float4", "float8"), _number),
         **dict.fromkeys(("timestamp", "timestamptz"), _moment),
-        **dict.fromkeys(("json", "jsonb"), json.decode),
+        **dict.fromkeys(("json", "jsonb"), from_json),
     }
     for info in postgres.types:
         if info.name not in ("bool", "bytea", "int2", "int4", "int8", "text", "varchar"):

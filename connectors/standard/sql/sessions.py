@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from connectors.context import Context
+from connectors.bindings.base import Context
 from connectors.standard.sql.database import Database
 from connectors.standard.sql.statements import POSTGRESQL, mistake_in, parse
+from connectors.values import Value
 from connectors.wire import AnswerUnusable, NotAllowed
-from flows.message.values import Value
 
 Row = dict[str, Value]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import NamedTuple
 
-from flows.language.expressions.errors import suggestion
+from connectors.values import suggestion
 
 POSTGRESQL, MARIADB = ENGINES = ("postgresql", "mariadb")
 _COMMENTS = {POSTGRESQL: r"--[^\n]*|/\*.*?(?:\*/|\Z)", MARIADB: r"(?:--\s|\#)[^\n]*|/\*(?!M?!).*?(?:\*/|\Z)"}
