@@ -6,7 +6,6 @@ from graphlib import CycleError, TopologicalSorter
 
 from flows.checking.batch import Candidate, FlowKey, Refused, check_claims, compile_batch, count_errors
 from flows.checking.folders import check_folders, check_own_files
-from flows.checking.polls import check_polls
 from flows.checking.published import Published
 from flows.checking.sources import FlowFile
 from flows.language.catalog.lookup import PINS
@@ -40,7 +39,6 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     if not count_errors(candidates):
         _check_cycles(candidates, published)
         check_folders(candidates)
-        check_polls(candidates)
         check_own_files(candidates)
     if count_errors(candidates):
         raise Refused(candidates)
