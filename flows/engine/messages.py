@@ -7,10 +7,13 @@ from flows.engine.lost import or_empty
 from flows.language.expressions.errors import ExpressionError
 from flows.message import charsets
 from flows.message.body import Body, ReadOptions
-from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
+from flows.message.formats import FORMATS
+from flows.message.formats.multipart import Multipart
+from flows.message.formats.plain import Bytes
 from flows.message.media import media_of
 from flows.message.schemas import Schema, SchemaError
+from flows.message.tables import CsvOptions
 
 
 class ReplyOptions(ReadOptions):
@@ -21,18 +24,19 @@ class ReplyOptions(ReadOptions):
 
 def retyped(body: Body, content_type: str) -> Body:
     """The same message as another content type. Its bytes are kept wherever they can be."""
-    have, wanted = body.format, media_of(content_type)
-    is_text = have == "json" and wanted.format in ("text", "bytes") and isinstance(body.value, str)
-    converts = have != wanted.format and {have, wanted.format}.isdisjoint(("text", "bytes"))
-    if is_text or converts or wanted.format == "multipart":
+    wanted = media_of(content_type)
+    old, new = FORMATS[body.format], FORMATS[wanted.format]
+    is_text = old.is_json and new.is_plain and isinstance(body.value, str)
+    converts = old is not new and not (old.is_plain or new.is_plain)
+    if is_text or converts or isinstance(new, Multipart):
         return Body.of_value(body.value, content_type)
     charset = body.options.charset_of(body.raw, body.content_type)
     if wanted.charset is None:
         needs_label = charset and charsets.lookup(charset).name != "utf-8"
         return Body.of_bytes(body.raw, f"{content_type}; charset={charset}" if needs_label else content_type)
-    if have == "bytes" or charsets.lookup(charset).name == charsets.lookup(wanted.charset).name:
+    if isinstance(old, Bytes) or charsets.lookup(charset).name == charsets.lookup(wanted.charset).name:
         return Body.of_bytes(body.raw, content_type)
-    if have in ("xml", "form") and have == wanted.format:
+    if old is new and old.embeds_charset:
         return Body.of_value(body.value, content_type)
     return Body.of_bytes(charsets.encode(body.text, wanted.charset), content_type)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from flows.journal.description import Description, summarize
 from flows.journal.search import Search
-from flows.message import csv
+from flows.message.formats import csv
 from flows.models import Delivery
 
 COLUMNS = (

@@ -12,8 +12,10 @@ from flows.language.program import Program, QueuePolicy
 from flows.language.readers.base import Reader, Use, Values
 from flows.language.source import Extent, Located, Source
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
-from flows.message.csv import CsvOptions
+from flows.message.formats import BY_ROW
+from flows.message.formats.base import Table
 from flows.message.schemas import Schema
+from flows.message.tables import CsvOptions
 
 _TOP = Extent(0, 0)
 _CONTEXT_KEYS = ("timezone", "namespaces")
@@ -89,8 +91,9 @@ def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
 
 
 def _check_rows(values: Values, entries: dict[str, Entry], source: Source) -> None:
-    if values.get("format") not in (None, "csv", "xlsx", "json"):
-        source.error(entries["format"].value, "`each: row` reads `csv`, `xlsx`, or lines of `json`")
+    if values.get("format") not in (None, *(each.name for each in BY_ROW)):
+        *others, last = (f"`{each.name}`" if isinstance(each, Table) else f"lines of `{each.name}`" for each in BY_ROW)
+        source.error(entries["format"].value, f"`each: row` reads {', '.join(others)}, or {last}")
     if "schema" in values and values["schema"].shape.is_list:
         source.error(entries["schema"].key, "with `each: row` a message is one row, but this schema describes a list")
 

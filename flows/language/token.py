@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from flows.message.body import Body
-from flows.message.forms import gather
+from flows.message.formats.form import gather
 from flows.message.values import Value
 
 Pairs = list[tuple[str, str]]

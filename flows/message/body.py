@@ -1,35 +1,27 @@
 """A message: its bytes and its value, each made from the other only when it is asked for."""
 
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from flows.message import charsets, csv, forms, json, multipart, xml, xml_writer
-from flows.message.csv import CsvOptions
+from flows.message import charsets, json, xml
+from flows.message.formats import FORMATS
+from flows.message.formats.base import Options, Table
+from flows.message.formats.multipart import Multipart
 from flows.message.media import media_of
-from flows.message.text import text_of
+from flows.message.tables import Rows
 from flows.message.values import Value
 
 JSON = "application/json"
 _UNREAD: Any = object()
 
 
-@dataclass(frozen=True, slots=True)
-class ReadOptions:
+class ReadOptions(Options):
     """How a flow reads a body whose content type does not say."""
 
-    format: str | None = None
-    charset: str | None = None
-    csv: CsvOptions | None = None
-    soap_fields: tuple[str, ...] = ()  # the top of a JSON Schema, which paths reach without naming the operation
+    __slots__ = ()
 
     def format_of(self, content_type: str) -> str:
         named = media_of(content_type).format
-        # "A form" is what many clients say of any body, so it settles nothing.
-        if self.format in ("text", "bytes") or named in ("text", "bytes", "form"):
-            return self.format or named
-        return named
+        return self.format if self.format and (FORMATS[named].is_vague or FORMATS[self.format].is_plain) else named
 
     def charset_of(self, raw: bytes, content_type: str) -> str | None:
         media = media_of(content_type)
@@ -37,7 +29,7 @@ class ReadOptions:
         if named or self.charset is None:
             return named
         # JSON is UTF-8 by its standard (RFC 8259), so the flow's charset is only for JSON that cannot be.
-        is_json = "json" in (media.format, self.format_of(content_type))
+        is_json = FORMATS[media.format].is_json or FORMATS[self.format_of(content_type)].is_json
         return None if is_json and charsets.is_utf_8([raw]) else self.charset
 
 
@@ -68,10 +60,11 @@ class Body:
             content_type = "application/xml" if isinstance(value, xml.Nodes) and value.is_tree else JSON
         elif content_type != JSON:
             media = media_of(content_type)
-            if media.format == "multipart":
-                raw, boundary = multipart.write(value, lambda content, kind: Body.of_value(content, kind).raw)
+            format = FORMATS[media.format]
+            if isinstance(format, Multipart):
+                raw, boundary = format.write_parts(value, lambda content, kind: Body.of_value(content, kind).raw)
                 return Body(raw, value, f"{media.name}; boundary={boundary}", options)
-            if isinstance(value, str) and media.format in ("xml", "csv", "form"):
+            if isinstance(value, str) and format.is_written and format.gives_text:
                 return Body(charsets.encode(value, media.charset), _UNREAD, content_type, options)
         return Body(None, value, content_type, options)
 
@@ -96,47 +89,18 @@ class Body:
     def text(self) -> str:
         return charsets.decode(self.raw, self.options.charset_of(self.raw, self.content_type))
 
-    def numbered_rows(self) -> Iterator[tuple[int, dict[str, Value]]]:
+    def numbered_rows(self) -> Rows:
         """The rows of a table, each with the number that a spreadsheet shows."""
-        if self.format == "csv":
-            return csv.stream(io.StringIO(self.text, newline=""), self.options.csv)
-        from flows.message import workbooks  # only an installation that meets one loads its library
-
-        return workbooks.stream(self.raw, self.options.csv or CsvOptions())
+        format = FORMATS[self.format]
+        assert isinstance(format, Table)
+        return format.rows(self.raw, self.options.charset_of(self.raw, self.content_type), self.options)
 
     def _read(self, raw: bytes) -> Value:
-        charset = self.options.charset_of(raw, self.content_type)
-        match self.format:
-            case "json":
-                return json.decode(raw if charset in (None, "utf-8", "UTF-8") else self.text)
-            case "xml":
-                document = xml.parse(raw, charset)
-                if self.options.soap_fields:
-                    document.lift(self.options.soap_fields)
-                return document
-            case "csv" | "xlsx":
-                return [row for _, row in self.numbered_rows()]
-            case "form":
-                return forms.read(raw, charset)
-            case "multipart":
-                return multipart.read(raw, media_of(self.content_type).boundary, charset)
-            case "text":
-                return self.text
-        return raw
+        media, charset = media_of(self.content_type), self.options.charset_of(raw, self.content_type)
+        media = media if charset == media.charset else media._replace(charset=charset)
+        return FORMATS[self.format].read(raw, media, self.options)
 
     def _write(self) -> bytes:
         media = media_of(self.content_type)
-        match media.format:
-            case "json":
-                raw = json.encode(self._value)
-                return charsets.encode(raw.decode(), media.charset) if media.charset else raw
-            case "form":
-                return forms.write(self._value, media.charset)
-            case "xml":
-                text = f'<?xml version="1.0" encoding="{media.charset or "UTF-8"}"?>{xml_writer.write(self._value)}'
-            case "csv":
-                separator = "\t" if media.name == "text/tab-separated-values" else ","
-                text = csv.write(self._value, separator=separator)
-            case _:
-                text = text_of(self._value, f"a body of the type {media.name}")
-        return charsets.encode(text, media.charset)
+        written = FORMATS[media.format].write(self._value, media, self.options)
+        return written if isinstance(written, bytes) else charsets.encode(written, media.charset)

@@ -1,12 +1,15 @@
 """Bytes to text and back. Nothing is guessed and nothing is replaced."""
 
 import codecs
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
 import webencodings
 
 from flows.message.errors import MessageError
 
+MAX_LINE = 16 * 2**20
 BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -23,8 +26,33 @@ def decode(raw: bytes, charset: str | None = None) -> str:
         text: str = webencodings.decode(raw, lookup(charset), errors="strict")[0]
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise undecodable(error, f"on line {line}", charset) from error
+        raise _undecodable(error, f"on line {line}", charset) from error
     return text
+
+
+def lines(file: BinaryIO, charset: str | None) -> Iterator[str]:
+    """The lines of a file with their ends, in constant memory."""
+    start = file.read(3)
+    file.seek(0)
+    if start.startswith(BYTE_ORDER_MARKS):
+        codec = "utf-8-sig" if start == codecs.BOM_UTF8 else "utf-16"
+    else:
+        codec = lookup(charset).codec_info.name
+    count = 0
+    try:
+        with io.TextIOWrapper(file, codec, newline="") as text:
+            while line := text.readline(MAX_LINE + 1):
+                count += 1
+                if len(line) > MAX_LINE:
+                    raise MessageError(f"line {count} is longer than {MAX_LINE:,} characters")
+                if "\0" in line:
+                    raise MessageError(
+                        f"line {count} holds a zero byte: this is no text, or it needs `charset: utf-16`"
+                    )
+                yield line
+    except UnicodeDecodeError as error:
+        number = count + 1 + error.object.count(b"\n", 0, error.start)
+        raise _undecodable(error, f"on line {number}", charset) from error
 
 
 def is_utf_8(chunks: Iterable[bytes]) -> bool:
@@ -35,7 +63,7 @@ def is_utf_8(chunks: Iterable[bytes]) -> bool:
         return False
 
 
-def undecodable(error: UnicodeDecodeError, place: str, charset: str | None) -> MessageError:
+def _undecodable(error: UnicodeDecodeError, place: str, charset: str | None) -> MessageError:
     name = error.encoding if error.encoding.startswith("utf") else charset
     return MessageError(
         f"the byte 0x{error.object[error.start]:02X} {place} is not {name} text; "

@@ -1,42 +1,24 @@
 """What a content type says."""
 
+from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import NamedTuple
 
 from multipart import parse_options_header
 
-XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+from flows.message.formats import FORMATS
+from flows.message.formats.base import Media
 
-_EXACT = {
-    "application/json": "json",
-    "text/json": "json",
-    "application/xml": "xml",
-    "text/xml": "xml",
-    "text/csv": "csv",
-    "application/csv": "csv",
-    "text/comma-separated-values": "csv",
-    "text/tab-separated-values": "csv",
-    XLSX: "xlsx",
-    "application/x-www-form-urlencoded": "form",
-    "multipart/form-data": "multipart",
-}
-
-
-class Media(NamedTuple):
-    name: str
-    format: str
-    charset: str | None
-    boundary: str | None
+_BY_TYPE = {media_type: format.name for format in FORMATS.values() for media_type in format.media_types}
 
 
 @lru_cache(maxsize=256)
 def media_of(content_type: str) -> Media:
     name, parameters = parse_options_header(content_type)
     name = name.strip().lower()
-    if name in _EXACT:
-        format = _EXACT[name]
-    elif name.endswith(("+json", "+xml")):
-        format = name.rpartition("+")[2]
-    else:
-        format = "text" if name.startswith("text/") else "bytes"
+    format = _BY_TYPE.get(name) or next(each for pattern, each in _BY_TYPE.items() if fnmatchcase(name, pattern))
     return Media(name, format, parameters.get("charset") or None, parameters.get("boundary"))
+
+
+def as_table(content_type: str) -> str:
+    """Plain text that is read by row is taken for CSV."""
+    return FORMATS["csv"].default_type if content_type == "text/plain" else content_type

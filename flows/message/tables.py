@@ -1,11 +1,11 @@
 """Rows of cells become objects keyed by their header, whether they come from CSV or from a workbook."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from flows.message import asides
 from flows.message.errors import MessageError
 from flows.message.values import Value
 
@@ -13,6 +13,14 @@ HEAD_ROWS = 50  # how far down the header is looked for
 TITLE_HINT = "if a title stands above the header, name the columns in `csv: {columns: [...]}`"
 
 Row = tuple[int, Sequence[Value]]  # its number as the user sees it, and its cells
+Rows = Iterator[tuple[int, dict[str, Value]]]  # the same, each as an object
+
+_TOTALS_LABEL = re.compile(
+    r"\s*(?:(?:grand|sub)[ -]?)?(?:totale?s?|totaal|sum|summe|suma|somme|gesamt(?:summe)?)(?: g[eé]n[eé]ral)?[\s:]*",
+    re.IGNORECASE,
+).fullmatch
+_WORD = re.compile(r"[^\W\d_]{4}").search  # longer than a currency or a unit
+_AMOUNT = re.compile(r"\s*[-+]?\d[\d\s.,:/-]*").fullmatch
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +64,7 @@ def matches(cells: Sequence[Value], spellings: dict[str, str]) -> int:
     return len(spellings.keys() & set(map(fold, cells)))
 
 
-def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dict[str, Value]]]:
+def records(rows: Iterable[Row], options: CsvOptions) -> Rows:
     """Each row below the header, with its number, in constant memory."""
     rows = filled(rows)
     head = list(islice(rows, HEAD_ROWS))
@@ -74,8 +82,8 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Iterator[tuple[int, dic
     named = [(index, name) for index, name in enumerate(names) if name or (index == 0 and not spare)] if unnamed else []
     width = len(names)
     hint = "" if spellings else f"; {TITLE_HINT}"
-    below = chain(asides.without_units(head[place + 1 :], options.units), rows)
-    for number, cells in asides.without_totals(below, options.totals):
+    below = chain(_without_units(head[place + 1 :], options.units), rows)
+    for number, cells in _without_totals(below, options.totals):
         if len(cells) != width and (len(cells) < width or not all(map(_blank, cells[width:]))):
             count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
             advice = "; quote a cell that holds the separator, or set `csv: {separator: ...}`"
@@ -109,3 +117,49 @@ def _names(number: int, header: Sequence[Value], options: CsvOptions) -> list[st
         if name and count > 1:
             raise MessageError(f"the header in row {number} has {count} columns named {name!r}")
     return names
+
+
+def _without_units(head: list[Row], policy: str | None) -> list[Row]:
+    """`head` begins below the header. A row of units has text only where the rows below it have amounts."""
+    if policy not in ("skip", "refuse") or len(head) < 2:
+        return head
+    (number, first), below = head[0], head[1:]
+    for index, cell in enumerate(first):
+        column = [cells[index] for _, cells in below if index < len(cells) and cells[index].strip()]
+        if cell.strip() and (_AMOUNT(cell) or not column or not all(map(_AMOUNT, column))):
+            return head
+    if policy == "refuse":
+        raise _ambiguous(f"row {number} has only text, above columns of numbers", "units")
+    return below
+
+
+def _without_totals(rows: Iterable[Row], policy: str | None) -> Iterable[Row]:
+    if policy == "skip":
+        return (row for row in rows if not _totals_label(row[1]))
+    return _refusing_closing_totals(rows) if policy == "refuse" else rows
+
+
+def _totals_label(cells: Sequence[str]) -> str | None:
+    """The word that marks a row of totals, if it comes first and only amounts follow it."""
+    texts = (cell for cell in cells if cell.strip())
+    label = next(texts)
+    return label.strip() if _TOTALS_LABEL(label) and not any(map(_WORD, texts)) else None
+
+
+def _refusing_closing_totals(rows: Iterable[Row]) -> Iterator[Row]:
+    last = None
+    for row in rows:
+        if last:
+            yield last
+        last = row
+    if last and (label := _totals_label(last[1])):
+        raise _ambiguous(f"row {last[0]} begins with {label!r}", "totals")
+    if last:
+        yield last
+
+
+def _ambiguous(sign: str, key: str) -> MessageError:
+    return MessageError(
+        f"{sign}, so it may be a row of {key}; "
+        f"set `csv: {{{key}: skip}}` to leave it out, or `csv: {{{key}: keep}}` if it is data"
+    )

@@ -20,7 +20,7 @@ from flows.language.token import Headers
 from flows.message import json
 from flows.message.body import JSON, Body
 from flows.message.errors import MessageError
-from flows.message.forms import gather
+from flows.message.formats.form import gather
 from flows.message.masking import MASK, Masker
 from flows.message.values import Value
 from flows.models import Delivery, FlowVersion

@@ -12,8 +12,8 @@ from flows.language.token import Headers
 from flows.message import charsets, json
 from flows.message.body import DEFAULT_OPTIONS, Body, ReadOptions
 from flows.message.errors import MessageError
-from flows.message.forms import gather
-from flows.message.media import media_of
+from flows.message.formats import FORMATS
+from flows.message.formats.form import gather
 from flows.message.storage import unpack
 from flows.message.text import text_of
 from flows.message.values import Value
@@ -32,7 +32,8 @@ def written(value: Value, content_type: str, options: ReadOptions = DEFAULT_OPTI
         content_type = content_type or ("application/xml" if value.lstrip().startswith("<") else "text/plain")
         return charsets.encode(value, options.charset_of(value.encode(), content_type)), content_type
     body = Body.of_value(value, content_type or None)
-    if options.charset and body.format in ("csv", "form") and not media_of(body.content_type).charset:
+    is_flows = options.charset and options.charset_of(body.raw, body.content_type) == options.charset
+    if is_flows and FORMATS[body.format].gives_text:
         return Body.of_value(value, f"{body.content_type}; charset={options.charset}").raw, body.content_type
     return body.raw, body.content_type
 

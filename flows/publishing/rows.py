@@ -7,6 +7,9 @@ from flows.language.program import Program
 from flows.message import json
 from flows.message.body import JSON, Body
 from flows.message.errors import MessageError
+from flows.message.formats import FORMATS
+from flows.message.formats.base import Table
+from flows.message.media import as_table
 
 
 def takes_rows(program: Program) -> bool:
@@ -15,9 +18,8 @@ def takes_rows(program: Program) -> bool:
 
 def one_row(program: Program, incoming: Incoming) -> Incoming:
     """The row that the fact `row` names, or else the first. Any other message stays as it is. Raises MessageError."""
-    content_type = "text/csv" if incoming.content_type == "text/plain" else incoming.content_type
-    table = Body.of_bytes(incoming.body, content_type, program.read_options)
-    if not takes_rows(program) or incoming.subflow or table.format not in ("csv", "xlsx"):
+    table = Body.of_bytes(incoming.body, as_table(incoming.content_type), program.read_options)
+    if not takes_rows(program) or incoming.subflow or not isinstance(FORMATS[table.format], Table):
         return incoming
     facts = incoming.facts or {}
     rows = dict(table.numbered_rows())  # A mistake in any row refuses the whole file.

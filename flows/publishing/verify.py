@@ -21,6 +21,7 @@ from flows.language.findings import Finding
 from flows.language.program import Answer, FlowTest, Program
 from flows.message.body import DEFAULT_OPTIONS, JSON
 from flows.message.errors import MessageError
+from flows.message.formats import FORMATS
 from flows.message.storage import pack
 from flows.message.values import Value
 from flows.publishing.batch import Candidate, FlowKey
@@ -34,7 +35,6 @@ from tenants.directory import TenantView
 from tenants.egress import EgressRules
 
 MOST_PROBLEMS = 20
-_FORMAT_TYPES = {"json": JSON, "xml": "application/xml", "csv": "text/csv", "text": "text/plain"}
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def placeholder(name: str) -> str:
 
 
 def default_type(program: Program) -> str:
-    return _FORMAT_TYPES.get(program.read_options.format or "", "")
+    return FORMATS[program.read_options.format_of("")].default_type
 
 
 def _incoming(test: FlowTest, program: Program) -> Incoming:

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from flows.message.media import XLSX
+from flows.message.formats.xlsx import XLSX
 from tests.far_end.flow_text import call, flow, step
 from tests.far_end.folders import Directory, workbook
 from tests.support import ROOT, eventually

@@ -23,6 +23,7 @@ from flows.language.readers.plain import (
 )
 from flows.language.readers.soap import SOAP
 from flows.language.readers.templated import ARRIVAL_KEY, ORDER_KEY, VALUE_MAP
+from flows.message.formats import FORMATS
 
 EFFECTS = list_of(choice("http_egress", "connector", "file_write", "kv_read", "kv_write", "clock", "random"))
 
@@ -166,7 +167,7 @@ FRONTMATTER_KEYS = table(
     Key("rate_limit", RATE, "How many requests each process admits; the rest get 429.", Example("rate_limit: 100/s")),
     Key(
         "format",
-        choice("json", "xml", "csv", "xlsx", "form", "text", "bytes"),
+        choice(*(format.name for format in FORMATS.values() if format.is_nameable)),
         "How to read a body whose content type does not say. `text` and `bytes` hold whatever it says.",
         Example("format: csv"),
     ),

@@ -22,8 +22,9 @@ from flows.language.functions.declaration import (
     from_text,
     one_of,
 )
-from flows.message import charsets, csv, json, xml
+from flows.message import charsets, json, xml
 from flows.message.errors import MessageError
+from flows.message.formats import csv
 from flows.message.tables import CsvOptions
 from flows.message.values import Value
 from flows.message.xml import Nodes

@@ -7,10 +7,10 @@ from flows.language.readers.base import Invalid, Key, Reader, Type, table, unexp
 from flows.language.readers.plain import LABEL, choice, list_of, map_of, matching, text_of
 from flows.language.workspace import relative_name
 from flows.message import charsets
-from flows.message.csv import CsvOptions
 from flows.message.schemas import compile_schema
 from flows.message.schemas.schema import Schema
 from flows.message.schemas.spellings import strptime_pattern
+from flows.message.tables import CsvOptions
 
 
 def _schema(node: Node, reader: Reader) -> Schema:

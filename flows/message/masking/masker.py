@@ -11,15 +11,14 @@ from typing import NamedTuple
 from flows.message import charsets
 from flows.message.body import Body
 from flows.message.errors import MessageError
+from flows.message.formats import FORMATS, csv, multipart
+from flows.message.formats.base import Found, Masks
 from flows.message.masking import named
-from flows.message.masking.columns import masked_cells
 from flows.message.masking.escapes import Span, to_bytes, unescape, views
 from flows.message.masking.known import LONGEST_NEEDLE, Needles, needles_of
-from flows.message.masking.named import Found, Masks
-from flows.message.masking.rules import WORKBOOK_SIGN, MaskRules
+from flows.message.masking.rules import HIDDEN_WHOLE, MaskRules
 from flows.message.masking.spans import MASK, blank, merged, replace, replace_in_json
 from flows.message.media import media_of
-from flows.message.tables import CsvOptions
 from flows.message.text import text_of
 from flows.message.values import Value
 from flows.message.xml import Leaf, Nodes, serialize
@@ -28,11 +27,8 @@ Pairs = Iterable[tuple[str, str]]
 
 # In these a byte below 128 may be half of a character, so they are scanned as UTF-8 and written back.
 _WIDE = ("utf-16", "shift_jis", "cp932", "big5", "gb", "iso2022", "cp949", "euc_kr")
-_PART_HEAD = re.compile(rb"[ \t]*\r?\n((?:[^\r\n]++\r?\n)*+)\r?\n")
-_PART_NAME = re.compile(rb"""[;\s]name\*?\s*=\s*(?:"((?:[^"\\]|\\.)*+)"|([^;\r\n]*))""", re.IGNORECASE)
-_PART_TYPE = re.compile(rb"^content-type:([^\r\n]*)", re.IGNORECASE | re.MULTILINE)
-_BOUNDARY = re.compile(rb"\s*--([^\r\n]{1,70})\r?\ncontent-", re.IGNORECASE)
 _NESTED_PARTS = 4
+_ANY_TEXT = "text/x-not-a-body; charset=utf-8"  # a URL, a header or a value
 _SHORT_TEXT, _SMALL_BODY, _SURVEYED_BODIES = 256, 16 * 1024, 16
 _LOOKS_LIKE_JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*+[{\[](?![\s{\[]*+')").match
 
@@ -71,7 +67,7 @@ class Masker:
             self._quiet_texts.add(url)
             self._clear = None
         else:
-            self._scan(to_bytes(url), "text/plain; charset=utf-8")
+            self._scan(to_bytes(url), _ANY_TEXT)
 
     def learn_body(self, raw: bytes, content_type: str) -> None:
         self._scan(raw, content_type)
@@ -110,7 +106,8 @@ class Masker:
         if not spans:
             return raw
         self.changed = True
-        is_json = _LOOKS_LIKE_JSON(data) and (b'":' in data or self.rules.options.format_of(content_type) == "json")
+        format = FORMATS[self.rules.options.format_of(content_type)]
+        is_json = _LOOKS_LIKE_JSON(data) and (b'":' in data or format.is_json)
         masked = replace_in_json(data, spans) if is_json else replace(data, spans)
         return masked.decode(errors="replace").encode(wide, "replace") if wide else masked
 
@@ -136,7 +133,7 @@ class Masker:
         if text in self._quiet_texts and self._quiet_is_clear():
             return text
         raw = to_bytes(text)
-        masked = self.body(raw, "text/plain; charset=utf-8")
+        masked = self.body(raw, _ANY_TEXT)
         return text if masked is raw else masked.decode(errors="replace")
 
     def headers(self, pairs: Pairs) -> list[tuple[str, str]]:
@@ -187,13 +184,14 @@ class Masker:
         scan = self._scans.get((raw, content_type))
         if scan is not None:
             return scan
-        if raw.startswith(b"PK") and WORKBOOK_SIGN in raw:
-            # No part of a compressed file can be blanked, so all of it is.
-            scan = self._scans[raw, content_type] = _Scan(raw, None, [(0, len(raw))])
-            if self.rules.options.format_of(content_type) == "xlsx":
-                with suppress(MessageError):
-                    self.learn_value(Body.of_bytes(raw, content_type, self.rules.options).value)
-            return scan
+        format = self.rules.options.format_of(content_type)
+        for name, start, sign in HIDDEN_WHOLE:
+            if raw.startswith(start) and sign in raw:
+                scan = self._scans[raw, content_type] = _Scan(raw, None, [(0, len(raw))])
+                if format == name:
+                    with suppress(MessageError):
+                        self.learn_value(Body.of_bytes(raw, content_type, self.rules.options).value)
+                return scan
         codec = _codec(raw, self.rules.options.charset_of(raw, content_type))
         wide = codec if codec.startswith(_WIDE) else None
         data = raw.decode(wide, "replace").encode() if wide else raw
@@ -201,7 +199,7 @@ class Masker:
             self._codecs = self._codecs | {codec}
             self._values.update(secret for secret in self.rules.secrets if not secret.isascii())
             self._needles = self._clear = None
-        if not self.rules.quiet(data):
+        if FORMATS[format].masking == "by place" or not self.rules.quiet(data):
             scan = _Scan(data, wide, self._named_spans(data, content_type, "utf-8" if wide else codec, depth))
         else:
             scan = _Scan(data, wide, [], len(data) <= _SMALL_BODY and len(self._scans) < _SURVEYED_BODIES)
@@ -234,27 +232,28 @@ class Masker:
         return spans
 
     def _by_format(self, data: bytes, content_type: str, masks: Masks, depth: int) -> Iterator[Found]:
-        format = self.rules.options.format_of(content_type)
-        first_line = _BOUNDARY.match(data)
-        boundary = first_line[1] if first_line else to_bytes(media_of(content_type).boundary or "")
+        """Whatever its content type says, a body may be multipart or a table."""
+        options, media = self.rules.options, media_of(content_type)
+        format, labelled = FORMATS[options.format_of(content_type)], FORMATS[media.format]
+        first_line = multipart.FIRST_BOUNDARY.match(data)
+        boundary = first_line[1] if first_line else to_bytes(media.boundary or "")
         if boundary and depth < _NESTED_PARTS:
             yield from self._parts(data, boundary, masks, depth)
-        elif format == "csv" or not data.lstrip().startswith((b"{", b"[", b"<")):
-            if media_of(content_type).format == "form" or format == "form":
-                yield from named.fields(data, masks)
-            if b"\n" in data or b"\r" in data:
-                yield from masked_cells(data, masks, self.rules.options.csv or CsvOptions(), format == "csv")
+            return
+        if format.masking == "by place" and content_type == _ANY_TEXT:
+            format = labelled
+        is_csv, is_markup = isinstance(format, csv.Csv), data.lstrip().startswith((b"{", b"[", b"<"))
+        for each in {format, labelled}:
+            # A vague type is believed unless the body looks like JSON or XML, even if the flow reads it otherwise.
+            if (is_csv or not is_markup) if each.is_vague else each is format:
+                yield from each.find_masked(data, masks, options)
+        if not (is_csv or is_markup):
+            yield from csv.masked_cells(data, masks, options, labelled=False)
 
     def _parts(self, data: bytes, boundary: bytes, masks: Masks, depth: int) -> Iterator[Found]:
-        marks = list(re.finditer(rb"(?:\A|\r?\n)--" + re.escape(boundary), data))
-        for mark, end in zip(marks, [*(mark.start() for mark in marks[1:]), len(data)], strict=False):
-            head = _PART_HEAD.match(data, mark.end(), end)
-            if head is None:
-                continue
-            start, name, kind = head.end(), _PART_NAME.search(head[1]), _PART_TYPE.search(head[1])
-            content_type = kind[1].strip().decode("latin-1") if kind else ""
+        for start, end, name, content_type in multipart.parts_to_mask(data, boundary):
             scan = self._scan(data[start:end], content_type, depth + 1)
-            if name and masks(name[1] or name[2] or b""):
+            if name is not None and masks(name):
                 codec = "utf-8" if scan.wide else _codec(scan.data, media_of(content_type).charset)
                 yield Found(start, end, [scan.data, scan.data.decode(codec, "replace").encode()])
             elif not scan.wide:

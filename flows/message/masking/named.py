@@ -5,22 +5,11 @@ scanners parse nothing whole, and all of them look at every text.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
+from flows.message.formats.base import Found, Masks
 from flows.message.masking import escapes
 from flows.message.masking.escapes import unescape
-
-Masks = Callable[[bytes], bool]
-
-
-class Found(NamedTuple):
-    """A span to mask, and the values in it without their escapes."""
-
-    start: int
-    end: int
-    values: Sequence[bytes] = ()
-
 
 _QUOTED_KEY = re.compile(
     rb"""(?:"(?=((?:[^"\\\n<]|\\.){1,400}+)"(\s*+(?::|=>?)|\s++(?=")))|'(?=([^'"\n<]{1,200}+)'(\s*+(?::|=>?))))"""
@@ -111,17 +100,6 @@ _AFTER_A_STRING = re.compile(rb'"\s*+(?:[}\]]\s*+)*+(?:,\s*+["{]|\Z)')
 def _closes_a_string(data: bytes, value: re.Match[bytes]) -> bool:
     """As in `{"url": "/?token=", "next": …`, where the quote opens no value."""
     return bool(_AFTER_A_STRING.match(data, value.start())) and data.startswith((b"{", b"["))
-
-
-_FIELD = re.compile(rb"([^&=]*+)=?([^&]*+)")
-
-
-def fields(data: bytes, masks: Masks) -> Iterator[Found]:
-    """The fields of a form, where only `&` ends a value."""
-    for field in _FIELD.finditer(data):
-        if field[2] and masks(field[1]):
-            values = {field[2], field[2].replace(b"+", b" ")}
-            yield Found(*field.span(2), [unescape(value, escapes.URL) for value in values])
 
 
 _USER = re.compile(rb'://(?:[^/\s"@:?#]*+:)?([^/\s"?#]+)@')

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 import re2
 
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
+from flows.message.formats import FORMATS
 from flows.message.masking.escapes import to_bytes, unescape
 from flows.message.masking.known import LONGEST_NEEDLE, Needles, spellings
 
@@ -34,7 +35,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH_MARKS = re.compile(r"[.:\[\]@]")
 _PLAIN_RUN = re.compile(rb"[A-Za-z0-9]+")
 
-WORKBOOK_SIGN = b"xl/workbook"
+HIDDEN_WHOLE = [(each.name, *each.masking) for each in FORMATS.values() if isinstance(each.masking, tuple)]
 _BETWEEN_LETTERS = rb"(?:[-_. +]|%20)*"
 _NOT_ASCII = rb"[\x80-\xff\x1b]|\\u|%[89a-f]"
 # After any of these a name or a secret could be spelled in a way that its plain letters would not show.
@@ -42,7 +43,7 @@ _DISGUISES = (
     rb"(?:%|\\u00)(?:2[35bde]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5[cf])|\\u0020",
     rb"#x?[0-9a-f]+(?:;|%3b|\\u003b)",
     rb"[ -~]\x00[ -~]\x00[ -~]",  # three plain characters in UTF-16
-    WORKBOOK_SIGN,
+    *(re2.escape(sign) for _, _, sign in HIDDEN_WHOLE),
 )
 _USER_IN_URL = rb"(?::|%3a|\\u003a)(?:\\*/|%2f|\\u002f){2}(?:[^/\s\x22]*)(?:@|%40|\\u0040)"
 
@@ -106,6 +107,10 @@ class MaskRules:
                 signs.add(b"" if name.isascii() else _NOT_ASCII)
         if min(map(len, names + values)) < 3:  # too short for the sign of UTF-16
             signs.add(rb"\x00")
+        for format in FORMATS.values():
+            if format.masking == "by place":  # only the flow's `format` or a content type in the row shows it
+                types = [""] if format.name == self.options.format else format.media_types
+                signs.update(re2.escape(each.strip("*").encode()) for each in types)
         options = re2.Options()
         options.encoding, options.case_sensitive, options.log_errors = re2.Options.Encoding.LATIN1, False, False
         options.max_mem = max(options.max_mem, len(signs) * 16_384)

@@ -3,11 +3,11 @@
 from decimal import Decimal
 from typing import Any
 
-from flows.message.csv import CsvOptions
 from flows.message.json import number_text
 from flows.message.schemas import spellings
 from flows.message.schemas.failures import MAX_FAILURES, Path, SchemaError, quoted
 from flows.message.schemas.shapes import ANYTHING, TEXT_KEY, Shape
+from flows.message.tables import CsvOptions
 from flows.message.values import Value
 from flows.message.xml import NIL, Nodes
 

@@ -11,8 +11,9 @@ import jsonschema_rs
 
 from flows.message import json
 from flows.message.body import JSON, Body
-from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
+from flows.message.formats import FORMATS
+from flows.message.formats.base import Table
 from flows.message.schemas.coercion import Coercion, XmlReading
 from flows.message.schemas.failures import MAX_FAILURES, Path, SchemaError, path_text, quoted
 from flows.message.schemas.json_errors import NO_BRANCH, Failure, errors_of
@@ -20,13 +21,11 @@ from flows.message.schemas.json_shapes import shape_of
 from flows.message.schemas.schema import Schema
 from flows.message.schemas.shapes import Shape
 from flows.message.stored_files import FOLDER, ReadFile, address_of, name_of, read_address
-from flows.message.tables import fold
+from flows.message.tables import CsvOptions, fold
 from flows.message.values import Value
 from flows.message.xml import Nodes
 
 _INLINE = "inline-schema"
-_TABLES = ("csv", "xlsx")
-_TEXT_FORMATS = (*_TABLES, "form", "multipart", "xml")
 _CHECKING_KEYWORDS = {
     keyword.lower(): keyword
     for keyword in (
@@ -103,12 +102,12 @@ class JsonSchema(Schema):
             return False
 
     def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
-        format = body.format
-        if format in _TABLES:
+        format = FORMATS[body.format]
+        if isinstance(format, Table):
             body = self._with_declared_headers(body, csv)
             csv = csv or body.options.csv or CsvOptions()
         value, converts = body.value, coerce
-        if value is None and format in _TEXT_FORMATS:
+        if value is None and format.gives_text:
             raise SchemaError(["the message is empty"])
         if isinstance(value, Nodes):
             if value.is_tree:
@@ -122,10 +121,10 @@ class JsonSchema(Schema):
         elif isinstance(value, bytes):
             raise SchemaError([f"a JSON Schema cannot describe a body of type {body.content_type or 'unknown'}"])
         # A schema of one row, given a table, describes each of its rows.
-        is_rows = format in _TABLES and isinstance(value, list) and self._describes_a_row
+        is_rows = isinstance(format, Table) and isinstance(value, list) and self._describes_a_row
         refusals: dict[Path, str] = {}
         if converts:
-            coercion = Coercion(csv, has_blanks=format in _TEXT_FORMATS or csv is not None)
+            coercion = Coercion(csv, has_blanks=format.gives_text or csv is not None)
             value = coercion.convert(value, Shape(items=self.shape) if is_rows else self.shape)
             refusals = coercion.refusals
         try:
@@ -133,8 +132,8 @@ class JsonSchema(Schema):
         except ValueError:  # dates, bytes or XML nodes, which are checked as the far end would see them
             failures = self._failures(json.decode(json.encode(value)), is_rows, refusals)
         if failures:
-            place = _cell_namer(body) if format in _TABLES else path_text
-            hint = "; `coerce: true` converts text" if format in _TEXT_FORMATS and not coerce else ""
+            place = _cell_namer(body) if isinstance(format, Table) else path_text
+            hint = "; `coerce: true` converts text" if format.gives_text and not coerce else ""
             raise SchemaError(
                 reason if path is None else f"{place(path)}: {reason}{hint if reason.startswith('it is text') else ''}"
                 for path, reason in failures

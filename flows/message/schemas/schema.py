@@ -4,10 +4,10 @@ from typing import Any
 
 from flows.message import xml
 from flows.message.body import Body
-from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
 from flows.message.schemas.failures import SchemaError
 from flows.message.schemas.shapes import Shape, why_missing
+from flows.message.tables import CsvOptions
 from flows.message.values import Value
 
 HEAVY_BYTES = 64 << 10

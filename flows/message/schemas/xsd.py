@@ -12,7 +12,6 @@ from lxml import etree
 
 from flows.message import xml
 from flows.message.body import JSON, Body
-from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
 from flows.message.schemas.coercion import Coercion, XmlReading
 from flows.message.schemas.failures import MAX_ECHO, MAX_FAILURES, SchemaError, path_text
@@ -20,6 +19,7 @@ from flows.message.schemas.schema import HEAVY_BYTES, Schema
 from flows.message.schemas.shapes import Shape
 from flows.message.schemas.xsd_shapes import XS, shape_of
 from flows.message.stored_files import ReadFile, address_of, name_beside, name_of, read_stored, stored_parser
+from flows.message.tables import CsvOptions
 
 _CHUNK = 8 << 10
 _NAMESPACE = re.compile(r"(?<=[' ])\{[^{}' ]*\}(?=[^\W\d])")

@@ -7,11 +7,11 @@ from lxml import etree
 
 from flows.message import json, xml
 from flows.message.body import Body
-from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
 from flows.message.schemas.failures import SchemaError
 from flows.message.schemas.schema import Schema
 from flows.message.schemas.shapes import ANYTHING, TEXT_KEY, Shape
+from flows.message.tables import CsvOptions
 from flows.message.text import text_of
 from flows.message.values import Value
 from flows.message.xml import Nodes

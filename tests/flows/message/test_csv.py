@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.message import csv, tables
-from flows.message.csv import CsvOptions
+from flows.message import tables
 from flows.message.errors import MessageError
+from flows.message.formats import csv
+from flows.message.tables import CsvOptions
 
 ROWS = [{"sku": "00420", "name": "Tea, green"}, {"sku": "B", "name": "Salt"}]
 

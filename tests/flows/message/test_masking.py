@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from flows.message import xml
 from flows.message.body import Body, ReadOptions
-from flows.message.csv import CsvOptions
 from flows.message.masking import Masker, MaskRules
+from flows.message.tables import CsvOptions
 
 JSON, XML, CSV, TEXT = "application/json", "text/xml", "text/csv", "text/plain"
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"

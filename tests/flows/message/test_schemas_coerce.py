@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flows.message.body import Body, ReadOptions
-from flows.message.csv import CsvOptions
 from flows.message.schemas import SchemaError, compile_schema
+from flows.message.tables import CsvOptions
 
 DATE = {"type": "string", "format": "date"}
 INSTANT = {"type": "string", "format": "date-time"}

@@ -6,8 +6,9 @@ from datetime import date, time, timedelta
 
 import pytest
 
-from flows.message import csv, workbooks
+from flows.message.body import Body, ReadOptions
 from flows.message.errors import MessageError
+from flows.message.formats import csv, xlsx
 from flows.message.tables import CsvOptions
 from tests.far_end.folders import workbook
 
@@ -16,7 +17,7 @@ ROWS = [{"sku": "A", "qty": "1"}, {"sku": "B", "qty": "2"}]
 
 
 def read(raw, **options):
-    return [row for _, row in workbooks.stream(raw, CsvOptions(**options))]
+    return [row for _, row in Body.of_bytes(raw, xlsx.XLSX, ReadOptions(csv=CsvOptions(**options))).numbered_rows()]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_a_cell_that_is_merged_downwards_belongs_to_each_row():
         [None, None, "C"],
         edit=lambda book: book.active.merge_cells("B3:B4"),
     )
-    assert [(number, row["order"]) for number, row in workbooks.stream(raw, CsvOptions())] == [
+    assert [(number, row["order"]) for number, row in Body.of_bytes(raw, xlsx.XLSX).numbered_rows()] == [
         (3, "7"),
         (4, "7"),
         (5, ""),
@@ -127,7 +128,7 @@ def test_a_text_that_is_stored_once_counts_for_each_cell_that_shows_it(monkeypat
         }
         return with_parts(workbook(*TABLE), lambda old: old | parts)
 
-    monkeypatch.setattr(workbooks, "MAX_UNPACKED", 2**20)
+    monkeypatch.setattr(xlsx, "MAX_UNPACKED", 2**20)
     assert read(showing(20)) == [{"note": "x" * 30_000}] * 20
     with pytest.raises(MessageError, match="unpacks to more than 1 MiB"):
         read(showing(40))

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flows.message import xml, xml_writer
+from flows.message import xml
 from flows.message.errors import MessageError
+from flows.message.formats import xml as xml_writer
 
 ORDER = xml.parse(
     b"""<o:order xmlns:o="urn:o" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" o:id="7">

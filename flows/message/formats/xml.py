@@ -1,10 +1,27 @@
-"""An object as an XML document: keys are elements, `@name` an attribute, `#text` the text, and a list repeats."""
+"""XML as a body. In writing, keys are elements, `@name` an attribute, `#text` the text, and a list repeats."""
 
 from flows.message import xml
 from flows.message.errors import MessageError
+from flows.message.formats.base import Format, Media, Options
 from flows.message.text import text_of
 from flows.message.values import MAX_DEPTH, TOO_DEEP, Value, kind_of
 from flows.message.xml import Nodes
+
+
+class Xml(Format):
+    name, default_type = "xml", "application/xml"
+    media_types, endings = (default_type, "text/xml", "*+xml"), {".xml": default_type}
+    masking = "by name"
+    embeds_charset = True
+
+    def read(self, raw: bytes, media: Media, options: Options) -> Nodes:
+        document = xml.parse(raw, media.charset)
+        if options.soap_fields:
+            document.lift(options.soap_fields)
+        return document
+
+    def write(self, value: Value, media: Media, options: Options) -> str:
+        return f'<?xml version="1.0" encoding="{media.charset or "UTF-8"}"?>{write(value)}'
 
 
 def write(value: Value) -> str:

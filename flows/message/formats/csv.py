@@ -1,34 +1,56 @@
-"""CSV as people save it, and CSV that is safe to open."""
+"""CSV: read as people save it, written so that it is safe to open, and masked by column."""
 
 import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from flows.message import tables
+from flows.message import charsets, tables
 from flows.message.errors import MessageError
-from flows.message.tables import HEAD_ROWS, CsvOptions, Row
+from flows.message.formats.base import Found, Masks, Media, Options, Table
+from flows.message.tables import HEAD_ROWS, CsvOptions, Row, Rows
 from flows.message.text import text_of
 from flows.message.values import Value, kind_of
 
-__all__ = ["SEPARATORS", "CsvOptions", "read", "stream", "write"]
-
 SEPARATORS = ",;\t|"
 MAX_CELL = 16 * 1024 * 1024
-_HEAD_LINES = 200
+_HEAD_LINES, _HEAD_SIZE = 200, 256 * 1024
+_TSV = "text/tab-separated-values"
 _NO_OPTIONS = CsvOptions()
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_NAMED_SEPARATOR = re.compile(rb'(?:\xef\xbb\xbf)?"?sep=(.)', re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+
+Cells = list[re.Match[bytes]]
+
+
+class Csv(Table):
+    name, title, default_type = "csv", "CSV", "text/csv"
+    media_types = (default_type, "application/csv", "text/comma-separated-values", _TSV)
+    endings = {".csv": default_type, ".tsv": _TSV}
+    masking = "by name"
+
+    def rows(self, raw: bytes, charset: str | None, options: Options) -> Rows:
+        return stream(io.StringIO(charsets.decode(raw, charset), newline=""), options.csv)
+
+    def stream(self, file: BinaryIO, options: Options, max_size: int) -> Rows:
+        return stream(charsets.lines(file, options.charset), options.csv)
+
+    def write(self, value: Value, media: Media, options: Options) -> str:
+        return write(value, separator="\t" if media.name == _TSV else ",")
+
+    def find_masked(self, data: bytes, masks: Masks, options: Options) -> Iterator[Found]:
+        return masked_cells(data, masks, options, labelled=True)
 
 
 def read(text: str, options: CsvOptions | None = None) -> list[dict[str, Value]]:
     return [row for _, row in stream(io.StringIO(text, newline=""), options)]
 
 
-def stream(lines: Iterable[str], options: CsvOptions | None = None) -> Iterator[tuple[int, dict[str, Value]]]:
+def stream(lines: Iterable[str], options: CsvOptions | None = None) -> Rows:
     """Each row with its number, in constant memory. `lines` keep their ends, as from `open(..., newline="")`."""
     options = options or _NO_OPTIONS
     csv.field_size_limit(MAX_CELL)
@@ -147,3 +169,69 @@ def write(rows: Value, columns: Sequence[str] | None = None, separator: str = ",
     lines = [separator.join(map(cell, columns))]
     lines += [separator.join([cell(text_of(row.get(name), place)) for name, place in places]) for row in rows]
     return "".join((line or '""') + "\r\n" for line in lines)
+
+
+def masked_cells(data: bytes, masks: Masks, options: Options, labelled: bool) -> Iterator[Found]:
+    """Also in a table that cannot be read. One not `labelled` as CSV needs a row as wide as its header below that."""
+    if b"\n" not in data and b"\r" not in data:
+        return
+    table = options.csv or _NO_OPTIONS
+    separators = [each.encode() for each in dict.fromkeys([*SEPARATORS, table.separator or ","])]
+    if named := _NAMED_SEPARATOR.match(data):
+        separators = [named[1]]
+    head = data[:_HEAD_SIZE]
+    headers = [
+        (header, separator)
+        for separator in separators
+        if (separator in head or separator == b",") and (header := _header(head, separator, masks, table, labelled))
+    ]
+    widest = max((len(header) for header, _ in headers), default=0)
+    for header, separator in headers:
+        if len(header) == widest:
+            yield from _below(data, header, separator, masks)
+
+
+def _below(data: bytes, header: Cells, separator: bytes, masks: Masks) -> Iterator[Found]:
+    masked = [index for index, cell in enumerate(header) if masks(_text(cell))]
+    for cells in _cells_by_row(data, separator, header[-1].end()):
+        for index in masked:
+            if index < len(cells):
+                cell = cells[index]
+                yield Found(*cell.span(1 if cell[1] and not cell[2] else 0), [_text(cell)])
+        if len(cells) != len(header):  # nobody can tell which cell is which
+            yield Found(cells[0].start(), cells[-1].end())
+
+
+def _header(head: bytes, separator: bytes, masks: Masks, options: CsvOptions, labelled: bool) -> Cells | None:
+    rows = list(islice(_cells_by_row(head, separator, 0), HEAD_ROWS + 1))
+    spellings = options.spellings()
+    widest = 0
+    for index, cells in enumerate(rows):
+        names = [name for name in map(_text, cells) if name.strip()]
+        known = spellings and tables.matches([name.decode(errors="replace") for name in names], spellings)
+        # Only titles, which are narrower, stand above a header. Lower down, "token" is just a word in a cell.
+        could_be_header = len(names) > widest or known
+        widest = max(widest, len(names))
+        is_table = labelled or (len(cells) > 1 and [len(cells)] == [len(row) for row in rows[index + 1 : index + 2]])
+        if could_be_header and is_table and any(map(masks, names)):
+            return cells
+    return None
+
+
+def _cells_by_row(data: bytes, separator: bytes, start: int) -> Iterator[Cells]:
+    between = re.escape(separator)
+    cell = re.compile(rb'(?:\xef\xbb\xbf)?(?: *+"((?:[^"]++|"")*+)"?)?((?:(?!%s)[^\r\n])*+)' % between)
+    cells: Cells = []
+    while start <= len(data) and (found := cell.match(data, start)):
+        cells.append(found)
+        start = found.end()
+        if data.startswith(separator, start):
+            start += len(separator)
+            continue
+        if any(each[0].strip() for each in cells):
+            yield cells
+        cells, start = [], start + 1
+
+
+def _text(cell: re.Match[bytes]) -> bytes:
+    return (cell[1] or b"").replace(b'""', b'"') + cell[2]

@@ -6,48 +6,49 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
+from typing import TYPE_CHECKING, Any, BinaryIO
 from xml.parsers import expat
-
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from flows.message import tables
 from flows.message.errors import MessageError
-from flows.message.tables import HEAD_ROWS, CsvOptions, Row
-from flows.message.values import Value
+from flows.message.formats.base import Options, Table
+from flows.message.tables import HEAD_ROWS, CsvOptions, Row, Rows
 
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 MAX_UNPACKED = 256 * 2**20
 MAX_CELLS = 5_000_000
 _PLACE = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
 _NOT_A_WORKBOOK = "this is no .xlsx workbook: it is damaged, has a password, or was saved in another format"
 
 
-def stream(raw: bytes, options: CsvOptions) -> Iterator[tuple[int, dict[str, Value]]]:
-    """Each row with its number."""
-    with _explained():
-        parts = _survey(raw)
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
-        # Sheets that shared a part would each be loaded, though it was measured once.
-        if sum(each.typ == SheetTypeEnum.WorkSheet for each in workbook.sheets_metadata) > parts:
-            raise MessageError(_NOT_A_WORKBOOK)
-        if (sheet := _choose(workbook, options)) is not None:
-            yield from tables.records(_rows(sheet, options), options)
+class Xlsx(Table):
+    name, title, media_types, endings = "xlsx", ".xlsx", (XLSX,), {".xlsx": XLSX}
+    masking = (b"PK", b"xl/workbook")  # no part of a compressed file can be masked alone
+    is_written = False
 
+    def rows(self, raw: bytes, charset: str | None, options: Options) -> Rows:
+        from python_calamine import CalamineError  # only an installation that meets a workbook loads the library
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except (CalamineError, zipfile.BadZipFile, zlib.error, expat.ExpatError, EOFError, RuntimeError) as error:
-        raise MessageError(_NOT_A_WORKBOOK) from error
-    except BaseException as error:
-        # A panic in the library's Rust code is no Exception, and its class cannot be imported.
-        if type(error).__name__ == "PanicException":
+        table = options.csv or CsvOptions()
+        try:
+            if (sheet := _choose(raw, table)) is not None:
+                yield from tables.records(_rows(sheet, table), table)
+        except (CalamineError, zipfile.BadZipFile, zlib.error, expat.ExpatError, EOFError, RuntimeError) as error:
             raise MessageError(_NOT_A_WORKBOOK) from error
-        raise
+        except BaseException as error:
+            # A panic in the library's Rust code is no Exception, and its class cannot be imported.
+            if type(error).__name__ == "PanicException":
+                raise MessageError(_NOT_A_WORKBOOK) from error
+            raise
+
+    def stream(self, file: BinaryIO, options: Options, max_size: int) -> Rows:
+        return self.rows(file.read(max_size), None, options)
 
 
 def _survey(raw: bytes) -> int:
@@ -56,14 +57,16 @@ def _survey(raw: bytes) -> int:
         if not raw.startswith(b"PK") or "xl/workbook.xml" not in archive.namelist():
             raise MessageError(_NOT_A_WORKBOOK)
         _check_size(size := sum(member.file_size for member in archive.infolist()))
-        shared = _SharedTexts()
+        shared: Sequence[int] = ()
         for member in archive.infolist():
             if member.filename.lower().endswith("sharedstrings.xml"):
-                shared.measure(archive.read(member))
+                if shared:
+                    raise MessageError(_NOT_A_WORKBOOK)
+                shared = _shared_sizes(archive.read(member))
         room, parts = MAX_CELLS, 0
         for member in archive.infolist():
             if b"sheetData" in (content := archive.read(member)):
-                extent = _Extent(room, shared.sizes)
+                extent = _Extent(room, shared)
                 room -= extent.measure(content)
                 _check_size(size := size + extent.copied)
                 parts += 1
@@ -75,35 +78,30 @@ def _check_size(size: int) -> None:
         raise MessageError(f"the workbook unpacks to more than {MAX_UNPACKED // 2**20} MiB; save it as CSV")
 
 
-def _parser() -> expat.XMLParserType:
+def _parse(content: bytes, start: Any, text: Any, end: Any = None) -> None:
     def refuse(*_: object) -> None:
         raise MessageError(_NOT_A_WORKBOOK)
 
     parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.CharacterDataHandler, parser.EndElementHandler = start, text, end
     parser.StartDoctypeDeclHandler = refuse
-    return parser
+    parser.Parse(content, True)
 
 
-class _SharedTexts:
+def _shared_sizes(content: bytes) -> Sequence[int]:
     """A workbook stores a text once, and the library copies it into every cell that names it."""
+    sizes = array("I")
 
-    def __init__(self) -> None:
-        self.sizes = array("I")
-
-    def measure(self, content: bytes) -> None:
-        if self.sizes:
-            raise MessageError(_NOT_A_WORKBOOK)
-        parser = _parser()
-        parser.StartElementHandler, parser.CharacterDataHandler = self._start, self._text
-        parser.Parse(content, True)
-
-    def _start(self, name: str, _: dict[str, str]) -> None:
+    def start(name: str, _: dict[str, str]) -> None:
         if name.rpartition(":")[2] == "si":
-            self.sizes.append(0)
+            sizes.append(0)
 
-    def _text(self, text: str) -> None:
-        if self.sizes:
-            self.sizes[-1] += len(text.encode())
+    def add(text: str) -> None:
+        if sizes:
+            sizes[-1] += len(text.encode())
+
+    _parse(content, start, add)
+    return sizes
 
 
 class _Extent:
@@ -116,10 +114,7 @@ class _Extent:
         self.inside = self.number = ""
 
     def measure(self, content: bytes) -> int:
-        parser = _parser()
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler = self._text
-        parser.Parse(content, True)
+        _parse(content, self._start, self._text, self._end)
         return self.rows * self.columns
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
@@ -169,9 +164,15 @@ class _Extent:
             self.column = self.column * 26 + ord(letter) - ord("A") + 1
 
 
-def _choose(workbook: CalamineWorkbook, options: CsvOptions) -> CalamineSheet | None:
+def _choose(raw: bytes, options: CsvOptions) -> "CalamineSheet | None":
     """The sheet that is named, or else the only visible one that can be the table."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    parts = _survey(raw)
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
     known = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    if len(known) > parts:  # sheets that shared a part would each be loaded, though it was measured once
+        raise MessageError(_NOT_A_WORKBOOK)
     if options.sheet:
         names = [each.name for each in known if tables.fold(each.name) == tables.fold(options.sheet)]
         if not names:
@@ -190,20 +191,20 @@ def _choose(workbook: CalamineWorkbook, options: CsvOptions) -> CalamineSheet | 
     return sheets[0] if sheets else None
 
 
-def _is_prose(sheet: CalamineSheet) -> bool:
+def _is_prose(sheet: "CalamineSheet") -> bool:
     """A few sentences in one column, as on a cover sheet."""
     is_small = sheet.width == 1 and sheet.height <= 10
     return is_small and any(len(str(cell).split()) > 2 for [cell] in sheet.iter_rows())
 
 
-def _has_known_columns(sheet: CalamineSheet, options: CsvOptions) -> bool:
+def _has_known_columns(sheet: "CalamineSheet", options: CsvOptions) -> bool:
     spellings = options.spellings()
     needed = len(options.columns or ()) or (len(spellings) + 1) // 2
     head = islice(tables.filled(_rows(sheet, options)), HEAD_ROWS)
     return any(tables.matches(cells, spellings) >= needed for _, cells in head)
 
 
-def _rows(sheet: CalamineSheet, options: CsvOptions) -> Iterator[Row]:
+def _rows(sheet: "CalamineSheet", options: CsvOptions) -> Iterator[Row]:
     """A cell that is merged down over several rows belongs to each of them."""
     first_column = sheet.start[1] if sheet.start else 0
     merged_until = {start: end[0] for start, end in sheet.merged_cell_ranges if end[0] > start[0]}
@@ -220,7 +221,7 @@ def _rows(sheet: CalamineSheet, options: CsvOptions) -> Iterator[Row]:
         yield index + 1, cells
 
 
-def _text(value: object, decimal: str | None) -> str:
+def _text(value: Any, decimal: str | None) -> str:
     match value:
         case str():
             return value
@@ -235,6 +236,4 @@ def _text(value: object, decimal: str | None) -> str:
         case timedelta():
             minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
             return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-        case CellError():
-            return value.value
-    raise TypeError(f"a cell of the type {type(value).__name__}")
+    return value.value  # the library's CellError, such as #N/A
