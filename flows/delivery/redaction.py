@@ -16,7 +16,7 @@ from flows.message import json
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.masking import MASK, Masker
-from flows.message.masking.known import LONGEST_NEEDLE, spellings
+from flows.message.masking.known import LONGEST_MATCHED, spellings
 from flows.message.values import Value
 from tenants.crypto import seal
 
@@ -51,7 +51,7 @@ def _with_keys(encoded: bytes, keys: Keys) -> bytes:
 
 def _hides_nothing(draft: "Draft", data: bytes, shown: int | None = None) -> bool:
     for credential in draft.credentials:
-        for sign in _signs_of(credential[:LONGEST_NEEDLE]):
+        for sign in _signs_of(credential[:LONGEST_MATCHED]):
             if data.find(sign, 0, shown) >= 0:
                 return False
     return draft.rules.quiet(data)
@@ -96,7 +96,7 @@ def _only_cut(draft: "Draft", record: Record, keys: Keys) -> bytes | None:
     rest = _with_keys(encode_record(record), keys)
     for part, body in zip(parts, bodies, strict=True):
         part.body = body
-    distinct, shown = {id(body): body for body in bodies}.values(), max(BODY_LIMIT, SHORT_BODY) + 2 * LONGEST_NEEDLE
+    distinct, shown = {id(body): body for body in bodies}.values(), max(BODY_LIMIT, SHORT_BODY) + 2 * LONGEST_MATCHED
     if not (_hides_nothing(draft, rest) and all(_hides_nothing(draft, body, shown) for body in distinct)):
         return None
     _cut(parts, bodies)

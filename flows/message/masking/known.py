@@ -11,7 +11,7 @@ from flows.message.masking.escapes import LAYERS, Span, unescape
 
 SHORTEST = 3  # `1` or `no` would hit everywhere, and the hits would give the value away
 SHORTEST_INSIDE_A_WORD = 6
-LONGEST_NEEDLE = 256  # a longer value is known by its beginning
+LONGEST_MATCHED = 256  # a longer value is known by its beginning
 _FEW, _KEPT_BYTES = 40, 8192
 _COMMONPLACE = {b"true", b"false", b"null", b"none"}
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
@@ -43,16 +43,16 @@ def spellings(value: bytes, codecs: Iterable[str]) -> set[bytes]:
     return {each for each in found if len(each) >= SHORTEST}
 
 
-def _blur(data: bytes) -> bytes:
+def _plus_as_space(data: bytes) -> bytes:
     return data.replace(b"+", b" ")  # a form writes one for the other
 
 
-class Needles:
-    def __init__(self, needles: Iterable[bytes]) -> None:
+class KnownValues:
+    def __init__(self, spelled: Iterable[bytes]) -> None:
         lengths: dict[bytes, int] = {}
-        for needle in needles:
-            beginning = _blur(needle[:LONGEST_NEEDLE])
-            lengths[beginning] = max(len(needle), lengths.get(beginning, 0))
+        for spelling in spelled:
+            beginning = _plus_as_space(spelling[:LONGEST_MATCHED])
+            lengths[beginning] = max(len(spelling), lengths.get(beginning, 0))
         self._beginnings = lengths
 
     def __bool__(self) -> bool:
@@ -60,22 +60,22 @@ class Needles:
 
     @cached_property
     def _long(self) -> tuple[BytesAhoCorasick | None, list[int]]:
-        long = {needle: length for needle, length in self._beginnings.items() if len(needle) >= SHORTEST_INSIDE_A_WORD}
+        long = {each: length for each, length in self._beginnings.items() if len(each) >= SHORTEST_INSIDE_A_WORD}
         return _automaton(list(long), MatchKind.LeftmostLongest), list(long.values())
 
     @cached_property
     def _short(self) -> BytesAhoCorasick | None:
-        short = [needle for needle in self._beginnings if len(needle) < SHORTEST_INSIDE_A_WORD]
+        short = [each for each in self._beginnings if len(each) < SHORTEST_INSIDE_A_WORD]
         return _automaton(short, MatchKind.Standard)
 
     def may_be_in(self, data: bytes) -> bool:
         """A few are sought one by one, which is quicker than building what `find` needs."""
         if len(self._beginnings) > _FEW:
             return any(self.find(data))
-        return max(map(_blur(data).find, self._beginnings), default=-1) >= 0
+        return max(map(_plus_as_space(data).find, self._beginnings), default=-1) >= 0
 
     def find(self, data: bytes) -> Iterator[Span]:
-        data = _blur(data)
+        data = _plus_as_space(data)
         long, lengths = self._long
         if long is not None:
             for index, start, _ in long.find_matches_as_indexes(data):
@@ -86,19 +86,19 @@ class Needles:
                     yield start, end
 
 
-def needles_of(values: frozenset[bytes], codecs: frozenset[str]) -> Needles:
+def known_values(values: frozenset[bytes], codecs: frozenset[str]) -> KnownValues:
     """Most rows of a flow learn the same few values: the caller's key and the far end's."""
     small = len(values) <= _FEW and sum(map(len, values)) <= _KEPT_BYTES
-    return (_kept_needles if small else _needles)(values, codecs)
+    return (_cached if small else _spelled_out)(values, codecs)
 
 
-def _needles(values: frozenset[bytes], codecs: frozenset[str]) -> Needles:
-    return Needles({needle for value in values for needle in spellings(value, codecs)})
+def _spelled_out(values: frozenset[bytes], codecs: frozenset[str]) -> KnownValues:
+    return KnownValues({each for value in values for each in spellings(value, codecs)})
 
 
-_kept_needles = lru_cache(maxsize=128)(_needles)
+_cached = lru_cache(maxsize=128)(_spelled_out)
 
 
-def _automaton(needles: list[bytes], kind: MatchKind) -> BytesAhoCorasick | None:
+def _automaton(patterns: list[bytes], kind: MatchKind) -> BytesAhoCorasick | None:
     # This is the kind that is quickest to build, and most are used for one row.
-    return BytesAhoCorasick(needles, kind, Implementation.NoncontiguousNFA) if needles else None
+    return BytesAhoCorasick(patterns, kind, Implementation.NoncontiguousNFA) if patterns else None

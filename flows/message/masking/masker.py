@@ -15,7 +15,7 @@ from flows.message.formats import FORMATS, csv, multipart
 from flows.message.formats.base import Found, Masks
 from flows.message.masking import named
 from flows.message.masking.escapes import Span, to_bytes, unescape, views
-from flows.message.masking.known import LONGEST_NEEDLE, Needles, needles_of
+from flows.message.masking.known import LONGEST_MATCHED, KnownValues, known_values
 from flows.message.masking.rules import HIDDEN_WHOLE, MaskRules
 from flows.message.masking.spans import MASK, blank, merged, replace, replace_in_json
 from flows.message.media import media_of
@@ -51,7 +51,7 @@ class Masker:
         self.changed = False
         self._values: set[bytes] = set()
         self._codecs = rules.codecs
-        self._needles: Needles | None = None
+        self._known: KnownValues | None = None
         self._scans: dict[tuple[bytes, str], _Scan] = {}
         # What has no sign of a name or a secret. One search tells whether any of it holds a learned value.
         self._quiet_texts: set[str] = set()
@@ -113,7 +113,7 @@ class Masker:
 
     def beginning(self, raw: bytes, content_type: str, length: int) -> bytes:
         """The first bytes of the masked body. If nothing near them is hidden or escaped, the rest is not searched."""
-        near = raw[: length + 2 * LONGEST_NEEDLE]
+        near = raw[: length + 2 * LONGEST_MATCHED]
         if len(near) < len(raw):
             _, wide, spans, _ = self._scan(raw, content_type)
             if not (wide or spans or unescape(near) != near or any(self._known_spans(near))):
@@ -161,12 +161,12 @@ class Masker:
     def _learn(self, value: bytes) -> None:
         if value not in self._values:
             self._values.add(value)
-            self._needles = self._clear = None
+            self._known = self._clear = None
 
-    def _learned(self) -> Needles:
-        if self._needles is None:
-            self._needles = needles_of(frozenset(self._values), self._codecs)
-        return self._needles
+    def _learned(self) -> KnownValues:
+        if self._known is None:
+            self._known = known_values(frozenset(self._values), self._codecs)
+        return self._known
 
     def _quiet_is_clear(self) -> bool:
         if self._clear is None:
@@ -175,10 +175,10 @@ class Masker:
         return self._clear
 
     def _known_spans(self, data: bytes) -> Iterator[Span]:
-        searches = [needles for needles in (self._learned(), self.rules.needles) if needles]
+        searches = [known for known in (self._learned(), self.rules.known) if known]
         for view in views(data) if searches else ():
-            for needles in searches:
-                yield from (view.locate(*span) for span in needles.find(view.data))
+            for known in searches:
+                yield from (view.locate(*span) for span in known.find(view.data))
 
     def _scan(self, raw: bytes, content_type: str, depth: int = 0) -> _Scan:
         scan = self._scans.get((raw, content_type))
@@ -198,7 +198,7 @@ class Masker:
         if codec not in self._codecs:
             self._codecs = self._codecs | {codec}
             self._values.update(secret for secret in self.rules.secrets if not secret.isascii())
-            self._needles = self._clear = None
+            self._known = self._clear = None
         if FORMATS[format].masking == "by place" or not self.rules.quiet(data):
             scan = _Scan(data, wide, self._named_spans(data, content_type, "utf-8" if wide else codec, depth))
         else:

@@ -9,7 +9,7 @@ import re2
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
 from flows.message.formats import FORMATS
 from flows.message.masking.escapes import to_bytes, unescape
-from flows.message.masking.known import LONGEST_NEEDLE, Needles, spellings
+from flows.message.masking.known import LONGEST_MATCHED, KnownValues, spellings
 
 COMMON_ENDINGS = (
     "password",
@@ -71,9 +71,9 @@ class MaskRules:
         self.masks = lru_cache(maxsize=1024)(self._masks)
         self.quiet_text = lru_cache(maxsize=256)(lambda text: self.quiet(to_bytes(text)))
         self.masks_spelled = cache(self._masks_spelled)
-        needles = {needle for secret in self.secrets for needle in spellings(secret, self.codecs)}
-        self.needles = Needles(needles)
-        self._signs = self._compile_signs(needles)
+        spelled = {each for secret in self.secrets for each in spellings(secret, self.codecs)}
+        self.known = KnownValues(spelled)
+        self._signs = self._compile_signs(spelled)
 
     def _masks(self, name: str) -> bool:
         """Whether a name is masked. So is a path with such a name in it: `user[password]`, `wsse:Password`."""
@@ -96,11 +96,11 @@ class MaskRules:
 
         return lambda name: masks(name[-_LONGEST_NAME:])
 
-    def _compile_signs(self, needles: set[bytes]) -> re2.Set:
+    def _compile_signs(self, spelled: set[bytes]) -> re2.Set:
         """Every spelling of a name or a secret shows its longest run of letters and digits, or a disguise."""
         signs = {*_DISGUISES, _USER_IN_URL}
         names = [_longest_plain_run(to_bytes(name))[:24] for name in (*self._names, *COMMON_ENDINGS)]
-        values = [_longest_plain_run(needle[:LONGEST_NEEDLE])[:16] for needle in needles]
+        values = [_longest_plain_run(each[:LONGEST_MATCHED])[:16] for each in spelled]
         signs.update(values, (_BETWEEN_LETTERS.join(bytes([letter]) for letter in run) for run in names if run))
         for name in self._names:
             if not _PLAIN_RUN.search(to_bytes(name)):

@@ -1,6 +1,6 @@
 """Sharing worker processes among the transforms of one event loop.
 
-Each stylesheet has a lane of its own, and a worker serves one lane at a time, so a slow stylesheet holds up no other.
+Each stylesheet has a queue of its own, and a worker serves one queue at a time, so a slow one holds up no other.
 Quick jobs are sent ahead in batches, which keeps a worker busy and costs few system calls.
 """
 
@@ -15,8 +15,8 @@ from flows.message.xslt.errors import NotXml, TransformError
 from flows.message.xslt.process import Process
 from flows.message.xslt.protocol import EXHAUSTED, RESULT, UNREADABLE, Param, Sheet, take_frames
 
-WORKERS_PER_LANE = min(max(os.cpu_count() or 1, 2), 8)
-MAX_WORKERS = 4 * WORKERS_PER_LANE
+WORKERS_PER_SHEET = min(max(os.cpu_count() or 1, 2), 8)
+MAX_WORKERS = 4 * WORKERS_PER_SHEET
 MAX_AHEAD = 32  # jobs sent to one worker and not yet answered
 SLOW = 0.25  # seconds after which nothing is left waiting behind a job
 TICK = 0.05
@@ -59,7 +59,7 @@ async def run(sheet: Sheet, raw: bytes, params: dict[str, Param], timeout: float
     raise NotXml(reply[1]) if reply[0] == UNREADABLE else TransformError(f"the stylesheet failed: {reply[1]}")
 
 
-class Lane:
+class SheetQueue:
     def __init__(self, sheet: Sheet) -> None:
         self.sheet = sheet
         self.waiting: deque[Job] = deque()
@@ -67,12 +67,12 @@ class Lane:
 
 
 class Lease:
-    """A worker while it has jobs of one lane. It is running the first of `jobs`."""
+    """A worker while it has jobs of one queue. It is running the first of `jobs`."""
 
-    def __init__(self, pool: "Pool", lane: Lane) -> None:
+    def __init__(self, pool: "Pool", queue: SheetQueue) -> None:
         self.pool = pool
-        self.lane = lane
-        self.process = Process.take(lane.sheet)
+        self.queue = queue
+        self.process = Process.take(queue.sheet)
         self.jobs: deque[Job] = deque()
         self.since = time.monotonic()
         self.is_slow = False  # it takes no more jobs, and ends after the first
@@ -81,11 +81,11 @@ class Lease:
         self._received = bytearray()
         self._descriptor = self.process.channel.fileno()
         pool.loop.add_reader(self._descriptor, self._read)
-        lane.leases.append(self)
+        queue.leases.append(self)
 
     def add(self, job: Job) -> None:
         self.jobs.append(job)
-        self._unsent += self.process.request(self.lane.sheet, job.raw, job.params, job.timeout, job.max_size)
+        self._unsent += self.process.request(self.queue.sheet, job.raw, job.params, job.timeout, job.max_size)
 
     def flush(self) -> None:
         if not self._unsent:
@@ -139,7 +139,7 @@ class Lease:
     def _return_jobs(self, keep: int) -> None:
         """Transforms change nothing, so one that was sent to this worker may safely go to another."""
         while len(self.jobs) > keep:
-            self.lane.waiting.appendleft(self.jobs.pop())
+            self.queue.waiting.appendleft(self.jobs.pop())
 
     def end(self) -> None:
         self._return_jobs(keep=0)
@@ -151,7 +151,7 @@ class Lease:
         self.process.give_back()
 
     def _detach(self) -> None:
-        self.lane.leases.remove(self)
+        self.queue.leases.remove(self)
         self.pool.loop.remove_reader(self._descriptor)
         if self._is_blocked:
             self.pool.loop.remove_writer(self._descriptor)
@@ -162,14 +162,14 @@ class Pool:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self._lanes: dict[int, Lane] = {}
+        self._queues: dict[int, SheetQueue] = {}
         self._is_awake = False
         self._timer = loop.call_later(TICK, self._tick)
 
     def submit(self, sheet: Sheet, job: Job) -> None:
-        # By identity, not digest: two flows that share a stylesheet's text do not share its lane.
-        lane = self._lanes.get(id(sheet)) or self._lanes.setdefault(id(sheet), Lane(sheet))
-        lane.waiting.append(job)
+        # By identity, not digest: two flows that share a stylesheet's text do not share its queue.
+        queue = self._queues.get(id(sheet)) or self._queues.setdefault(id(sheet), SheetQueue(sheet))
+        queue.waiting.append(job)
         self.wake()
 
     def wake(self) -> None:
@@ -186,13 +186,13 @@ class Pool:
         self.wake()
 
     def _leases(self) -> list[Lease]:
-        return [lease for lane in self._lanes.values() for lease in lane.leases]
+        return [lease for queue in self._queues.values() for lease in queue.leases]
 
     def _tick(self) -> None:
         self._timer = self.loop.call_later(TICK, self._tick)
         now = time.monotonic()
-        for lane in self._lanes.values():
-            for job in lane.waiting:
+        for queue in self._queues.values():
+            for job in queue.waiting:
                 job.expire(now)
         for lease in self._leases():
             lease.inspect(now)
@@ -200,45 +200,45 @@ class Pool:
 
     def _dispatch(self) -> None:
         self._is_awake = False
-        lanes = list(self._lanes.values())
-        # While a lane has no worker at all, the others let theirs run dry, so that each gets its turn.
-        is_crowded = len(self._leases()) >= MAX_WORKERS and any(not lane.leases for lane in lanes)
-        for lane in lanes:
+        queues = list(self._queues.values())
+        # While a queue has no worker at all, the others let theirs run dry, so that each gets its turn.
+        is_crowded = len(self._leases()) >= MAX_WORKERS and any(not queue.leases for queue in queues)
+        for queue in queues:
             if not is_crowded:
-                self._fill(lane, may_grow=False)
-            for lease in [lease for lease in lane.leases if not lease.jobs]:
+                self._fill(queue, may_grow=False)
+            for lease in [lease for lease in queue.leases if not lease.jobs]:
                 lease.release()
-                self._lanes[id(lane.sheet)] = self._lanes.pop(id(lane.sheet))
-        for lane in sorted(self._lanes.values(), key=lambda lane: len(lane.leases)):
-            self._fill(lane, may_grow=True)
-            for lease in lane.leases:
+                self._queues[id(queue.sheet)] = self._queues.pop(id(queue.sheet))
+        for queue in sorted(self._queues.values(), key=lambda queue: len(queue.leases)):
+            self._fill(queue, may_grow=True)
+            for lease in queue.leases:
                 lease.flush()
-            if not lane.waiting and not lane.leases:
-                del self._lanes[id(lane.sheet)]
-        if not self._lanes and _pools.get(self.loop) is self:
+            if not queue.waiting and not queue.leases:
+                del self._queues[id(queue.sheet)]
+        if not self._queues and _pools.get(self.loop) is self:
             self._timer.cancel()
             del _pools[self.loop]
 
-    def _fill(self, lane: Lane, may_grow: bool) -> None:
-        while lane.waiting:
-            if not lane.waiting[0].reply.done():
+    def _fill(self, queue: SheetQueue, may_grow: bool) -> None:
+        while queue.waiting:
+            if not queue.waiting[0].reply.done():
                 try:
-                    lease = self._lease_for(lane, may_grow)
+                    lease = self._lease_for(queue, may_grow)
                 except OSError as error:
-                    lane.waiting[0].fail(f"no process could be started for it: {error.strerror}")
+                    queue.waiting[0].fail(f"no process could be started for it: {error.strerror}")
                     continue
                 if lease is None:
                     return
-                lease.add(lane.waiting[0])
-            lane.waiting.popleft()
+                lease.add(queue.waiting[0])
+            queue.waiting.popleft()
 
-    def _lease_for(self, lane: Lane, may_grow: bool) -> Lease | None:
+    def _lease_for(self, queue: SheetQueue, may_grow: bool) -> Lease | None:
         now = time.monotonic()
-        usable = [lease for lease in lane.leases if not lease.is_slow and now - lease.since < SLOW]
+        usable = [lease for lease in queue.leases if not lease.is_slow and now - lease.since < SLOW]
         best = min(usable, key=lambda lease: len(lease.jobs), default=None)
         if best is not None and not best.jobs:
             return best
-        if len(lane.leases) < WORKERS_PER_LANE and len(self._leases()) < MAX_WORKERS:
-            return Lease(self, lane) if may_grow else None
+        if len(queue.leases) < WORKERS_PER_SHEET and len(self._leases()) < MAX_WORKERS:
+            return Lease(self, queue) if may_grow else None
         has_room = best is not None and len(best.jobs) < MAX_AHEAD and len(best.jobs[-1].raw) <= LARGE
         return best if has_room else None

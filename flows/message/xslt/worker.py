@@ -123,7 +123,7 @@ def _follow_parent() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
-def _shut_doors() -> None:
+def _forbid_opening() -> None:
     """From here on the kernel lets this process open no file and no socket, whatever an engine might try."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0))
@@ -133,7 +133,7 @@ def serve(engine: str, descriptor: int) -> None:
     _follow_parent()
     channel = socket.socket(fileno=descriptor)
     worker = Worker(engine)
-    _shut_doors()
+    _forbid_opening()
     received = bytearray()
     while chunk := channel.recv(1 << 17):
         received += chunk
