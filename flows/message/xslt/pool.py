@@ -73,6 +73,7 @@ class Lease:
         self.pool = pool
         self.queue = queue
         self.process = Process.take(queue.sheet)
+        self.is_ready = queue.sheet.digest in self.process.digests  # it has started, and compiled the sheet
         self.jobs: deque[Job] = deque()
         self.since = time.monotonic()
         self.is_slow = False  # it takes no more jobs, and ends after the first
@@ -119,7 +120,7 @@ class Lease:
         self._received += chunk
         for reply in take_frames(self._received):
             job = self.jobs.popleft()
-            self.since = time.monotonic()
+            self.since, self.is_ready = time.monotonic(), True
             if not job.reply.done():
                 job.reply.set_result(reply)
             if self.is_slow or reply[0] == EXHAUSTED or len(job.raw) > LARGE:
@@ -234,7 +235,8 @@ class Pool:
 
     def _lease_for(self, queue: SheetQueue, may_grow: bool) -> Lease | None:
         now = time.monotonic()
-        usable = [lease for lease in queue.leases if not lease.is_slow and now - lease.since < SLOW]
+        # A slow start would pass for a slow job, which ends a worker that has more jobs waiting.
+        usable = [each for each in queue.leases if each.is_ready and not each.is_slow and now - each.since < SLOW]
         best = min(usable, key=lambda lease: len(lease.jobs), default=None)
         if best is not None and not best.jobs:
             return best
