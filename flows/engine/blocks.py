@@ -10,9 +10,8 @@ from flows.language.expressions.errors import ExpressionError
 from flows.language.expressions.values import UNSETTLED, NodeList, is_null, marked
 from flows.language.program import Assign, Compose, Condition, Ntd, Route, Rule, Validate, Xslt
 from flows.message.body import Body
-from flows.message.errors import MessageError
+from flows.message.errors import MessageError, NotXml
 from flows.message.values import Value
-from flows.message.xslt.errors import NotXml
 
 TEMPLATE_TYPES = {"json": "application/json", "xml": "application/xml", "text": "text/plain; charset=utf-8"}
 

@@ -28,13 +28,13 @@ def retyped(body: Body, content_type: str) -> Body:
     old, new = FORMATS[body.format], FORMATS[wanted.format]
     is_text = old.is_json and new.is_plain and isinstance(body.value, str)
     converts = old is not new and not (old.is_plain or new.is_plain)
-    if is_text or converts or isinstance(new, Multipart):
+    if is_text or converts or type(new) is Multipart:
         return Body.of_value(body.value, content_type)
     charset = body.options.charset_of(body.raw, body.content_type)
     if wanted.charset is None:
         needs_label = charset and charsets.lookup(charset).name != "utf-8"
         return Body.of_bytes(body.raw, f"{content_type}; charset={charset}" if needs_label else content_type)
-    if isinstance(old, Bytes) or charsets.lookup(charset).name == charsets.lookup(wanted.charset).name:
+    if type(old) is Bytes or charsets.lookup(charset).name == charsets.lookup(wanted.charset).name:
         return Body.of_bytes(body.raw, content_type)
     if old is new and old.embeds_charset:
         return Body.of_value(body.value, content_type)

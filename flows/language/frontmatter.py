@@ -13,7 +13,6 @@ from flows.language.readers.base import Reader, Use, Values
 from flows.language.source import Extent, Located, Source
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
 from flows.message.formats import BY_ROW
-from flows.message.formats.base import Table
 from flows.message.schemas import Schema
 from flows.message.tables import CsvOptions
 
@@ -22,11 +21,7 @@ _CONTEXT_KEYS = ("timezone", "namespaces")
 _PLAIN_KEYS = (
     *("description", "library", "mode", "methods", "path", "auth", "timezone", "max_size", "timeout", "rate_limit"),
     *("schema", "response_schema", "coerce", "dedup_key", "dedup_window", "correlation_key", "queue_order_key"),
-    "log_level",
-    "files",
-    "soap",
-    "grpc",
-    "trigger",
+    *("log_level", "files", "soap", "grpc", "trigger"),
 )
 
 
@@ -92,7 +87,7 @@ def read_frontmatter(document: Document, reader: Reader) -> Frontmatter:
 
 def _check_rows(values: Values, entries: dict[str, Entry], source: Source) -> None:
     if values.get("format") not in (None, *(each.name for each in BY_ROW)):
-        *others, last = (f"`{each.name}`" if isinstance(each, Table) else f"lines of `{each.name}`" for each in BY_ROW)
+        *others, last = (f"`{each.name}`" if each.is_table else f"lines of `{each.name}`" for each in BY_ROW)
         source.error(entries["format"].value, f"`each: row` reads {', '.join(others)}, or {last}")
     if "schema" in values and values["schema"].shape.is_list:
         source.error(entries["schema"].key, "with `each: row` a message is one row, but this schema describes a list")

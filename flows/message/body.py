@@ -61,7 +61,7 @@ class Body:
         elif content_type != JSON:
             media = media_of(content_type)
             format = FORMATS[media.format]
-            if isinstance(format, Multipart):
+            if type(format) is Multipart:
                 raw, boundary = format.write_parts(value, lambda content, kind: Body.of_value(content, kind).raw)
                 return Body(raw, value, f"{media.name}; boundary={boundary}", options)
             if isinstance(value, str) and format.is_written and format.gives_text:
@@ -98,7 +98,7 @@ class Body:
     def _read(self, raw: bytes) -> Value:
         media, charset = media_of(self.content_type), self.options.charset_of(raw, self.content_type)
         media = media if charset == media.charset else media._replace(charset=charset)
-        return FORMATS[self.format].read(raw, media, self.options)
+        return FORMATS[self.options.format_of(self.content_type)].read(raw, media, self.options)
 
     def _write(self) -> bytes:
         media = media_of(self.content_type)

@@ -13,8 +13,6 @@ from flows.message.errors import MessageError
 from flows.message.values import MAX_DEPTH, TOO_DEEP, TOO_LONG, Value, number_text, read_decimal
 from flows.message.xml import Nodes
 
-__all__ = ["decode", "encode", "number_text"]
-
 _decode = msgspec.json.Decoder(float_hook=read_decimal).decode
 _minus_zero = re.compile(rb"-0(?![^,\]}\s])").search
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -46,12 +44,8 @@ def decode(raw: bytes | str) -> Value:
         raise MessageError(f"the JSON {TOO_DEEP}")
     if _minus_zero(raw):
         # msgspec has no hook for integers, and an int has no negative zero.
-        return json.loads(raw, parse_float=read_decimal, parse_int=_read_integer)
+        return json.loads(raw, parse_float=read_decimal, parse_int=lambda n: Decimal(n) if n == "-0" else int(n))
     return value
-
-
-def _read_integer(text: str) -> int | Decimal:
-    return Decimal(text) if text == "-0" else int(text)
 
 
 def _depth(raw: bytes) -> int:

@@ -15,7 +15,7 @@ _BY_TYPE = {media_type: format.name for format in FORMATS.values() for media_typ
 def media_of(content_type: str) -> Media:
     name, parameters = parse_options_header(content_type)
     name = name.strip().lower()
-    format = _BY_TYPE.get(name) or next(each for pattern, each in _BY_TYPE.items() if fnmatchcase(name, pattern))
+    format = _BY_TYPE.get(name) or next((_BY_TYPE[each] for each in _BY_TYPE if fnmatchcase(name, each)), "bytes")
     return Media(name, format, parameters.get("charset") or None, parameters.get("boundary"))
 
 

@@ -3,13 +3,12 @@
 import posixpath
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote, unquote
 
-from flows.message.errors import MessageError
+from lxml import etree
 
-if TYPE_CHECKING:
-    from lxml import etree
+from flows.message.errors import MessageError
 
 ReadFile = Callable[[str], bytes | None]
 
@@ -48,9 +47,8 @@ def read_address(address: str, read_file: ReadFile) -> bytes:
     return read_stored(name_beside("", address.removeprefix(FOLDER)), read_file)
 
 
-def stored_parser(read_file: ReadFile) -> "etree.XMLParser":
+def stored_parser(read_file: ReadFile) -> etree.XMLParser:
     """An XML parser whose documents can include stored files only."""
-    from lxml import etree
 
     class StoredFiles(etree.Resolver):
         # This must raise rather than give None, after which libxml2 would try the disk.

@@ -82,8 +82,10 @@ def records(rows: Iterable[Row], options: CsvOptions) -> Rows:
     named = [(index, name) for index, name in enumerate(names) if name or (index == 0 and not spare)] if unnamed else []
     width = len(names)
     hint = "" if spellings else f"; {TITLE_HINT}"
-    below = chain(_without_units(head[place + 1 :], options.units), rows)
-    for number, cells in _without_totals(below, options.totals):
+    below: Iterable[Row] = chain(_without_units(head[place + 1 :], options.units), rows)
+    if options.totals == "skip":
+        below = (row for row in below if not _totals_label(row[1]))
+    for number, cells in _refusing_closing_totals(below) if options.totals == "refuse" else below:
         if len(cells) != width and (len(cells) < width or not all(map(_blank, cells[width:]))):
             count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
             advice = "; quote a cell that holds the separator, or set `csv: {separator: ...}`"
@@ -131,12 +133,6 @@ def _without_units(head: list[Row], policy: str | None) -> list[Row]:
     if policy == "refuse":
         raise _ambiguous(f"row {number} has only text, above columns of numbers", "units")
     return below
-
-
-def _without_totals(rows: Iterable[Row], policy: str | None) -> Iterable[Row]:
-    if policy == "skip":
-        return (row for row in rows if not _totals_label(row[1]))
-    return _refusing_closing_totals(rows) if policy == "refuse" else rows
 
 
 def _totals_label(cells: Sequence[str]) -> str | None:

@@ -77,7 +77,7 @@ class Nodes:
             for node in self.nodes:
                 if isinstance(node, Element):
                     found += node.iterchildren(tag)
-                elif isinstance(node, Document) and _local(node.getroot()) == name:
+                elif isinstance(node, Document) and local_name(node.getroot().tag) == name:
                     found.append(node.getroot())
                 elif isinstance(node, Document) and (body := soap_body(node.getroot())) is not None:
                     found += body.iterchildren(tag)  # paths into an envelope start inside its Body
@@ -118,7 +118,7 @@ class Nodes:
         inner = node.getroot() if isinstance(node, Document) else first_child(node)
         if inner is not None:
             raise MessageError(
-                f"{_name(node)} holds elements, not text; go on to one of them, such as .{_local(inner)}, "
+                f"{_name(node)} holds elements, not text; go on to one of them, such as .{local_name(inner.tag)}, "
                 "or use copy() to keep it as XML"
             )
         return (node.text or "") + "".join(comment.tail or "" for comment in node)
@@ -186,14 +186,14 @@ def first_child(element: Element) -> Element | None:
     return next(element.iterchildren("*"), None)
 
 
-def _local(element: Element) -> str:
-    return element.tag.rpartition("}")[2]
+def local_name(tag: str) -> str:
+    return tag.rpartition("}")[2]
 
 
 def _name(node: Any) -> str:
     if isinstance(node, Leaf):
         return node.name
-    return "the XML document" if isinstance(node, Document) else f"<{_local(node)}>"
+    return "the XML document" if isinstance(node, Document) else f"<{local_name(node.tag)}>"
 
 
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"}

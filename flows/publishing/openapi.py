@@ -10,7 +10,6 @@ from django.conf import settings
 from flows.delivery.answers import PROBLEM
 from flows.delivery.versions import BrokenVersion, load_program
 from flows.language.program import Auth, Program
-from flows.message.schemas.embedding import embedded
 from flows.message.schemas.json_schema import JsonSchema
 from flows.message.schemas.schema import Schema
 from flows.models import Flow
@@ -99,7 +98,7 @@ class _Document:
     def _content(self, name: str, schema: Schema | None) -> dict[str, Any]:
         if not isinstance(schema, JsonSchema):
             return {"application/xml" if schema else "*/*": {}}
-        self.schemas |= embedded(schema, name, _SCHEMAS)
+        self.schemas |= schema.embedded(name, _SCHEMAS)
         return _reference(name)
 
 

@@ -8,7 +8,6 @@ from flows.message import json
 from flows.message.body import JSON, Body
 from flows.message.errors import MessageError
 from flows.message.formats import FORMATS
-from flows.message.formats.base import Table
 from flows.message.media import as_table
 
 
@@ -19,7 +18,7 @@ def takes_rows(program: Program) -> bool:
 def one_row(program: Program, incoming: Incoming) -> Incoming:
     """The row that the fact `row` names, or else the first. Any other message stays as it is. Raises MessageError."""
     table = Body.of_bytes(incoming.body, as_table(incoming.content_type), program.read_options)
-    if not takes_rows(program) or incoming.subflow or not isinstance(FORMATS[table.format], Table):
+    if not takes_rows(program) or incoming.subflow or not FORMATS[table.format].is_table:
         return incoming
     facts = incoming.facts or {}
     rows = dict(table.numbered_rows())  # A mistake in any row refuses the whole file.

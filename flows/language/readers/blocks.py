@@ -155,7 +155,8 @@ def read_ntd(site: BlockSite) -> program.Ntd:
 
 
 def read_xslt(site: BlockSite) -> program.Xslt:
-    from flows.message.xslt import StylesheetError, compile_stylesheet
+    from flows.message.errors import StylesheetError
+    from flows.message.xslt import compile_stylesheet
 
     body, files = site.fence.body.part(), site.reader.files
     name = ""

@@ -47,6 +47,7 @@ class Format(Protocol):
     masking: Literal["by name", "by place"] | tuple[bytes, bytes]
     endings: Mapping[str, str] = {}  # of file names, each with its content type
     default_type: str = ""  # of a test's or a sample's body that names none, in a flow with this `format`
+    is_table: bool = False  # `Table` sets it
     is_nameable: bool = True  # in a flow's `format`
     is_written: bool = True
     is_vague: bool = False  # senders put its types on any body, so a flow's `format` counts for more
@@ -83,6 +84,8 @@ class ByRow(Format):
 
 class Table(ByRow):
     """A whole body is a list of rows too. A schema may describe one row, and its failures name row and column."""
+
+    is_table = True
 
     @abstractmethod
     def rows(self, raw: bytes, charset: str | None, options: Options) -> Rows: ...

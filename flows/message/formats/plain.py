@@ -14,7 +14,7 @@ class Text(Format):
 
 
 class Bytes(Format):
-    name, media_types = "bytes", ("*",)
+    name, media_types = "bytes", ()  # it has every type that no other format has
     masking = "by name"
     is_vague = is_plain = True
 

@@ -67,7 +67,8 @@ def _survey(raw: bytes) -> int:
         for member in archive.infolist():
             if b"sheetData" in (content := archive.read(member)):
                 extent = _Extent(room, shared)
-                room -= extent.measure(content)
+                _parse(content, extent.start, extent.text, extent.end)
+                room -= extent.rows * extent.columns
                 _check_size(size := size + extent.copied)
                 parts += 1
         return parts
@@ -113,11 +114,7 @@ class _Extent:
         self.has_formula = self.has_value = self.is_text = self.is_shared = False
         self.inside = self.number = ""
 
-    def measure(self, content: bytes) -> int:
-        _parse(content, self._start, self._text, self._end)
-        return self.rows * self.columns
-
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
+    def start(self, name: str, attributes: dict[str, str]) -> None:
         self.inside = name = name.rpartition(":")[2]
         if name == "row":
             self._go_to(f"A{attributes.get('r', self.row + 1)}")
@@ -137,13 +134,13 @@ class _Extent:
             if self.rows * self.columns > self.room:
                 raise MessageError(f"the workbook spans more than {MAX_CELLS:,} cells; save it as CSV")
 
-    def _text(self, text: str) -> None:
+    def text(self, text: str) -> None:
         if self.inside == "v":
             self.has_value = True
             if 0 < len(self.number) < 20:
                 self.number += text.strip()
 
-    def _end(self, name: str) -> None:
+    def end(self, name: str) -> None:
         if self.number:
             if not re.fullmatch("[0-9]{1,10}", self.number) or int(self.number) >= len(self.shared_sizes):
                 raise MessageError(_NOT_A_WORKBOOK)

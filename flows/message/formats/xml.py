@@ -21,24 +21,21 @@ class Xml(Format):
         return document
 
     def write(self, value: Value, media: Media, options: Options) -> str:
-        return f'<?xml version="1.0" encoding="{media.charset or "UTF-8"}"?>{write(value)}'
-
-
-def write(value: Value) -> str:
-    if isinstance(value, Nodes):
-        return xml.serialize(value.element)
-    if not isinstance(value, dict) or len(value) != 1:
-        found = f"an object with {len(value)} keys" if isinstance(value, dict) else kind_of(value)
-        raise MessageError(f"XML is written from an object with one key, the root element; found {found}")
-    ((name, content),) = value.items()
-    if isinstance(content, list):
-        raise MessageError(f"XML has one root element, so {name!r} cannot be a list; put it inside an object")
-    writer = _Writer()
-    writer.element(name, content, 1)
-    text = "".join(writer.pieces)
-    if writer.needs_proof:
-        xml.parse(text)
-    return text
+        declaration = f'<?xml version="1.0" encoding="{media.charset or "UTF-8"}"?>'
+        if isinstance(value, Nodes):
+            return declaration + xml.serialize(value.element)
+        if not isinstance(value, dict) or len(value) != 1:
+            found = f"an object with {len(value)} keys" if isinstance(value, dict) else kind_of(value)
+            raise MessageError(f"XML is written from an object with one key, the root element; found {found}")
+        ((name, content),) = value.items()
+        if isinstance(content, list):
+            raise MessageError(f"XML has one root element, so {name!r} cannot be a list; put it inside an object")
+        writer = _Writer()
+        writer.element(name, content, 1)
+        text = "".join(writer.pieces)
+        if writer.needs_proof:
+            xml.parse(text)
+        return declaration + text
 
 
 class _Writer:

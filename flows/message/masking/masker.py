@@ -106,8 +106,7 @@ class Masker:
         if not spans:
             return raw
         self.changed = True
-        format = FORMATS[self.rules.options.format_of(content_type)]
-        is_json = _LOOKS_LIKE_JSON(data) and (b'":' in data or format.is_json)
+        is_json = _LOOKS_LIKE_JSON(data) and (b'":' in data or self.rules.format_of(content_type).is_json)
         masked = replace_in_json(data, spans) if is_json else replace(data, spans)
         return masked.decode(errors="replace").encode(wide, "replace") if wide else masked
 
@@ -184,11 +183,11 @@ class Masker:
         scan = self._scans.get((raw, content_type))
         if scan is not None:
             return scan
-        format = self.rules.options.format_of(content_type)
-        for name, start, sign in HIDDEN_WHOLE:
+        format = self.rules.format_of(content_type)
+        for hidden, start, sign in HIDDEN_WHOLE:
             if raw.startswith(start) and sign in raw:
                 scan = self._scans[raw, content_type] = _Scan(raw, None, [(0, len(raw))])
-                if format == name:
+                if format is hidden:
                     with suppress(MessageError):
                         self.learn_value(Body.of_bytes(raw, content_type, self.rules.options).value)
                 return scan
@@ -199,7 +198,7 @@ class Masker:
             self._codecs = self._codecs | {codec}
             self._values.update(secret for secret in self.rules.secrets if not secret.isascii())
             self._known = self._clear = None
-        if FORMATS[format].masking == "by place" or not self.rules.quiet(data):
+        if format.masking == "by place" or not self.rules.quiet(data):
             scan = _Scan(data, wide, self._named_spans(data, content_type, "utf-8" if wide else codec, depth))
         else:
             scan = _Scan(data, wide, [], len(data) <= _SMALL_BODY and len(self._scans) < _SURVEYED_BODIES)
@@ -234,7 +233,7 @@ class Masker:
     def _by_format(self, data: bytes, content_type: str, masks: Masks, depth: int) -> Iterator[Found]:
         """Whatever its content type says, a body may be multipart or a table."""
         options, media = self.rules.options, media_of(content_type)
-        format, labelled = FORMATS[options.format_of(content_type)], FORMATS[media.format]
+        format, labelled = self.rules.format_of(content_type), FORMATS[media.format]
         first_line = multipart.FIRST_BOUNDARY.match(data)
         boundary = first_line[1] if first_line else to_bytes(media.boundary or "")
         if boundary and depth < _NESTED_PARTS:
@@ -242,7 +241,7 @@ class Masker:
             return
         if format.masking == "by place" and content_type == _ANY_TEXT:
             format = labelled
-        is_csv, is_markup = isinstance(format, csv.Csv), data.lstrip().startswith((b"{", b"[", b"<"))
+        is_csv, is_markup = type(format) is csv.Csv, data.lstrip().startswith((b"{", b"[", b"<"))
         for each in {format, labelled}:
             # A vague type is believed unless the body looks like JSON or XML, even if the flow reads it otherwise.
             if (is_csv or not is_markup) if each.is_vague else each is format:

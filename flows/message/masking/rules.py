@@ -12,17 +12,8 @@ from flows.message.masking.escapes import to_bytes, unescape
 from flows.message.masking.known import LONGEST_MATCHED, KnownValues, spellings
 
 COMMON_ENDINGS = (
-    "password",
-    "passwd",
-    "passphrase",
-    "token",
-    "secret",
-    "apikey",
-    "accesskey",
-    "privatekey",
-    "secretkey",
-    "authorization",
-    "cookie",
+    *("password", "passwd", "passphrase", "token", "secret", "authorization", "cookie"),
+    *("apikey", "accesskey", "privatekey", "secretkey"),
 )
 COMMON_WORDS = {"password", "passwords", "secret", "secrets"}
 COMMON_NAMES = ("tokens", "cookies", "apikeys")
@@ -35,7 +26,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH_MARKS = re.compile(r"[.:\[\]@]")
 _PLAIN_RUN = re.compile(rb"[A-Za-z0-9]+")
 
-HIDDEN_WHOLE = [(each.name, *each.masking) for each in FORMATS.values() if isinstance(each.masking, tuple)]
+HIDDEN_WHOLE = [(each, *each.masking) for each in FORMATS.values() if isinstance(each.masking, tuple)]
 _BETWEEN_LETTERS = rb"(?:[-_. +]|%20)*"
 _NOT_ASCII = rb"[\x80-\xff\x1b]|\\u|%[89a-f]"
 # After any of these a name or a secret could be spelled in a way that its plain letters would not show.
@@ -70,6 +61,7 @@ class MaskRules:
         self._names.update(COMMON_NAMES)
         self.masks = lru_cache(maxsize=1024)(self._masks)
         self.quiet_text = lru_cache(maxsize=256)(lambda text: self.quiet(to_bytes(text)))
+        self.format_of = lru_cache(maxsize=64)(lambda content_type: FORMATS[options.format_of(content_type)])
         self.masks_spelled = cache(self._masks_spelled)
         spelled = {each for secret in self.secrets for each in spellings(secret, self.codecs)}
         self.known = KnownValues(spelled)

@@ -3,13 +3,12 @@
 from decimal import Decimal
 from typing import Any
 
-from flows.message.json import number_text
 from flows.message.schemas import spellings
 from flows.message.schemas.failures import MAX_FAILURES, Path, SchemaError, quoted
 from flows.message.schemas.shapes import ANYTHING, TEXT_KEY, Shape
 from flows.message.tables import CsvOptions
-from flows.message.values import Value
-from flows.message.xml import NIL, Nodes
+from flows.message.values import Value, number_text
+from flows.message.xml import NIL, Nodes, local_name
 
 _INSTANCE_PREFIX = "{http://www.w3.org/2001/XMLSchema-instance}"
 _TYPE = _INSTANCE_PREFIX + "type"
@@ -104,7 +103,7 @@ class XmlReading:
 
     def document(self, element: Any, shape: Shape) -> Value:
         """A schema may name the root element, as paths do, or describe only what is inside it."""
-        name = _local(element.tag)
+        name = local_name(element.tag)
         if shape.is_list:
             return [self._element(child, shape.item(index)) for index, child in enumerate(element.iterchildren("*"))]
         if name in shape.properties and (not shape.properties[name].is_scalar or element.find("*") is None):
@@ -112,7 +111,7 @@ class XmlReading:
         return self._element(element, shape)
 
     def named(self, element: Any, shape: Shape) -> Value:
-        name = _local(element.tag)
+        name = local_name(element.tag)
         return {name: self._element(element, shape.child(name))}
 
     def _element(self, element: Any, shape: Shape) -> Value:
@@ -128,9 +127,9 @@ class XmlReading:
         for name, value in element.items():
             if name.startswith(_INSTANCE_PREFIX):
                 continue
-            if attributes.setdefault("@" + _local(name), value) != value and self._keeps_attributes:
-                problem = f"<{_local(element.tag)}> has two attributes named {_local(name)}, and one would be lost"
-                raise SchemaError([f"line {element.sourceline}: {problem}"])
+            if attributes.setdefault("@" + local_name(name), value) != value and self._keeps_attributes:
+                problem = f"has two attributes named {local_name(name)}, and one would be lost"
+                raise SchemaError([f"line {element.sourceline}: <{local_name(element.tag)}> {problem}"])
         return attributes
 
     def _content(self, element: Any, shape: Shape) -> Value:
@@ -139,7 +138,7 @@ class XmlReading:
         text = element.text or ""
         for child in element:
             if isinstance(child.tag, str):
-                groups.setdefault(_local(child.tag), []).append(child)
+                groups.setdefault(local_name(child.tag), []).append(child)
             if child.tail and not (groups and child.tail.isspace()):
                 text += child.tail
         if element.get(NIL) in ("true", "1") and not attributes:
@@ -166,7 +165,3 @@ class XmlReading:
             return [self._element(element, shape.item(index)) for index, element in enumerate(elements)]
         values = [self._element(element, shape) for element in elements]
         return values if len(values) > 1 else values[0]
-
-
-def _local(name: str) -> str:
-    return name.rpartition("}")[2]

@@ -18,14 +18,10 @@ class SchemaError(MessageError):
     """A message does not fit its schema. Each of `failures` names a place and what is wrong there."""
 
     def __init__(self, failures: Iterable[str]) -> None:
-        found = [_cut(failure) for failure in islice(failures, MAX_FAILURES + 1)]
+        found = [each[:MAX_LENGTH] + "…" * (len(each) > MAX_LENGTH) for each in islice(failures, MAX_FAILURES + 1)]
         self.failures = found if len(found) <= MAX_FAILURES else [*found[:-1], UNFINISHED]
         rest = "; …" if len(found) > 3 else ""
         super().__init__(f"the message does not fit the schema: {'; '.join(found[:3])}{rest}")
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= MAX_LENGTH else text[:MAX_LENGTH] + "…"
 
 
 def quoted(text: str) -> str:

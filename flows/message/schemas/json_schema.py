@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 from typing import Any
+from urllib.parse import urldefrag, urljoin
 
 import jsonschema_rs
 
@@ -13,11 +14,10 @@ from flows.message import json
 from flows.message.body import JSON, Body
 from flows.message.errors import MessageError
 from flows.message.formats import FORMATS
-from flows.message.formats.base import Table
 from flows.message.schemas.coercion import Coercion, XmlReading
 from flows.message.schemas.failures import MAX_FAILURES, Path, SchemaError, path_text, quoted
 from flows.message.schemas.json_errors import NO_BRANCH, Failure, errors_of
-from flows.message.schemas.json_shapes import shape_of
+from flows.message.schemas.json_shapes import JsonShapes
 from flows.message.schemas.schema import Schema
 from flows.message.schemas.shapes import Shape
 from flows.message.stored_files import FOLDER, ReadFile, address_of, name_of, read_address
@@ -76,11 +76,6 @@ class JsonSchema(Schema):
                 raise MessageError("this schema would accept anything; put its fields under `properties`")
             _check_keywords(document)
 
-    @property
-    def documents(self) -> dict[str, Any]:
-        """By address: the schema itself, then those that it refers to."""
-        return self._documents
-
     def _stored_address(self, address: str) -> str:
         """A published schema's `$id` moves its references to the web; the files beside it answer for them."""
         identifier = self._documents[self._address].get("$id")
@@ -93,7 +88,7 @@ class JsonSchema(Schema):
     @cached_property
     def shape(self) -> Shape:
         registry = jsonschema_rs.Registry(list(self._documents.items()), retriever=self._documents.__getitem__)
-        return shape_of(self.json, registry.resolver(self._address))
+        return JsonShapes().of_document(self.json, registry.resolver(self._address))
 
     def accepts(self, value: Value) -> bool:
         try:
@@ -103,7 +98,7 @@ class JsonSchema(Schema):
 
     def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
         format = FORMATS[body.format]
-        if isinstance(format, Table):
+        if format.is_table:
             body = self._with_declared_headers(body, csv)
             csv = csv or body.options.csv or CsvOptions()
         value, converts = body.value, coerce
@@ -121,7 +116,7 @@ class JsonSchema(Schema):
         elif isinstance(value, bytes):
             raise SchemaError([f"a JSON Schema cannot describe a body of type {body.content_type or 'unknown'}"])
         # A schema of one row, given a table, describes each of its rows.
-        is_rows = isinstance(format, Table) and isinstance(value, list) and self._describes_a_row
+        is_rows = format.is_table and isinstance(value, list) and self._describes_a_row
         refusals: dict[Path, str] = {}
         if converts:
             coercion = Coercion(csv, has_blanks=format.gives_text or csv is not None)
@@ -132,13 +127,41 @@ class JsonSchema(Schema):
         except ValueError:  # dates, bytes or XML nodes, which are checked as the far end would see them
             failures = self._failures(json.decode(json.encode(value)), is_rows, refusals)
         if failures:
-            place = _cell_namer(body) if isinstance(format, Table) else path_text
+            place = _cell_namer(body) if format.is_table else path_text
             hint = "; `coerce: true` converts text" if format.gives_text and not coerce else ""
             raise SchemaError(
                 reason if path is None else f"{place(path)}: {reason}{hint if reason.startswith('it is text') else ''}"
                 for path, reason in failures
             )
         return Body.of_value(value, JSON, body.options) if coerce else body
+
+    def embedded(self, name: str, place: str) -> dict[str, Any]:
+        """The schema, as `name`, and the files that it refers to, as parts of a larger document at `place`."""
+        parts: dict[int, tuple[str, str, Any]] = {}
+        targets = {}
+        for stored, document in self._documents.items():
+            address = _joinable(stored)
+            address = urldefrag(urljoin(address, str(document.get("$id", "")))).url
+            part = parts.setdefault(id(document), (f"{name}.{len(parts) + 1}" if parts else name, address, document))
+            targets[_joinable(stored)] = targets[address] = part[0]
+
+        def moved(value: Any, base: str) -> Any:
+            if isinstance(value, list):
+                return [moved(item, base) for item in value]
+            if not isinstance(value, dict):
+                return value
+            copy = {key: moved(item, base) for key, item in value.items()}
+            if isinstance(reference := value.get("$ref"), str):
+                address, fragment = urldefrag(reference)
+                if target := targets.get(urljoin(base, address)):
+                    is_anchor = fragment and not fragment.startswith("/")
+                    copy["$ref"] = f"#{fragment}" if is_anchor else f"{place}{target}{fragment}"
+            return copy
+
+        return {
+            part: {key: value for key, value in moved(document, base).items() if key != "$id"}
+            for part, base, document in parts.values()
+        }
 
     @property
     def _describes_a_row(self) -> bool:
@@ -220,3 +243,8 @@ def _explain(error: Exception) -> str:
         types = "string, integer, number, boolean, object, array or null"
         return f"this is not a JSON Schema: {place} is {json.encode(error.instance).decode()}, not one of {types}"
     return f"this is not a JSON Schema: {f'at {place}, ' if place else ''}{error.message.replace(FOLDER, '')}"
+
+
+def _joinable(address: str) -> str:
+    # urljoin leaves alone any scheme that it does not know.
+    return address.replace("stored:", "file:", 1) if address.startswith("stored:") else address

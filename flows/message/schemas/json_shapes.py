@@ -1,8 +1,9 @@
 """The shape of a JSON Schema. Where it offers alternatives, the shape holds what any of them declares."""
 
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any
+
+from jsonschema_rs import ReferencingError
 
 from flows.message.schemas.shapes import ANYTHING, Shape
 
@@ -10,29 +11,17 @@ MAX_SHAPES = 50_000
 
 Part = tuple[Any, Any]  # a subschema, and the resolver of its references
 
-_TYPE_NAMES = {
-    type(None): "null",
-    bool: "boolean",
-    int: "integer",
-    Decimal: "number",
-    str: "string",
-    list: "array",
-    dict: "object",
-}
+_TYPE_NAMES = {type(None): "null", bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 
 
-def shape_of(document: Any, resolver: Any) -> Shape:
-    return _Builder().build((document, resolver))
-
-
-class _Builder:
+class JsonShapes:
     def __init__(self) -> None:
         self._shapes: dict[frozenset[int], Shape] = {}
         self._references: dict[tuple[str, str], Part] = {}
         self._unfilled: list[tuple[Shape, list[Part]]] = []
 
-    def build(self, root: Part) -> Shape:
-        shape = self._shape([root])
+    def of_document(self, document: Any, resolver: Any) -> Shape:
+        shape = self._shape([(document, resolver)])
         while self._unfilled:
             self._fill(*self._unfilled.pop())
         return shape
@@ -64,8 +53,6 @@ class _Builder:
             pending += [(branch, resolver) for branch in schema.get("dependentSchemas", {}).values()]
 
     def _follow(self, reference: str, resolver: Any) -> Part:
-        from jsonschema_rs import ReferencingError
-
         key = resolver.base_uri, reference
         if key not in self._references:
             try:

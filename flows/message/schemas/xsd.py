@@ -17,16 +17,13 @@ from flows.message.schemas.coercion import Coercion, XmlReading
 from flows.message.schemas.failures import MAX_ECHO, MAX_FAILURES, SchemaError, path_text
 from flows.message.schemas.schema import HEAVY_BYTES, Schema
 from flows.message.schemas.shapes import Shape
-from flows.message.schemas.xsd_shapes import XS, shape_of
+from flows.message.schemas.xsd_shapes import XS, XsdShapes
 from flows.message.stored_files import ReadFile, address_of, name_beside, name_of, read_stored, stored_parser
 from flows.message.tables import CsvOptions
 
 _CHUNK = 8 << 10
 _NAMESPACE = re.compile(r"(?<=[' ])\{[^{}' ]*\}(?=[^\W\d])")
-_VALUE = re.compile(
-    r"(?<!Element )(?<!attribute )(?<= )'(.*)'(?= (?:is|has|must|does) )",
-    re.S,
-)
+_VALUE = re.compile(r"(?<!Element )(?<!attribute )(?<= )'(.*)'(?= (?:is|has|must|does) )", re.S)
 
 
 class XsdSchema(Schema):
@@ -80,7 +77,7 @@ class XsdSchema(Schema):
 
     @cached_property
     def shape(self) -> Shape:
-        return shape_of(self._roots)
+        return XsdShapes(self._roots).of_document()
 
     def check(self, body: Body, coerce: bool = False, csv: CsvOptions | None = None) -> Body:
         element = self.subject(_element_of(body))

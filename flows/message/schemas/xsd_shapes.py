@@ -10,30 +10,11 @@ XS = "{http://www.w3.org/2001/XMLSchema}"
 _BUILT_IN = {
     "boolean": "boolean",
     **dict.fromkeys(("decimal", "double", "float"), "number"),
-    **dict.fromkeys(
-        [
-            "byte",
-            "int",
-            "integer",
-            "long",
-            "negativeInteger",
-            "nonNegativeInteger",
-            "nonPositiveInteger",
-            "positiveInteger",
-            "short",
-            "unsignedByte",
-            "unsignedInt",
-            "unsignedLong",
-            "unsignedShort",
-        ],
-        "integer",
-    ),
+    **dict.fromkeys(("byte", "short", "int", "long", "integer"), "integer"),
+    **dict.fromkeys(("unsignedByte", "unsignedShort", "unsignedInt", "unsignedLong"), "integer"),
+    **dict.fromkeys(("negativeInteger", "nonNegativeInteger", "nonPositiveInteger", "positiveInteger"), "integer"),
 }
 _KINDS = {"complexType": "type", "simpleType": "type"}
-
-
-def shape_of(schemas: list[Any]) -> Shape:
-    return XsdShapes(schemas).of_document()
 
 
 def _kind(node: Any) -> str:

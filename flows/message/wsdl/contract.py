@@ -11,6 +11,7 @@ from flows.message.wsdl import documents
 from flows.message.wsdl.documents import WSDL, soap_child
 from flows.message.wsdl.forms import Form
 from flows.message.wsdl.outline import Outline
+from flows.message.xml import local_name
 
 ANY_REQUEST = "*"
 
@@ -32,8 +33,7 @@ class Contract:
         for tag in (ANY_REQUEST, request_tag):
             if tag in self.answers:
                 return self.answers[tag]
-        name = request_tag.rpartition("}")[2]
-        meant = [tag for tag in self.answers if tag.rpartition("}")[2] == name]
+        meant = [tag for tag in self.answers if local_name(tag) == local_name(request_tag)]
         hint = f"; did you mean {meant[0]}?" if meant else ""
         raise MessageError(f"the WSDL has no operation whose request is {request_tag or 'an empty Body'}{hint}")
 

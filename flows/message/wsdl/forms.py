@@ -38,12 +38,7 @@ class Form(NamedTuple):
 
     def write(self, value: Value) -> str:
         """`value` is what the element holds, or an object whose one key is the element's name."""
-        if (
-            isinstance(value, dict)
-            and len(value) == 1
-            and self.name in value
-            and self.name not in self.shape.properties
-        ):
+        if isinstance(value, dict) and value.keys() == {self.name} and self.name not in self.shape.properties:
             value = value[self.name]
         # With a default namespace, lxml would put unqualified children into it.
         root = etree.Element(self.tag, nsmap={"tns": self.namespace} if self.namespace else None)

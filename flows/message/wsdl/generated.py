@@ -16,15 +16,7 @@ from flows.message.schemas.xsd_shapes import XS
 from flows.message.wsdl.documents import BINDING_11, BINDING_12, WSDL
 from flows.message.wsdl.outline import ANY_TYPE, Field, Message, Outline
 
-_MODELS = {
-    ANY_TYPE: "AnyXml",
-    "boolean": "Boolean",
-    "date": "Date",
-    "dateTime": "DateTime",
-    "decimal": "Decimal",
-    "integer": "Integer",
-    "string": "Unicode",
-}
+_MODELS = {ANY_TYPE: "AnyXml", "dateTime": "DateTime", "string": "Unicode"}  # the others are only capitalised
 _one_at_a_time = threading.Lock()
 
 
@@ -55,7 +47,7 @@ def _from_spyne(outline: Outline) -> bytes:
     records: list[Any] = []
 
     def model(kind: str | int) -> Any:
-        return records[kind] if isinstance(kind, int) else getattr(spyne, _MODELS[kind])
+        return records[kind] if isinstance(kind, int) else getattr(spyne, _MODELS.get(kind, kind.title()))
 
     def member(field: Field) -> tuple[str, Any]:
         if field.name.startswith("@"):

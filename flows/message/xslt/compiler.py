@@ -8,11 +8,10 @@ from importlib.util import find_spec
 
 from lxml import etree
 
-from flows.message.errors import MessageError
-from flows.message.stored_files import name_of
-from flows.message.xslt.errors import StylesheetError
+from flows.message.errors import MessageError, StylesheetError
+from flows.message.stored_files import ReadFile, name_of
 from flows.message.xslt.libxslt import load_stylesheet
-from flows.message.xslt.modules import XSL, Element, Module
+from flows.message.xslt.modules import XSL, Element, Module, load_modules
 from flows.message.xslt.protocol import RESULT, Sheet
 from flows.message.xslt.survey import Survey
 
@@ -22,12 +21,10 @@ MAX_BUNDLE = 64 << 20
 _SAXON_PLACE = re.compile(r" on line (\d+)(?: column \d+)?(?: of (\S*))?:")
 
 
-def saxon_is_installed() -> bool:
-    return find_spec("saxonche") is not None
-
-
-def compile_sheet(main: Module, survey: Survey) -> Sheet:
-    output = _output_of(main)
+def compile_sheet(source: bytes, name: str, read_file: ReadFile) -> tuple[Sheet, frozenset[str], dict[str, int]]:
+    main = load_modules(source, name, read_file)
+    survey, output = Survey(main), _output_of(main)
+    params = frozenset(element.get("name", "") for element in main.declarations("param"))
     try:
         _check_output(output, by_lxml=not survey.later)
     except MessageError as error:
@@ -35,9 +32,9 @@ def compile_sheet(main: Module, survey: Survey) -> Sheet:
         raise StylesheetError(str(error), line) from error
     if not survey.later:
         _raise_first(survey.undefined)
-        return _for_lxml(main, output)
-    _raise_first(survey.only_1 if saxon_is_installed() else survey.later)
-    return _for_saxon(main, output)
+        return _for_lxml(main, output), params, survey.effects
+    _raise_first(survey.only_1 if find_spec("saxonche") else survey.later)
+    return _for_saxon(main, output), params, survey.effects
 
 
 def _raise_first(errors: list[StylesheetError]) -> None:

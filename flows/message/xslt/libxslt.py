@@ -4,9 +4,9 @@ from typing import Any
 
 from lxml import etree
 
+from flows.message.errors import TransformError
 from flows.message.stored_files import address_of, stored_parser
 from flows.message.xslt import numerals
-from flows.message.xslt.errors import TransformError
 from flows.message.xslt.protocol import Param, Sheet
 
 # To libxslt a stored address is on the network. The parser serves those alone, for document('').

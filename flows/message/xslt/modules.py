@@ -7,9 +7,8 @@ from typing import Any
 
 from lxml import etree
 
-from flows.message.errors import MessageError
+from flows.message.errors import MessageError, StylesheetError
 from flows.message.stored_files import ReadFile, name_beside, read_stored, stored_parser
-from flows.message.xslt.errors import StylesheetError
 from flows.message.xslt.vocabulary import EXSLT_DEFINITIONS
 
 XSL_NAMESPACE = "http://www.w3.org/1999/XSL/Transform"

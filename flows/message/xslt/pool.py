@@ -11,7 +11,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-from flows.message.xslt.errors import NotXml, TransformError
+from flows.message.errors import NotXml, TransformError
 from flows.message.xslt.process import Process
 from flows.message.xslt.protocol import EXHAUSTED, RESULT, UNREADABLE, Param, Sheet, take_frames
 

@@ -67,18 +67,11 @@ class Process:
         with self._child:
             self._child.kill()
 
-    def request(
-        self,
-        sheet: Sheet,
-        raw: bytes | None,
-        params: dict[str, Param],
-        timeout: float,
-        max_size: int,
-    ) -> bytes:
+    def request(self, sheet: Sheet, raw: bytes | None, params: dict[str, Param], timeout: float, size: int) -> bytes:
         """The frame for one job. A sheet travels with its first job only."""
         new_sheet = None if sheet.digest in self.digests else tuple(sheet)
         self.digests.add(sheet.digest)
-        return frame(sheet.digest, new_sheet, raw, params, timeout, max_size)
+        return frame(sheet.digest, new_sheet, raw, params, timeout, size)
 
     @classmethod
     def compile_once(cls, sheet: Sheet, timeout: float) -> tuple[Any, ...]:

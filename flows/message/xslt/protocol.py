@@ -33,6 +33,15 @@ class Sheet(NamedTuple):
         return cls(hashlib.sha256(repr((engine, name, files)).encode()).digest(), engine, name, files, output)
 
 
+class Request(NamedTuple):
+    digest: bytes
+    new_sheet: tuple[Any, ...] | None
+    raw: bytes | None  # without it the sheet is only compiled
+    params: dict[str, Param]
+    timeout: float
+    max_size: int
+
+
 def frame(*items: Any) -> bytes:
     payload = marshal.dumps(items)
     return LENGTH.pack(len(payload)) + payload

@@ -10,7 +10,7 @@ from typing import Any
 from lxml import etree
 from saxonche import PySaxonApiError, PySaxonProcessor
 
-from flows.message.xslt.errors import TransformError
+from flows.message.errors import TransformError
 from flows.message.xslt.protocol import Param, Sheet
 
 _FEATURE = "http://saxon.sf.net/feature/"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from lxml import etree
 
+from flows.message.errors import StylesheetError
 from flows.message.xslt import vocabulary as known
-from flows.message.xslt.errors import StylesheetError
 from flows.message.xslt.modules import XSL, XSL_NAMESPACE, Element, Module, is_data, version_of
 from flows.message.xslt.xpath import Use, expressions_in, uses_in
 

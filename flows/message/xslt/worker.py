@@ -11,11 +11,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from flows.message.errors import MessageError
+from flows.message.errors import MessageError, TransformError
 from flows.message.xml import parse
 from flows.message.xslt import libxslt
-from flows.message.xslt.errors import TransformError
-from flows.message.xslt.protocol import EXHAUSTED, FAILED, RESULT, UNREADABLE, Param, Sheet, frame, take_frames
+from flows.message.xslt.protocol import EXHAUSTED, FAILED, RESULT, UNREADABLE, Param, Request, Sheet, frame, take_frames
 
 BASE_MEMORY = 256 << 20
 MEMORY_PER_INPUT_BYTE = 100
@@ -25,13 +24,8 @@ HEADROOM = 3
 TOO_QUICK_TO_FILL = 0.01  # seconds
 MAX_MESSAGE = 1000  # characters of a failure's text; xsl:message can make it as long as it likes
 
-_MEDIA_TYPES = {
-    "html": "text/html",
-    "xhtml": "application/xhtml+xml",
-    "json": "application/json",
-    "text": "text/plain",
-    "adaptive": "text/plain",
-}
+_MEDIA_TYPES = {"html": "text/html", "xhtml": "application/xhtml+xml", "json": "application/json"}
+_MEDIA_TYPES |= dict.fromkeys(("text", "adaptive"), "text/plain")
 _OPENS_AS_HTML = re.compile(rb"\s*(?:<!--.*?-->\s*)?(?:<!DOCTYPE html|<html)(?![^>]*xmlns=)[\s>]", re.I | re.S)
 
 Transformer = Callable[[Any, dict[str, Param]], bytes]
@@ -49,47 +43,31 @@ class Worker:
         is_watched = engine == "lxml" and os.path.exists("/proc/self/status")
         self._status = os.open("/proc/self/status", os.O_RDONLY) if is_watched else None
 
-    def answer(
-        self,
-        digest: bytes,
-        new_sheet: tuple[Any, ...] | None,
-        raw: bytes | None,
-        params: dict[str, Param],
-        timeout: float,
-        max_size: int,
-    ) -> tuple[Any, ...]:
-        """Without `raw` the sheet is only compiled."""
+    def answer(self, job: Request) -> tuple[Any, ...]:
         # The parent holds the time limit. This ends the process if the parent cannot.
-        signal.alarm(int(timeout) + 5)
-        memory, started = self._limit_memory(len(raw or b"")), time.monotonic()
+        signal.alarm(int(job.timeout) + 5)
+        memory, started = self._limit_memory(len(job.raw or b"")), time.monotonic()
         with contextlib.suppress(MemoryError):
-            reply = self._run(digest, new_sheet, raw, params, max_size)
+            reply = self._run(job)
             if time.monotonic() - started < TOO_QUICK_TO_FILL or self._peak_memory() <= memory:
                 return reply
         return EXHAUSTED, f"it needs more than {memory >> 20:,} MiB of memory"
 
-    def _run(
-        self,
-        digest: bytes,
-        new_sheet: tuple[Any, ...] | None,
-        raw: bytes | None,
-        params: dict[str, Param],
-        max_size: int,
-    ) -> tuple[Any, ...]:
+    def _run(self, job: Request) -> tuple[Any, ...]:
         try:
-            if new_sheet:
-                sheet = Sheet(*new_sheet)
-                self._sheets[digest] = self._compile(sheet), sheet.output
-            if raw is None:
+            if job.new_sheet:
+                sheet = Sheet(*job.new_sheet)
+                self._sheets[job.digest] = self._compile(sheet), sheet.output
+            if job.raw is None:
                 return (RESULT,)
-            transformer, output = self._sheets[digest]
-            result = transformer(parse(raw, "utf-8").element.getroottree(), params)
+            transformer, output = self._sheets[job.digest]
+            result = transformer(parse(job.raw, "utf-8").element.getroottree(), job.params)
         except TransformError as error:
-            return FAILED, str(error) if raw is None else str(error)[:MAX_MESSAGE]
+            return FAILED, str(error) if job.raw is None else str(error)[:MAX_MESSAGE]
         except MessageError as error:
             return UNREADABLE, str(error)
-        if len(result) > max_size:
-            return FAILED, f"its result of {len(result):,} bytes is over the limit of {max_size:,} (`max_size`)"
+        if len(result) > job.max_size:
+            return FAILED, f"its result of {len(result):,} bytes is over the limit of {job.max_size:,} (`max_size`)"
         return RESULT, _content_type(output, result), result
 
     def _limit_memory(self, input_size: int) -> int:
@@ -138,5 +116,5 @@ def serve(engine: str, descriptor: int) -> None:
     while chunk := channel.recv(1 << 17):
         received += chunk
         for job in take_frames(received):
-            channel.sendall(frame(*worker.answer(*job)))
+            channel.sendall(frame(*worker.answer(Request(*job))))
         signal.alarm(0)

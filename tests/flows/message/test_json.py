@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from flows.message import json, xml
 from flows.message.errors import MessageError
+from flows.message.values import number_text
 from tests.flows.message.message_values import json_scalars, trees_of
 
 
@@ -21,7 +22,7 @@ def test_a_number_leaves_as_it_arrived(number):
     value = json.decode(document)
     assert value["n"] == Decimal(number)
     assert json.encode(value) == document
-    assert json.number_text(value["n"]) == number
+    assert number_text(value["n"]) == number
 
 
 @given(st.from_regex(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,3})?", fullmatch=True))

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flows.message import xml
+from flows.message.body import Body
 from flows.message.errors import MessageError
-from flows.message.formats import xml as xml_writer
 
 ORDER = xml.parse(
     b"""<o:order xmlns:o="urn:o" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" o:id="7">
@@ -16,6 +16,10 @@ ORDER = xml.parse(
 )
 ROOT = ORDER.child("order")
 xml_text = st.text(st.characters(min_codepoint=32, max_codepoint=0xD7FF) | st.sampled_from("\t\r\n<>&'\"]😀"))
+
+
+def written(value):
+    return Body.of_value(value, "text/xml").text.removeprefix('<?xml version="1.0" encoding="UTF-8"?>')
 
 
 def texts(nodes):
@@ -116,14 +120,14 @@ def test_a_refusal_names_its_cause(raw, cause):
 def test_an_object_is_written_as_elements():
     lines = [{"@n": 1, "@skipped": None, "#text": Decimal("12.50")}, True]
     value = {"p:a": {"@xmlns:p": "urn:p", "line": lines, "none": None, "copy": xml.parse("<x><y/></x>")}}
-    assert xml_writer.write(value) == (
+    assert written(value) == (
         '<p:a xmlns:p="urn:p"><line n="1">12.50</line><line>true</line><none></none><copy><x><y/></x></copy></p:a>'
     )
 
 
 @given(xml_text)
 def test_written_text_reads_back_the_same(text):
-    root = xml.parse(xml_writer.write({"a": {"@b": text, "c": text}})).child("a")
+    root = xml.parse(written({"a": {"@b": text, "c": text}})).child("a")
     assert root.child("@b").scalar() == root.child("c").scalar() == text
 
 
@@ -140,4 +144,4 @@ def test_written_text_reads_back_the_same(text):
 )
 def test_what_xml_cannot_hold_is_refused(value, cause):
     with pytest.raises(MessageError, match=cause):
-        xml_writer.write(value)
+        written(value)

@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flows.message.body import Body
-from flows.message.errors import MessageError
-from flows.message.xslt import StylesheetError, compile_stylesheet
-from flows.message.xslt.errors import TransformError
+from flows.message.errors import MessageError, StylesheetError, TransformError
+from flows.message.xslt import compile_stylesheet
 
 PREFIXES = (
     'xmlns:xsl="http://www.w3.org/1999/XSL/Transform" xmlns:exsl="http://exslt.org/common" '

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from flows.message.body import Body
+from flows.message.errors import TransformError
 from flows.message.xslt import compile_stylesheet, pool
-from flows.message.xslt.errors import TransformError
 
 # Gives the text of the message after 2^steps calls, having doubled it `doublings` times.
 SOURCE = """<xsl:stylesheet version="{}" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">
