@@ -32,8 +32,8 @@ def written(value: Value, content_type: str, options: ReadOptions = DEFAULT_OPTI
         content_type = content_type or ("application/xml" if value.lstrip().startswith("<") else "text/plain")
         return charsets.encode(value, options.charset_of(value.encode(), content_type)), content_type
     body = Body.of_value(value, content_type or None)
-    is_flows = options.charset and options.charset_of(body.raw, body.content_type) == options.charset
-    if is_flows and FORMATS[body.format].gives_text:
+    format, is_named = FORMATS[body.format], DEFAULT_OPTIONS.charset_of(body.raw, body.content_type)
+    if options.charset and format.is_written and format.gives_text and not is_named:
         return Body.of_value(value, f"{body.content_type}; charset={options.charset}").raw, body.content_type
     return body.raw, body.content_type
 
