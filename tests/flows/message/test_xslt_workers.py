@@ -8,7 +8,7 @@ import pytest
 
 from flows.message.body import Body
 from flows.message.errors import TransformError
-from flows.message.xslt import compile_stylesheet, pool
+from flows.message.xslt import compile_stylesheet, pool, process
 
 # Gives the text of the message after 2^steps calls, having doubled it `doublings` times.
 SOURCE = """<xsl:stylesheet version="{}" xmlns:xsl="http://www.w3.org/1999/XSL/Transform">
@@ -75,6 +75,17 @@ def test_messages_sent_in_behind_an_endless_one_move_to_another_worker():
         return await asyncio.gather(*(echo(sheet, n) for n in range(40))), endless.done()
 
     assert asyncio.run(scenario()) == ([str(n) for n in range(40)], False)
+
+
+def test_a_worker_that_is_slow_to_start_is_kept(monkeypatch):
+    process.end_idle()
+    monkeypatch.setattr(process, "_START", f"import time; time.sleep({2 * pool.SLOW}); {process._START}")
+
+    async def scenario():
+        sheet = stylesheet()
+        return await asyncio.gather(*(echo(sheet, n) for n in range(600)))  # too many for a new worker each
+
+    assert asyncio.run(scenario()) == [str(n) for n in range(600)]
 
 
 def test_a_result_over_the_ceiling_is_refused():
