@@ -64,22 +64,6 @@ class Executor:
     In a `dry_run` a write goes out only if its action promises to simulate. Any other is answered by `suppressed`.
     """
 
-    __slots__ = (
-        "client",
-        "deadline",
-        "dry_run",
-        "exchanges",
-        "hidden",
-        "in_doubt",
-        "ledger",
-        "left_out",
-        "max_size",
-        "seed",
-        "sent",
-        "tenant",
-        "traceparent",
-    )
-
     def __init__(
         self, client: Client, tenant: TenantView, seed: str, deadline: float, max_size: int, ledger: Ledger | None
     ) -> None:

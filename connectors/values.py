@@ -10,6 +10,7 @@ from connectors.wire import NotAllowed
 from flows.language.expressions.errors import suggestion
 from flows.message import charsets
 from flows.message.body import Body
+from flows.message.formats import FORMATS
 from flows.message.json import decode as from_json
 from flows.message.json import encode as to_json
 from flows.message.media import media_of
@@ -73,8 +74,9 @@ def slot_mistakes(input: Input, *arguments: str) -> Iterator[tuple[str, str]]:
 def payload_of(input: Input, file_name: str | None = None) -> Body:
     """Text and bytes in `body` go as they are. Other values are written as `content_type` says, or else the name."""
     value, content_type = input["body"], input.get("content_type")
-    if not content_type and file_name and media_of(type_of(file_name)).format in ("json", "xml", "csv"):
-        content_type = type_of(file_name)
+    if not content_type and file_name:
+        format = FORMATS[media_of(named := type_of(file_name)).format]
+        content_type = named if format.is_written and not format.is_plain else None
     if isinstance(value, str):
         content_type = content_type or "text/plain; charset=utf-8"
         return Body.of_bytes(charsets.encode(value, media_of(content_type).charset), content_type)

@@ -7,21 +7,13 @@ from functools import cache, lru_cache
 import re2
 
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
+from flows.message.formats import FORMATS
 from flows.message.masking.escapes import to_bytes, unescape
-from flows.message.masking.known import LONGEST_NEEDLE, Needles, spellings
+from flows.message.masking.known import LONGEST_MATCHED, KnownValues, spellings
 
 COMMON_ENDINGS = (
-    "password",
-    "passwd",
-    "passphrase",
-    "token",
-    "secret",
-    "apikey",
-    "accesskey",
-    "privatekey",
-    "secretkey",
-    "authorization",
-    "cookie",
+    *("password", "passwd", "passphrase", "token", "secret", "authorization", "cookie"),
+    *("apikey", "accesskey", "privatekey", "secretkey"),
 )
 COMMON_WORDS = {"password", "passwords", "secret", "secrets"}
 COMMON_NAMES = ("tokens", "cookies", "apikeys")
@@ -34,7 +26,7 @@ _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH_MARKS = re.compile(r"[.:\[\]@]")
 _PLAIN_RUN = re.compile(rb"[A-Za-z0-9]+")
 
-WORKBOOK_SIGN = b"xl/workbook"
+HIDDEN_WHOLE = [(each, *each.masking) for each in FORMATS.values() if isinstance(each.masking, tuple)]
 _BETWEEN_LETTERS = rb"(?:[-_. +]|%20)*"
 _NOT_ASCII = rb"[\x80-\xff\x1b]|\\u|%[89a-f]"
 # After any of these a name or a secret could be spelled in a way that its plain letters would not show.
@@ -42,7 +34,7 @@ _DISGUISES = (
     rb"(?:%|\\u00)(?:2[35bde]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5[cf])|\\u0020",
     rb"#x?[0-9a-f]+(?:;|%3b|\\u003b)",
     rb"[ -~]\x00[ -~]\x00[ -~]",  # three plain characters in UTF-16
-    WORKBOOK_SIGN,
+    *(re2.escape(sign) for _, _, sign in HIDDEN_WHOLE),
 )
 _USER_IN_URL = rb"(?::|%3a|\\u003a)(?:\\*/|%2f|\\u002f){2}(?:[^/\s\x22]*)(?:@|%40|\\u0040)"
 
@@ -69,10 +61,11 @@ class MaskRules:
         self._names.update(COMMON_NAMES)
         self.masks = lru_cache(maxsize=1024)(self._masks)
         self.quiet_text = lru_cache(maxsize=256)(lambda text: self.quiet(to_bytes(text)))
+        self.format_of = lru_cache(maxsize=64)(lambda content_type: FORMATS[options.format_of(content_type)])
         self.masks_spelled = cache(self._masks_spelled)
-        needles = {needle for secret in self.secrets for needle in spellings(secret, self.codecs)}
-        self.needles = Needles(needles)
-        self._signs = self._compile_signs(needles)
+        spelled = {each for secret in self.secrets for each in spellings(secret, self.codecs)}
+        self.known = KnownValues(spelled)
+        self._signs = self._compile_signs(spelled)
 
     def _masks(self, name: str) -> bool:
         """Whether a name is masked. So is a path with such a name in it: `user[password]`, `wsse:Password`."""
@@ -95,17 +88,21 @@ class MaskRules:
 
         return lambda name: masks(name[-_LONGEST_NAME:])
 
-    def _compile_signs(self, needles: set[bytes]) -> re2.Set:
+    def _compile_signs(self, spelled: set[bytes]) -> re2.Set:
         """Every spelling of a name or a secret shows its longest run of letters and digits, or a disguise."""
         signs = {*_DISGUISES, _USER_IN_URL}
         names = [_longest_plain_run(to_bytes(name))[:24] for name in (*self._names, *COMMON_ENDINGS)]
-        values = [_longest_plain_run(needle[:LONGEST_NEEDLE])[:16] for needle in needles]
+        values = [_longest_plain_run(each[:LONGEST_MATCHED])[:16] for each in spelled]
         signs.update(values, (_BETWEEN_LETTERS.join(bytes([letter]) for letter in run) for run in names if run))
         for name in self._names:
             if not _PLAIN_RUN.search(to_bytes(name)):
                 signs.add(b"" if name.isascii() else _NOT_ASCII)
         if min(map(len, names + values)) < 3:  # too short for the sign of UTF-16
             signs.add(rb"\x00")
+        for format in FORMATS.values():
+            if format.masking == "by place":  # only the flow's `format` or a content type in the row shows it
+                types = [""] if format.name == self.options.format else format.media_types
+                signs.update(re2.escape(each.strip("*").encode()) for each in types)
         options = re2.Options()
         options.encoding, options.case_sensitive, options.log_errors = re2.Options.Encoding.LATIN1, False, False
         options.max_mem = max(options.max_mem, len(signs) * 16_384)

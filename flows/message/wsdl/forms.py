@@ -7,11 +7,11 @@ from lxml import etree
 
 from flows.message import json, xml
 from flows.message.body import Body
-from flows.message.csv import CsvOptions
 from flows.message.errors import MessageError
 from flows.message.schemas.failures import SchemaError
 from flows.message.schemas.schema import Schema
 from flows.message.schemas.shapes import ANYTHING, TEXT_KEY, Shape
+from flows.message.tables import CsvOptions
 from flows.message.text import text_of
 from flows.message.values import Value
 from flows.message.xml import Nodes
@@ -38,12 +38,7 @@ class Form(NamedTuple):
 
     def write(self, value: Value) -> str:
         """`value` is what the element holds, or an object whose one key is the element's name."""
-        if (
-            isinstance(value, dict)
-            and len(value) == 1
-            and self.name in value
-            and self.name not in self.shape.properties
-        ):
+        if isinstance(value, dict) and value.keys() == {self.name} and self.name not in self.shape.properties:
             value = value[self.name]
         # With a default namespace, lxml would put unqualified children into it.
         root = etree.Element(self.tag, nsmap={"tns": self.namespace} if self.namespace else None)

@@ -25,8 +25,6 @@ class Crash(BaseException):
 class FarEnd:
     """`happens` says how each request goes. A request with a key that has taken effect takes none again."""
 
-    resources = None
-
     def __init__(self, happens):
         self.happens = happens
         self.effects, self.keys, self.reads = Counter(), set(), 0

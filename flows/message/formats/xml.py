@@ -1,27 +1,41 @@
-"""An object as an XML document: keys are elements, `@name` an attribute, `#text` the text, and a list repeats."""
+"""XML as a body. In writing, keys are elements, `@name` an attribute, `#text` the text, and a list repeats."""
 
 from flows.message import xml
 from flows.message.errors import MessageError
+from flows.message.formats.base import Format, Media, Options
 from flows.message.text import text_of
 from flows.message.values import MAX_DEPTH, TOO_DEEP, Value, kind_of
 from flows.message.xml import Nodes
 
 
-def write(value: Value) -> str:
-    if isinstance(value, Nodes):
-        return xml.serialize(value.element)
-    if not isinstance(value, dict) or len(value) != 1:
-        found = f"an object with {len(value)} keys" if isinstance(value, dict) else kind_of(value)
-        raise MessageError(f"XML is written from an object with one key, the root element; found {found}")
-    ((name, content),) = value.items()
-    if isinstance(content, list):
-        raise MessageError(f"XML has one root element, so {name!r} cannot be a list; put it inside an object")
-    writer = _Writer()
-    writer.element(name, content, 1)
-    text = "".join(writer.pieces)
-    if writer.needs_proof:
-        xml.parse(text)
-    return text
+class Xml(Format):
+    name, default_type = "xml", "application/xml"
+    media_types, endings = (default_type, "text/xml", "*+xml"), {".xml": default_type}
+    masking = "by name"
+    embeds_charset = True
+
+    def read(self, raw: bytes, media: Media, options: Options) -> Nodes:
+        document = xml.parse(raw, media.charset)
+        if options.soap_fields:
+            document.lift(options.soap_fields)
+        return document
+
+    def write(self, value: Value, media: Media, options: Options) -> str:
+        declaration = f'<?xml version="1.0" encoding="{media.charset or "UTF-8"}"?>'
+        if isinstance(value, Nodes):
+            return declaration + xml.serialize(value.element)
+        if not isinstance(value, dict) or len(value) != 1:
+            found = f"an object with {len(value)} keys" if isinstance(value, dict) else kind_of(value)
+            raise MessageError(f"XML is written from an object with one key, the root element; found {found}")
+        ((name, content),) = value.items()
+        if isinstance(content, list):
+            raise MessageError(f"XML has one root element, so {name!r} cannot be a list; put it inside an object")
+        writer = _Writer()
+        writer.element(name, content, 1)
+        text = "".join(writer.pieces)
+        if writer.needs_proof:
+            xml.parse(text)
+        return declaration + text
 
 
 class _Writer:
