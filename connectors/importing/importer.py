@@ -17,7 +17,7 @@ MAX_BYTES = 32 << 20
 MAX_LEVELS_UP = 6
 _HEADING = """\
 # Imported from {source}. Review it before `farend connector add`.
-# Its promises are cautious: a write is never repeated once its outcome is in doubt. See docs/importing.md.
+# Its promises are cautious: a write is never repeated once its outcome is in doubt. See docs/connectors/importing.md.
 """
 
 

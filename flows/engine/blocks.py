@@ -1,19 +1,70 @@
-"""The blocks that check, steer and build a message."""
+"""The part for each kind of block. Those that run other steps are in `branches`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from sys import getrefcount
+from typing import assert_never
 
+from flows.engine import branches
 from flows.engine.errors import FlowError
 from flows.engine.frame import Filtered, Frame, Part
 from flows.engine.messages import blame, unreadable
+from flows.engine.plan import Steps
 from flows.language.expressions.errors import ExpressionError
 from flows.language.expressions.values import UNSETTLED, NodeList, is_null, marked
-from flows.language.steps import Assign, Compose, Condition, Ntd, Route, Rule, Validate, Xslt
+from flows.language.program import Program
+from flows.language.steps import (
+    Assign,
+    Block,
+    CallFlow,
+    Compose,
+    Condition,
+    Foreach,
+    Fork,
+    Include,
+    Ntd,
+    Route,
+    Rule,
+    Split,
+    Step,
+    Validate,
+    Xslt,
+)
 from flows.message.body import Body
 from flows.message.errors import MessageError, NotXml
 from flows.message.values import Value
 
+Planner = Callable[[Program, tuple[Step, ...]], Steps]
 TEMPLATE_TYPES = {"json": "application/json", "xml": "application/xml", "text": "text/plain; charset=utf-8"}
+
+
+def part_of(program: Program, step: Step, block: Block, indexes: Mapping[str, int], plan: Planner) -> Part:
+    """`indexes` has the steps of this sequence by name."""
+    match block:
+        case Validate():
+            return validate(block)
+        case Condition():
+            return condition(block)
+        case Route():
+            return route(block, indexes)
+        case Compose():
+            return compose(block, step.content_type)
+        case Ntd():
+            return ntd(block)
+        case Xslt():
+            return xslt(block, program.time_limit(queued=False))
+        case Assign():
+            return assign(block)
+        case Include():
+            return branches.include(plan(program, block.steps))
+        case CallFlow():
+            return branches.call_flow(block, kept_aside=step.into is not None)
+        case Foreach():
+            return branches.foreach(block, gathers=step.into is not None)
+        case Split():
+            return branches.split(block, gathers=step.into is not None)
+        case Fork():
+            return branches.fork(block)
+    assert_never(block)
 
 
 def validate(block: Validate) -> Part:

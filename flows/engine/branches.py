@@ -44,7 +44,7 @@ def call_flow(block: CallFlow, kept_aside: bool) -> Part:
         token.assigns = dict(block.assigns(frame.token)) if block.assigns else {}
         inner = frame.branch(frame.plan, token, f"{token.place}/")
         try:
-            await _enter(inner, block.callee)
+            await enter(inner, block.callee)
         except Filtered:
             if not kept_aside:
                 raise
@@ -158,7 +158,7 @@ class Branches:
         inner = frame.branch(frame.plan, token, f"{frame.token.place}[{label}]/")
         inner.group, inner.looping = self.group, looping
         try:
-            await _enter(inner, callee)
+            await enter(inner, callee)
         except Filtered:
             pass
         except Halted as halted:
@@ -217,7 +217,7 @@ class Branches:
             self.allowance.take(len(result.raw))
 
 
-async def _enter(frame: Frame, callee: Callee) -> None:
+async def enter(frame: Frame, callee: Callee) -> None:
     if frame.depth > limits.MAX_DEPTH:
         raise FlowError("limit", f"flows and subflows may call one another {limits.MAX_DEPTH} deep")
     if callee.is_subflow:

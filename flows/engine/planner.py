@@ -1,9 +1,8 @@
 """Turns a program into closures, once, so that a step does only the work that it needs."""
 
 from collections.abc import Mapping
-from typing import assert_never
 
-from flows.engine import blocks, branches, keys
+from flows.engine import blocks, keys
 from flows.engine.action import perform
 from flows.engine.endpoint import Send, preparer, send, send_cached, through
 from flows.engine.frame import Frame, Part, pipeline
@@ -14,21 +13,10 @@ from flows.engine.plan import Plan, PlannedStep, Steps
 from flows.language.program import Program
 from flows.language.steps import (
     END,
-    Assign,
-    Block,
-    CallFlow,
     Compose,
-    Condition,
     Endpoint,
-    Foreach,
-    Fork,
-    Include,
-    Ntd,
     Route,
-    Split,
     Step,
-    Validate,
-    Xslt,
 )
 from flows.message.body import Body
 
@@ -71,10 +59,10 @@ def _parts(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Par
 
     if step.into is not None:
         parts.append(keys.into(step.into))
-    elif isinstance(step.block, Compose | Ntd | Xslt) and not step.endpoint:
+    elif step.block and step.block.result == "made" and not step.endpoint:
         parts.append(keys.adopt_made)
-    elif any((step.endpoint, step.action, step.kv_get, step.schema, step.content_type)) or isinstance(
-        step.block, Include | CallFlow
+    elif any((step.endpoint, step.action, step.kv_get, step.schema, step.content_type)) or (
+        step.block and step.block.result
     ):
         parts.append(keys.adopt)
 
@@ -94,7 +82,7 @@ def _parts(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Par
 def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part]:
     work: list[Part] = []
     if step.block:
-        work.append(_block(program, step, step.block, indexes))
+        work.append(blocks.part_of(program, step, step.block, indexes, _sequence))
     if step.kv_get:
         work.append(keys.kv_get(step.kv_get))
     if step.content_type and not isinstance(step.block, Compose):
@@ -106,35 +94,6 @@ def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part
     if step.file:
         work.append(keys.write_file(step.file))
     return work
-
-
-def _block(program: Program, step: Step, block: Block, indexes: Mapping[str, int]) -> Part:
-    match block:
-        case Validate():
-            return blocks.validate(block)
-        case Condition():
-            return blocks.condition(block)
-        case Route():
-            return blocks.route(block, indexes)
-        case Compose():
-            return blocks.compose(block, step.content_type)
-        case Ntd():
-            return blocks.ntd(block)
-        case Xslt():
-            return blocks.xslt(block, program.time_limit(queued=False))
-        case Assign():
-            return blocks.assign(block)
-        case Include():
-            return branches.include(_sequence(program, block.steps))
-        case CallFlow():
-            return branches.call_flow(block, kept_aside=step.into is not None)
-        case Foreach():
-            return branches.foreach(block, gathers=step.into is not None)
-        case Split():
-            return branches.split(block, gathers=step.into is not None)
-        case Fork():
-            return branches.fork(block)
-    assert_never(block)
 
 
 def _call(program: Program, endpoint: Endpoint) -> Part:

@@ -14,8 +14,8 @@ from flows.language.readers.base import Example, Key, either
 _INTRODUCTION = """\
 # Reference
 
-Every key, block and function of a flow. [Flow files](flows.md) explains the shape of the file,
-[How steps run](steps.md) the order of a step's parts, and [Expressions and templates](expressions.md) the syntax.
+Every key, block and function of a flow. [Flow files](writing/flows.md) explains the shape of the file,
+[How steps run](writing/steps.md) the order of a step's parts, and [Expressions and templates](writing/expressions.md) the syntax.
 
 Contents: [Frontmatter](#frontmatter), [Step keys](#step-keys), [Blocks](#blocks), [Test keys](#test-keys),
 [Functions](#functions). In the examples, `ctx.API` is `https://api.example`.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from flows.language.catalog.model import ActionSpec, Entry
@@ -65,6 +65,8 @@ class Operation(ABC):
     """A block, a call, or anything else that a step does beside the simplest keys."""
 
     __slots__ = ()
+    # Whether a block's result becomes the message: one that it has `made`, or one that other steps `gave`.
+    result: ClassVar[Literal["made", "gave", None]] = None
 
     @abstractmethod
     def footprint(self) -> Footprint: ...
@@ -114,11 +116,13 @@ class Route(Pure):
 
 @dataclass(frozen=True, slots=True)
 class Compose(Pure):
+    result = "made"
     value: Evaluator
 
 
 @dataclass(frozen=True, slots=True)
 class Ntd(Pure):
+    result = "made"
     format: Literal["json", "xml", "text"]
     render: TextEvaluator
 
@@ -127,6 +131,7 @@ class Ntd(Pure):
 class Xslt(Pure):
     """`params` gives a dict."""
 
+    result = "made"
     stylesheet: Stylesheet
     params: Evaluator | None = None
 
@@ -147,6 +152,7 @@ class Assign(Pure):
 class Include(Operation):
     """A library's main sequence, in which END leaves only the library. Its subflows are named `LIBRARY.NAME`."""
 
+    result = "gave"
     library: str
     steps: tuple[Step, ...]
 
@@ -158,6 +164,7 @@ class Include(Operation):
 class CallFlow(Operation):
     """`assigns` is the step's `with`, and gives a dict."""
 
+    result = "gave"
     callee: Callee
     assigns: Evaluator | None = None
 

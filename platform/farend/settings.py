@@ -1,4 +1,4 @@
-"""Settings come from the environment; docs/settings.md lists them. Reading them creates nothing on disk."""
+"""Settings come from the environment; docs/operating/settings.md lists them. Reading them creates nothing on disk."""
 
 import os
 import secrets

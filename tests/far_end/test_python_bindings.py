@@ -119,7 +119,7 @@ triggers:
 
 
 def test_publication_refuses_a_second_flow_on_what_a_trigger_consumes(new_installation, receiver, tmp_path):
-    [hook] = re.findall(r"(?s)```python\n(def consumes.*?)```", (ROOT / "docs/triggers.md").read_text())
+    [hook] = re.findall(r"(?s)```python\n(def consumes.*?)```", (ROOT / "docs/doors/triggers.md").read_text())
     code = f"from connectors.bindings.base import Binding, Consumed\nclass Mail(Binding):\n{indent(hook, '    ')}"
     installation = new_installation(**installed(tmp_path, code, MAIL_MANIFEST, "mail=plugin:Mail"))
     tenant = installation.tenant(receiver)

@@ -1,4 +1,4 @@
-"""The admin behind nginx, with the settings and the proxy's configuration that docs/settings.md gives."""
+"""The admin behind nginx, with the settings and the proxy's configuration that docs/operating/settings.md gives."""
 
 import re
 import shutil
@@ -12,7 +12,7 @@ from tests.far_end.installation import Process
 from tests.support import ROOT, eventually, free_port
 
 NGINX = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
-MANUAL = (ROOT / "docs/settings.md").read_text().partition("## Behind a TLS proxy")[2]
+MANUAL = (ROOT / "docs/operating/settings.md").read_text().partition("## Behind a TLS proxy")[2]
 SETTINGS = dict(re.findall(r"(?m)^export (\w+)=(\S+)", MANUAL.partition("\n## ")[0]))
 TEMPORARY = "".join(f"{kind}_temp_path tmp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
 

@@ -46,7 +46,7 @@ def test_a_mistake_is_named_on_its_line(old, new, line, message):
 
 
 def test_the_guide_shows_a_sound_flow():
-    guide = (ROOT / "docs" / "grpc.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs/doors/grpc.md").read_text(encoding="utf-8")
     assert compiled(guide.split("````")[1].removeprefix("markdown\n")).findings == []
 
 

@@ -60,7 +60,7 @@ def test_an_example_does_what_the_page_says(flow, example):
 
 
 def test_the_guide_shows_a_sound_flow_and_a_true_error():
-    guide = (DOCS / "flows.md").read_text(encoding="utf-8")
+    guide = (DOCS / "writing/flows.md").read_text(encoding="utf-8")
     flow = re.search(r"(?s)````markdown\n(.*?)````", guide)[1]
     assert compiled(flow).findings == []
     (error,) = compiled(flow.replace("idempotency", "idempotancy")).findings
