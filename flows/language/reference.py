@@ -15,7 +15,7 @@ _INTRODUCTION = """\
 # Reference
 
 Every key, block and function of a flow. [Flow files](writing/flows.md) explains the shape of the file,
-[How steps run](writing/steps.md) the order of a step's parts, and [Expressions and templates](writing/expressions.md) the syntax.
+[How steps run](writing/steps.md) the order of a step's parts, and [Expressions](writing/expressions.md) the syntax.
 
 Contents: [Frontmatter](#frontmatter), [Step keys](#step-keys), [Blocks](#blocks), [Test keys](#test-keys),
 [Functions](#functions). In the examples, `ctx.API` is `https://api.example`.

@@ -20,10 +20,11 @@ def lookup(charset: str | None) -> webencodings.Encoding:
     return encoding
 
 
-def decode(raw: bytes, charset: str | None = None) -> str:
-    """A byte order mark wins over `charset`, and is dropped. The default is UTF-8."""
+def decode(raw: bytes, charset: str | None = None, whole: bool = True) -> str:
+    """The default is UTF-8. In a `whole` document a byte order mark wins over `charset`, and is dropped."""
+    encoding = lookup(charset)
     try:
-        text: str = webencodings.decode(raw, lookup(charset), errors="strict")[0]
+        text: str = (webencodings.decode(raw, encoding, "strict") if whole else encoding.codec_info.decode(raw))[0]
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise _undecodable(error, f"on line {line}", charset) from error

@@ -42,7 +42,7 @@ class Form(Format):
 
 
 def _unquote(raw: bytes, charset: str | None) -> str:
-    return charsets.decode(unquote_to_bytes(raw), charset)
+    return charsets.decode(unquote_to_bytes(raw), charset, whole=False)
 
 
 def gather(fields: Iterable[tuple[str, Value]]) -> dict[str, Value]:
