@@ -1,0 +1,41 @@
+"""Where today's code keeps what the release stored. When a name moves, this is the only file here to change."""
+
+from connectors.calls import Reply
+from connectors.files.offers import Item
+from connectors.models.connection import Tokens
+from connectors.wire import Loss
+from flows.delivery.answers import Answer
+from flows.delivery.incoming import Incoming
+from flows.delivery.ledger import Entry
+from flows.delivery.record import CallRecord, ErrorRecord, Notes, Part, Record, decode_record
+from flows.delivery.scene import Forked, Scene
+from flows.message.storage import unpack
+from flows.message.xml import Leaf
+from tenants.crypto import unseal
+from tests.released.tables import Reader
+
+# The texts are the released names, and never change.
+STRUCTS = {
+    "Answer": Answer,
+    "CallRecord": CallRecord,
+    "Entry": Entry,
+    "ErrorRecord": ErrorRecord,
+    "Forked": Forked,
+    "Incoming": Incoming,
+    "Leaf": Leaf,
+    "Loss": Loss,
+    "Notes": Notes,
+    "Part": Part,
+    "Record": Record,
+    "Reply": Reply,
+    "Scene": Scene,
+    "Tokens": Tokens,
+}
+# As in {"Record.scene": "its_name_now"}.
+RENAMED_FIELDS = {}
+NEVER_STORED = {Item}
+# Added since storage format 1, so its fixtures cannot hold them. The next release's fixtures must.
+NEWER_STRUCTS = set()
+NEWER_TABLES = set()
+
+READER = Reader(STRUCTS, unseal, unpack, decode_record, RENAMED_FIELDS)
