@@ -19,8 +19,13 @@ from tests.support import eventually
 
 # If this run is killed, the alarm ends its server, which would otherwise go on calling the port of later runs.
 MORTAL = [sys.executable, "-c", "import signal, sys, farend.cli; signal.alarm(180); sys.exit(farend.cli.main())"]
-# The cluster reads its schedule twice a minute. This reads it now.
-READ_SCHEDULE = "from django_q.scheduler import scheduler; scheduler()"
+# The cluster reads its schedule only twice a minute, and would then count through every minute since it was made.
+READ_SCHEDULE = """
+from django.utils.timezone import now
+from django_q.scheduler import Schedule, scheduler
+Schedule.objects.update(next_run=now())
+scheduler()
+"""
 DAY = 86400
 
 
@@ -47,14 +52,16 @@ def test_the_far_end_gets_what_it_is_owed_once(site, far_end, expected, way):
     acme = Tenant(site, "acme", notes["keys"]["acme"])
     keep_what_was_to_last_ten_years(site)
     far_end.answer(Answer(body=[{"id": "m-2"}, {"id": "m-3"}]), path="/moves")
+    site.run("shell", "--no-imports", "--command", READ_SCHEDULE)
+    site.start("qcluster")
     site.start(program=MORTAL)
 
+    the_stored_jobs_run(site, expected[way]["listings"]["journal"])
     the_queue_drains(site, far_end, notes, way)
     duplicates_get_what_was_stored(acme, far_end, notes)
     failed_messages_go_on_when_they_are_sent_again(acme, far_end)
     a_person_decides_the_dead_letters(acme, far_end, notes["messages"])
     stored_state_serves_new_messages(acme, far_end, notes)
-    the_stored_jobs_run(site, far_end)
 
     states = site.sql("SELECT DISTINCT flow, state FROM flows_message WHERE state != 'done' ORDER BY flow")
     assert states == [("prices", "dead"), ("quotes", "open"), ("refunds", "open")]
@@ -97,6 +104,18 @@ def parked(flow):
     return f'/alert {{"id":"{flow}","parked":true}}'
 
 
+def the_stored_jobs_run(site, journal):
+    """The schedule of the sweep, and the rest of a bulk retry. Each names a function by its path."""
+    failures = "SELECT func FROM django_q_task WHERE NOT success"
+    eventually(lambda: site.sql(failures) or not site.sql("SELECT 1 FROM django_q_ormq"), 60, "the jobs to end")
+    assert site.sql(failures) == []
+    assert site.sql("SELECT position, changed FROM flows_bulkjob") == [(101, 101)]
+    left = dict(site.sql(f"SELECT id, tenant FROM flows_delivery WHERE started < {MADE_AT.timestamp() + DAY}"))
+    assert left.keys() >= journal.keys()
+    # This tenant keeps its journal for a day. The last letter keeps its two rows if the sweep met it unfinished.
+    assert Counter(left.values())["brief"] in (0, 2)
+
+
 def the_queue_drains(site, far_end, notes, way):
     stock = site.home / "files/acme/stock"
     eventually(lambda: (stock / "done/half.csv").exists() and (stock / "../inbox/done/tuesday.csv").exists())
@@ -126,6 +145,7 @@ def the_queue_drains(site, far_end, notes, way):
         '/stock {"id":"s-taken","count":"4"}',
         '/report {"id":"full","month":"01"}',
         '/report {"id":"full","month":"03"}',
+        '/letter {"id":100}',
         parked("charges"),
         parked("payments"),
     )
@@ -216,21 +236,3 @@ def stored_state_serves_new_messages(acme, far_end, notes):
     assert headers["/contact"]["authorization"] == "Bearer access-token-2"
     assert headers["/quote"]["x-api-key"] == "a-secret-of-the-config"
     assert headers["/quote"]["x-site"] == "from-the-environment"
-
-
-def the_stored_jobs_run(site, far_end):
-    def old_rows(tenant):
-        old = f"started < {MADE_AT.timestamp() + DAY}"
-        return site.sql(f"SELECT id FROM flows_delivery WHERE tenant = '{tenant}' AND {old} ORDER BY id")
-
-    kept = old_rows("acme")
-    site.run("shell", "--no-imports", "--command", READ_SCHEDULE)
-    site.start("qcluster")
-    failures = "SELECT func FROM django_q_task WHERE NOT success"
-    eventually(lambda: site.sql(failures) or not site.sql("SELECT 1 FROM django_q_ormq"), 60, "the jobs to end")
-    assert site.sql(failures) == []
-    sent(site, far_end, '/letter {"id":100}')
-    assert site.sql("SELECT position, changed FROM flows_bulkjob") == [(101, 101)]
-    # The last letter keeps its two rows if the sweep met it on the queue.
-    assert len(old_rows("brief")) in (0, 2)
-    assert old_rows("acme") == kept
