@@ -11,8 +11,8 @@ from tests.released.outside import Admin, listings
 from tests.support import ROOT
 
 PRINT_TABLES = "from tests.released.today import READER; READER.print_tables()"
-# These say how the data was opened, or name code. The jobs are run in test_finishes_its_queue.py.
-FREE_TO_CHANGE = ("django_migrations", "django_q_schedule", "django_q_ormq")
+# These name code, which a migration may rename. The stored jobs are run in test_finishes_its_queue.py.
+FREE_TO_CHANGE = ("auth_permission", "django_content_type", "django_q_schedule", "django_q_ormq")
 
 
 def losses(then, now, path=""):
