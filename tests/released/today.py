@@ -6,9 +6,17 @@ from connectors.models.connection import Tokens
 from connectors.wire import Loss
 from flows.delivery.answers import Answer
 from flows.delivery.incoming import Incoming
-from flows.delivery.ledger import Entry
-from flows.delivery.record import CallRecord, ErrorRecord, Notes, Part, Record, decode_record
-from flows.delivery.scene import Forked, Scene
+from flows.delivery.ledger.entries import Entry
+from flows.delivery.recording.record import (
+    CallRecord,
+    ErrorRecord,
+    Forked,
+    Notes,
+    Part,
+    Record,
+    RerunData,
+    decode_record,
+)
 from flows.message.storage import unpack
 from flows.message.xml import Leaf
 from tenants.crypto import unseal
@@ -28,11 +36,11 @@ STRUCTS = {
     "Part": Part,
     "Record": Record,
     "Reply": Reply,
-    "Scene": Scene,
+    "Scene": RerunData,
     "Tokens": Tokens,
 }
-# As in {"Record.scene": "its_name_now"}.
-RENAMED_FIELDS = {}
+# The released name of a field, and its name now.
+RENAMED_FIELDS = {"Record.scene": "rerun_data"}
 NEVER_STORED = {Item}
 # Added since storage format 1, so its fixtures cannot hold them. The next release's fixtures must.
 NEWER_STRUCTS = set()
