@@ -12,7 +12,7 @@ from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.formats import BY_ENDING, BY_ROW, FORMATS
 from flows.message.formats.base import ByRow
-from flows.message.media import as_table
+from flows.message.media import as_table, media_of
 
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 # Python's own table, which is the same on every machine.
@@ -32,9 +32,9 @@ def whole(raw: bytes, name: str, watch: Watch) -> bytes:
 
 def rows(file: BinaryIO, name: str, watch: Watch) -> Iterator[tuple[int, bytes]]:
     """Each row as a JSON object, with its number."""
-    options = watch.options
-    content_type = type_of(name) if options.format else as_table(type_of(name))
+    options, content_type = watch.options, type_of(name)
     format = BY_ENDING.get(splitext(name)[1].lower()) or FORMATS[options.format_of(content_type)]
+    format = format if isinstance(format, ByRow) else FORMATS[media_of(as_table(content_type)).format]
     if not isinstance(format, ByRow):
         *others, last = (each.title or each.name for each in BY_ROW)
         advice = "save it as .xlsx" if name.lower().endswith(_OTHER_WORKBOOKS) else "set the flow's `format`"

@@ -12,8 +12,8 @@ from flows.delivery.attempt.execution import CheckAnswer
 from flows.delivery.ids import dedup_digest
 from flows.delivery.incoming import Incoming
 from flows.delivery.ledger.entries import load_entries
-from flows.delivery.queue.admission import Admission, Claim, Duplicate, admission, admit, for_queue
-from flows.delivery.queue.claims import release
+from flows.delivery.queue.admission import Admission, Duplicate, admission, admit, for_queue
+from flows.delivery.queue.claims import Claim, release
 from flows.delivery.queue.settlement import Settlement, settle
 from flows.delivery.recording.row import Lineage, journal_row
 from flows.delivery.runtime.node import Node
@@ -63,7 +63,9 @@ async def deliver(
 async def enqueue(node: Node, flow: ReadyFlow, incoming: Incoming) -> Answer:
     """Queue a message that has no caller to refuse it to, whatever the flow's mode."""
     arrival = Arrival(flow, incoming)
-    return await _queue(node, arrival, for_queue(arrival))
+    new = for_queue(arrival)
+    arrival.keys = arrival.keys._replace(dedup=arrival.keys.dedup or incoming.identity)  # for the journal to show
+    return await _queue(node, arrival, new)
 
 
 async def enqueue_all(node: Node, flow: ReadyFlow, messages: Sequence[Incoming]) -> list[Answer]:

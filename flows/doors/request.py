@@ -21,28 +21,6 @@ class Request:
     The server calls `feed` and `end`, and `release` once it has the answer.
     """
 
-    __slots__ = (
-        "_arrival",
-        "_ceiling",
-        "_chunks",
-        "_ended",
-        "_gate",
-        "_heard",
-        "_held",
-        "_refusal",
-        "_unread",
-        "authorization",
-        "content_type",
-        "encoding",
-        "expects_continue",
-        "headers",
-        "method",
-        "path",
-        "query",
-        "signed",
-        "size",
-    )
-
     def __init__(self, method: str, path: str, query: str, fields: list[tuple[bytes, bytes]]) -> None:
         self.method, self.path, self.query = method, path, query
         self.authorization: str | None = None

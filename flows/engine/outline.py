@@ -15,11 +15,10 @@ def outline_of(program: Program, subflow: str | None, find_flow: FindFlow) -> Ou
     """`subflow` is where the message starts, if not in the main sequence."""
     start = program.entry(subflow)
     sequences, names = [("", start), (FAULT, program.fault)], {}
-    for visit in walk(program, start + program.fault, find_flow):
-        if not visit.queued:
-            inner = [(without_numbers(f"{visit.step.name}{label}/"), steps) for label, steps in visit.runs]
-            names[id(visit.step)] = [prefix for prefix, _ in inner] + [visit.step.name] * visit.footprint.writes
-            sequences += inner
+    for visit in walk(program, start + program.fault, find_flow, later=False):
+        inner = [(without_numbers(f"{visit.step.name}{label}/"), steps) for label, steps in visit.runs]
+        names[id(visit.step)] = [prefix for prefix, _ in inner] + [visit.step.name] * visit.footprint.writes
+        sequences += inner
     return frozenset(
         {FAULT, *(parent + name for parent, steps in sequences for step in steps for name in names[id(step)])}
     )

@@ -82,24 +82,6 @@ class Response:
 class Token:
     """`started` (epoch seconds) is what now() gives; uuid() derives from `seed`, `place` and `draws`."""
 
-    __slots__ = (
-        "arguments",
-        "assigns",
-        "body",
-        "correlation",
-        "ctx",
-        "delivery",
-        "draws",
-        "error",
-        "locals",
-        "place",
-        "request",
-        "response",
-        "seed",
-        "started",
-        "visits",
-    )
-
     # An expression with `x => …` or `{% for %}` sets these before it runs: their parameters, and the items looped over.
     arguments: list[Value]
     visits: int

@@ -25,8 +25,13 @@ class Visit(NamedTuple):
     root_line: int
 
 
-def walk(root: Program, steps: tuple[Step, ...], find_flow: FindFlow, queued: str = "") -> Iterator[Visit]:
-    """These steps of `root`, and all that they set going: each once, and once more if it also runs from the queue."""
+def walk(
+    root: Program, steps: tuple[Step, ...], find_flow: FindFlow, queued: str = "", later: bool = True
+) -> Iterator[Visit]:
+    """These steps of `root`, and all that they set going: each once, and once more if it also runs from the queue.
+
+    Without `later`, what they only put on the queue is left out.
+    """
     seen: dict[tuple[int, bool], tuple[Step, ...]] = {}  # Holds each, so that no other can get its id.
 
     def visit(program: Program, steps: tuple[Step, ...], queued: str, line: int, root_line: int) -> Iterator[Visit]:
@@ -36,7 +41,8 @@ def walk(root: Program, steps: tuple[Step, ...], find_flow: FindFlow, queued: st
         for step in steps:
             footprint, here = step.footprint(), line or step.line
             from_root = here if program.name == root.name else root_line
-            found = [(start, *target) for start in footprint.starts if (target := _target(start, program, find_flow))]
+            starts = [start for start in footprint.starts if later or not start.queued]
+            found = [(start, *target) for start in starts if (target := _target(start, program, find_flow))]
             runs = [(start.label, inner) for start, _, inner in found if not start.queued]
             yield Visit(program, step, footprint, runs, queued, here, from_root)
             for start, owner, inner in found:

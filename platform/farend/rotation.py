@@ -31,7 +31,7 @@ def _resealed_record(encoded: bytes) -> bytes:
     if record.rerun_data:
         record.rerun_data = _resealed(record.rerun_data)
     if record.unmasked and not has_newest_key(record.unmasked):
-        # It is a record too, with a rerun_data of its own.
+        # It is a record too, with rerun data of its own.
         record.unmasked = seal(_resealed_record(unseal(record.unmasked)))
     renewed = encode_record(record)
     return compressed(renewed) if len(renewed) > BODY_LIMIT else renewed

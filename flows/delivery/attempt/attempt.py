@@ -13,8 +13,7 @@ from flows.delivery.ids import correlation_digest, value_digest
 from flows.delivery.ledger.entries import Entry, sealed
 from flows.delivery.ledger.ledger import Ledger, unavailable
 from flows.delivery.queue import correlations
-from flows.delivery.queue.admission import Claim
-from flows.delivery.queue.claims import release
+from flows.delivery.queue.claims import Claim, release
 from flows.delivery.queue.settlement import (
     Settlement,
     SideEffects,

@@ -8,8 +8,7 @@ from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.attempt import Attempt
 from flows.delivery.incoming import unsealed
 from flows.delivery.ledger.entries import load_entries, needs_a_person
-from flows.delivery.queue.admission import Claim
-from flows.delivery.queue.claims import Taken, give_up, release
+from flows.delivery.queue.claims import Claim, Taken, give_up, release
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.runtime.versions import BrokenVersion

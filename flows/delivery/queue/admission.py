@@ -8,6 +8,7 @@ from msgspec import Struct
 from flows.delivery.arrival import Arrival
 from flows.delivery.ids import correlation_digest, dedup_digest, key_digest
 from flows.delivery.incoming import unsealed
+from flows.delivery.queue.claims import Claim
 from flows.delivery.store import sql
 from flows.delivery.store.session import Session
 from flows.delivery.store.sql import JournalRow, Row
@@ -33,20 +34,6 @@ class Admission(Struct, gc=False):
     identity: str | None = None
     remember: float = 0.0  # Set by a source that lists a message again and again: for so long, its key is no news.
     first_write: str | None = None
-
-
-class Claim(Struct, gc=False):
-    """The right to run one attempt of a message."""
-
-    message: str
-    epoch: int
-    attempt: int
-    accepted: float
-    mode: str = "sync"
-    deduplicated: bool = True
-    order_key: bytes | None = None
-    previous: str | None = None
-    first_write: str | None = None  # The place whose intent is on disk with this very claim.
 
 
 class Duplicate(NamedTuple):
@@ -77,13 +64,13 @@ BUSY = Duplicate("busy")
 
 
 def admission(arrival: Arrival, queued: bool) -> Admission:
-    """For a message whose keys have been read."""
+    """For a message whose keys have been read. With no dedup key it is known by its source's `identity`, if any."""
     flow, incoming, keys = arrival.flow, arrival.incoming, arrival.keys
     # A subflow belongs to one version. Anything else on the queue runs on the one that is live when it starts.
     version_id = flow.version_id if incoming.subflow or not queued else None
     new = Admission(arrival.id, flow.tenant.slug, flow.name, flow.full_name, queued, incoming.sealed(), version_id)
-    if keys.dedup:
-        new.dedup = dedup_digest(flow.full_name, keys.dedup)
+    if dedup := keys.dedup or incoming.identity:
+        new.dedup = dedup_digest(flow.full_name, dedup)
     if not queued:
         new.first_write = flow.first_write
         return new
@@ -96,15 +83,11 @@ def admission(arrival: Arrival, queued: bool) -> Admission:
 
 
 def for_queue(arrival: Arrival) -> Admission:
-    """For a message with no caller to refuse it to. Without its keys it is queued all the same, to be a dead letter.
-
-    One that has no dedup key is known by its `identity`, so its source may offer it again.
-    """
+    """For a message with nobody to refuse it to. Without its keys it is queued all the same, as a dead letter."""
     try:
         arrival.read_keys(arrival.token())
     except FlowError:
         arrival.incoming.unkeyed = True
-    arrival.keys = arrival.keys._replace(dedup=arrival.keys.dedup or arrival.incoming.identity)
     return admission(arrival, queued=True)
 
 

@@ -1,11 +1,10 @@
-"""How a worker takes messages from the queue, and how a claim ends without an attempt."""
+"""The right to run a message: how a worker gets it from the queue, and how it ends without an attempt."""
 
 from django.conf import settings
 from django.db.models import F
 from msgspec import Struct
 from msgspec.structs import replace
 
-from flows.delivery.queue.admission import Claim
 from flows.delivery.queue.causes import cause_in
 from flows.delivery.recording.row import column
 from flows.delivery.runtime.snapshot import ReadyFlow
@@ -13,6 +12,20 @@ from flows.delivery.store import sql
 from flows.delivery.store.session import Session
 from flows.models import Message
 from flows.models.message import State
+
+
+class Claim(Struct, gc=False):
+    """The right to run one attempt of a message."""
+
+    message: str
+    epoch: int
+    attempt: int
+    accepted: float
+    mode: str = "sync"
+    deduplicated: bool = True
+    order_key: bytes | None = None
+    previous: str | None = None
+    first_write: str | None = None  # The place whose intent is on disk with this very claim.
 
 
 class Ask(Struct):

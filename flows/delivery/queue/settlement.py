@@ -7,8 +7,9 @@ from msgspec import Struct
 from flows.delivery.answers import Answer
 from flows.delivery.ledger.entries import append
 from flows.delivery.queue import correlations
-from flows.delivery.queue.admission import BUSY, Admission, Claim, admit
+from flows.delivery.queue.admission import BUSY, Admission, admit
 from flows.delivery.queue.causes import cause_in
+from flows.delivery.queue.claims import Claim
 from flows.delivery.store import sql
 from flows.delivery.store.session import Session
 from flows.delivery.store.sql import JournalRow

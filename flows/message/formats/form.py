@@ -25,7 +25,7 @@ class Form(Format):
                 f"send `Content-Type: application/{format}` or set `format: {format}` in the flow"
             )
         fields = (field.partition(b"=") for field in raw.rstrip(b"\r\n").replace(b"+", b" ").split(b"&") if field)
-        return gather((_unquote(name, media.charset), _unquote(value, media.charset)) for name, _, value in fields)
+        return gather(_field(name, value, media.charset) for name, _, value in fields)
 
     def write(self, value: Value, media: Media, options: Options) -> bytes:
         def quote(text: str) -> str:
@@ -41,8 +41,12 @@ class Form(Format):
                 yield Found(*field.span(2), list(map(unquote_to_bytes, {field[2], field[2].replace(b"+", b" ")})))
 
 
-def _unquote(raw: bytes, charset: str | None) -> str:
-    return charsets.decode(unquote_to_bytes(raw), charset, whole=False)
+def _field(name: bytes, value: bytes, charset: str | None) -> tuple[str, str]:
+    """A saved form may begin with a byte order mark. A value has one only in UTF-16, whose byte order is open."""
+    is_marked = (charset or "").lower() == "utf-16"
+    return charsets.decode(unquote_to_bytes(name), charset), charsets.decode(
+        unquote_to_bytes(value), charset, is_marked
+    )
 
 
 def gather(fields: Iterable[tuple[str, Value]]) -> dict[str, Value]:

@@ -2,8 +2,8 @@
 
 from flows.delivery.ids import new_id
 from flows.delivery.incoming import Incoming
-from flows.delivery.queue.admission import Admission, Claim, admit
-from flows.delivery.queue.claims import Ask, claim_due
+from flows.delivery.queue.admission import Admission, admit
+from flows.delivery.queue.claims import Ask, Claim, claim_due
 from flows.delivery.queue.settlement import NextState, Settlement, settle
 from flows.delivery.store.session import writing
 from flows.delivery.store.sql import JournalRow

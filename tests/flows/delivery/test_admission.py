@@ -4,7 +4,7 @@ import pytest
 from django.conf import settings
 
 from flows.delivery.incoming import unsealed
-from flows.delivery.queue.admission import Claim
+from flows.delivery.queue.claims import Claim
 from flows.models import Delivery, Effect, Message
 from tests.flows.delivery.stored import asking, row, state_of
 

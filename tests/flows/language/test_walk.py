@@ -49,3 +49,9 @@ def test_every_structured_part_of_a_step_has_a_footprint():
     kinds = [kind for name in named if dataclasses.is_dataclass(kind := getattr(steps, name, None))]
     assert len(kinds) >= 5
     assert [kind for kind in (*kinds, *steps.Block.__args__) if not issubclass(kind, steps.Operation)] == []
+
+
+def test_a_block_that_names_other_steps_does_not_call_itself_pure():
+    fields = [field for kind in steps.Pure.__subclasses__() for field in getattr(kind, "__annotations__", {}).values()]
+    assert len(fields) > 5
+    assert [field for field in fields if re.search(r"\b(Callee|Step)\b", field)] == []

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from flows.message import xml
 from flows.message.body import Body, ReadOptions
 from flows.message.errors import MessageError
+from flows.message.formats import FORMATS
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
@@ -129,3 +130,13 @@ def test_another_reader_understands_our_multipart():
 
 def test_a_form_value_that_begins_like_a_byte_order_mark_keeps_its_charset():
     assert Body.of_bytes(b"a=%FF%FEab", f"{FORM}; charset=windows-1252").value == {"a": "ÿþab"}
+
+
+def test_a_byte_order_mark_is_no_part_of_a_form():
+    assert Body.of_bytes(b"\xef\xbb\xbfid=1&b=2", FORM).value == {"id": "1", "b": "2"}
+    assert read_back(Body.of_value({"a": "b"}, f"{FORM}; charset=utf-16")) == {"a": "b"}
+
+
+def test_no_two_formats_claim_an_ending_or_a_media_type():
+    claims = [claim for each in FORMATS.values() for claim in (*each.endings, *each.media_types)]
+    assert len(claims) == len(set(claims)) > 10
