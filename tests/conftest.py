@@ -2,6 +2,8 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
+from hypothesis.internal.constants_ast import Constants
 
 from tests.support import SHARED_DATA
 
@@ -9,8 +11,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
-
-DATABASE_FIXTURES = {"db", "transactional_db", "workshop"}
+# Hypothesis would also draw the constants of whichever of our modules happen to be imported. No setting stops that.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", Constants)
 
 
 @pytest.fixture(scope="session")
@@ -24,8 +26,8 @@ def shared_data():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("django_db") or DATABASE_FIXTURES.intersection(item.fixturenames):
-            item.add_marker("database")
+        if "shared_data" in item.fixturenames:
+            item.add_marker("samples")
 
 
 def fail_if_skipped(report):

@@ -1,11 +1,15 @@
 """Small things that tests of every kind use."""
 
+import contextlib
+import random
 import socket
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED_DATA = ROOT.parent / "shared" / "data"
+# Below those that systems give to a connection, or to whoever asks for port 0.
+PORTS = range(20_000, 28_000)
 
 
 def eventually(check, timeout=20, what=None):
@@ -20,5 +24,11 @@ def eventually(check, timeout=20, what=None):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A TCP port that no other test gets while this process lives. The UDP port of the same number is the lock."""
+    for port in random.SystemRandom().sample(PORTS, 100):
+        with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as lock:
+            lock.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            lock.detach()
+            return port
+    raise OSError(f"no port in {PORTS} is free")

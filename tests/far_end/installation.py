@@ -93,18 +93,17 @@ class Installation:
             _postgres(workshop.database_server, f"CREATE DATABASE {self.database} TEMPLATE {origin}")
 
     def run(self, *arguments, stdin="", check=True, real=False, env=None, cwd=None, timeout=60):
-        """Run a command to its end. It must succeed, unless `check` is off. `real` or `env` start a new Python."""
+        """Run a command to its end. It must succeed, unless `check` is off. `real` starts a new Python."""
         arguments, cwd = list(map(str, arguments)), str(cwd or self.folder)
         stdin = stdin.encode() if isinstance(stdin, str) else stdin
-        if real or env or not (self.home / "keys.json").exists():
-            env = self.env | _texts(env or {})
+        env = self.env | _texts(env or {})
+        if real or _needs_new_python(env):
             done = subprocess.run(
                 FAREND + arguments, input=stdin, capture_output=True, env=env, cwd=cwd, timeout=timeout
             )
             status, stdout, stderr = done.returncode, done.stdout, done.stderr
         else:
-            self._fork_server = self._fork_server or self.workshop.fork_server.specialize(self.env)
-            status, stdout, stderr = self._fork_server.run(arguments, cwd, stdin, timeout)
+            status, stdout, stderr = self._fork_server_for(env).run(arguments, env, cwd, stdin, timeout)
         result = Result(status, stdout.decode(), stderr.decode())
         assert status == 0 or not check, f"farend {' '.join(arguments)} failed:\n{result.stdout}{result.stderr}"
         return result
@@ -124,7 +123,12 @@ class Installation:
         if command in ("up", "run_all") and grpc_port:
             arguments = (*arguments, "--grpc-port", grpc_port)
         log = self.folder / f"{command}-{next(self._numbers)}.log"
-        process = Process([*program, command, *map(str, arguments)], self.env | _texts(env or {}), log, port)
+        arguments, env = [command, *map(str, arguments)], self.env | _texts(env or {})
+        # `up` always starts as it does for a user, so that some tests do see every import happen.
+        if command == "up" or program != FAREND or _needs_new_python(env):
+            process = Process([*program, *arguments], env, log, port)
+        else:
+            process = Process(arguments, env, log, port, self.workshop.fork_server.start)
         process.grpc_port = grpc_port
         self.processes.append(process)
         if port and wait:
@@ -174,6 +178,13 @@ class Installation:
             _postgres(self.workshop.database_server, f"DROP DATABASE {self.database} WITH (FORCE)")
             self.database = None
 
+    def _fork_server_for(self, env):
+        """Its own server reads the settings and the keys once, so both must be those that stay."""
+        if env != self.env or not (self.home / "keys.json").exists():
+            return self.workshop.fork_server
+        self._fork_server = self._fork_server or self.workshop.fork_server.specialize(env)
+        return self._fork_server
+
     def _revision_of(self, process):
         assert process.running, f"the server has ended:\n{process.log}"
         with contextlib.suppress(httpx.TransportError):
@@ -181,17 +192,27 @@ class Installation:
             return answer.json()["revision"] if answer.status_code == 200 else None
 
 
+def _needs_new_python(env):
+    """Whether it differs from the fork server's in what Python reads as it starts."""
+    usual = clean_environment()
+    return any(env[name] != usual.get(name) for name in env if name.startswith(("PYTHON", "LC_", "LANG")))
+
+
+def _popen(command, env, cwd, log):
+    return subprocess.Popen(
+        command, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
+    )
+
+
 class Process:
     """A command in a process group of its own, with both its outputs in a log."""
 
-    def __init__(self, command, env, log_file, port):
+    def __init__(self, command, env, log_file, port, launch=_popen):
         self.port = port
         self.url = f"http://127.0.0.1:{port}"
         self.log_file = log_file
         with log_file.open("wb") as log:
-            self.popen = subprocess.Popen(
-                command, env=env, cwd=log_file.parent, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
-            )
+            self.popen = launch(command, env, log_file.parent, log)
         self.pid = self.popen.pid
 
     @property
