@@ -41,7 +41,7 @@ class Wire:
         """Make the calls in turn with one client. Gives a Reply or a WireError for each."""
         return uvloop.run(self._call(methods or ["GET"], **options))
 
-    async def _call(self, methods, path="/", headers=(), seconds=10, trust=None, pause=0):
+    async def _call(self, methods, path="/", headers=(), seconds=10, trust=None, calm=False):
         server = await asyncio.start_server(self._serve, "127.0.0.1", 0, ssl=self.tls)
         url = f"{self.origin}:{server.sockets[0].getsockname()[1]}{path}"
         client, results = Client(), []
@@ -51,12 +51,18 @@ class Wire:
                 results.append(await client.send(self.tenant, method, url, headers, None, deadline, CEILING, trust))
             except WireError as error:
                 results.append(error)
-            await asyncio.sleep(pause)
+            if calm:
+                await self._calm()
         server.close()
         for writer in self.writers:
             writer.transport.abort()
         await asyncio.sleep(0.01)
         return results
+
+    async def _calm(self):
+        """Counts turns of the loop, since on a busy machine any length of time can pass in one."""
+        for _ in range(20):
+            await asyncio.sleep(0.002)
 
     async def _serve(self, reader, writer):
         self.writers.append(writer)
@@ -107,7 +113,7 @@ def test_an_answer_with_no_body_is_not_waited_for():
 def test_a_connection_is_used_again_unless_it_was_closed_or_spoke_unasked():
     stray = OK + b"Content-Length: 5\r\n\r\nstray"
     wire = Wire([HELLO], [HELLO, CLOSE], [HELLO + stray], [HELLO, stray], [HELLO])
-    assert [reply.body for reply in wire.call(*["POST"] * 5, pause=0.05)] == [b"hello"] * 5
+    assert [reply.body for reply in wire.call(*["POST"] * 5, calm=True)] == [b"hello"] * 5
     assert (len(wire.heads), len(wire.writers)) == (5, 4)
 
 

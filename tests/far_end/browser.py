@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 PASSWORD = "a long walk at night"
+# The shell takes less processor time. With neither on PATH, Playwright uses the one from `playwright install chromium`.
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 
 
 def operator_of(tenant):
@@ -23,8 +25,7 @@ def operator_of(tenant):
 def admin_page(url, password, user="admin", **page_options):
     """A page that is logged in. Any error in its console fails the test."""
     with sync_playwright() as playwright:
-        # Without a Chromium on PATH this is the one from `playwright install chromium`.
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
         page = browser.new_page(**page_options)
         errors = []
         page.on("pageerror", errors.append)

@@ -1,7 +1,6 @@
 """Runs `farend` in forks of a warm process, which saves most of each start-up.
 
-The first server has imported only what does not depend on the settings, so its forks can take any environment. For its
-short commands, an installation asks it for a server of its own, with Django set up.
+The server has imported only what does not depend on the settings, so each fork can have an environment of its own.
 """
 
 import contextlib
@@ -18,64 +17,66 @@ import threading
 
 LIBRARIES = """
     a2wsgi asyncssh django.contrib.admin django.contrib.auth.hashers django.core.management.commands.migrate
-    django.db.backends.sqlite3.base environ farend.cli flows.engine.planner flows.language.compiler httpx
-    prometheus_client psycopg uvicorn uvloop
+    django.db.backends.sqlite3.base django.db.models.sql.compiler environ farend.cli flows.engine.run
+    flows.language.compiler flows.message.masking flows.message.schemas httpx jsonschema_rs prometheus_client psycopg
+    ruamel.yaml uvicorn uvloop
 """
 
 
 class ForkServer:
-    def __init__(self, control, process=None):
-        self.control = control
-        self.process = process
+    def __init__(self, env):
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=env)
 
-    @classmethod
-    def launch(cls, env):
+    def runner(self, env):
+        return Runner(self._fork({"env": env}))
+
+    def start(self, arguments, env, cwd, log):
+        """Starts a command in a process group of its own."""
+        with open(os.devnull) as nothing:
+            return Fork(self._fork({"env": env, "arguments": arguments, "cwd": str(cwd)}, [nothing, log, log]))
+
+    def close(self):
+        self._control.close()
+        self._process.wait()
+
+    def _fork(self, request, files=()):
         ours, theirs = socket.socketpair()
         with theirs:
-            return cls(ours, subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=env))
+            socket.send_fds(self._control, [b"."], [theirs.fileno()])
+        _send(ours, request, files)
+        return ours
 
-    def specialize(self, env):
-        ours, theirs = socket.socketpair()
-        with theirs, self._ask({"job": "serve", "env": env}, [theirs]):
-            return ForkServer(ours)
 
-    def run(self, arguments, env, cwd, stdin, timeout):
+class Runner:
+    """A fork that runs commands to their end, one after another, until it is closed."""
+
+    def __init__(self, line):
+        self._line, self._answers = line, line.makefile()
+        self._pid = int(self._answers.readline())
+
+    def run(self, arguments, cwd, stdin, timeout):
         """Gives the exit status, standard output and standard error."""
         with contextlib.ExitStack() as stack:
             streams = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
             streams[0].write(stdin)
             streams[0].seek(0)
-            request = {"job": "run", "arguments": arguments, "env": env, "cwd": cwd}
-            line = stack.enter_context(self._ask(request, streams))
-            line.settimeout(timeout)
-            answers = stack.enter_context(line.makefile())
-            pid = int(answers.readline())
+            self._line.settimeout(timeout)
+            _send(self._line, {"arguments": arguments, "cwd": cwd}, streams)
             try:
-                status = int(answers.readline())
+                status = self._answers.readline()
             except TimeoutError:
-                os.kill(pid, signal.SIGKILL)
+                os.kill(self._pid, signal.SIGKILL)
                 raise TimeoutError(f"farend {' '.join(arguments)} took more than {timeout} s") from None
             for stream in streams:
                 stream.seek(0)
-            return status, streams[1].read(), streams[2].read()
-
-    def start(self, arguments, env, cwd, log):
-        """Starts a command in a process group of its own."""
-        with open(os.devnull) as nothing:
-            request = {"job": "start", "arguments": arguments, "env": env, "cwd": str(cwd)}
-            return Fork(self._ask(request, [nothing, log, log]))
+            assert status, f"farend {' '.join(arguments)} crashed:\n{streams[2].read().decode()}"
+            return int(status), streams[1].read(), streams[2].read()
 
     def close(self):
-        self.control.close()
-        if self.process:
-            self.process.wait()
-
-    def _ask(self, request, files):
-        ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(self.control, [b"."], [file.fileno() for file in (theirs, *files)])
-        ours.sendall(json.dumps(request).encode() + b"\n")
-        return ours
+        self._answers.close()
+        self._line.close()
 
 
 class Fork:
@@ -106,41 +107,46 @@ class Fork:
             self._status = int(answers.readline())
 
 
-def serve(control):
-    """Returns only in a fork, with its line to the test and the files that came with the request."""
+def _send(line, request, files):
+    socket.send_fds(line, [b"."], [file.fileno() for file in files])
+    line.sendall(json.dumps(request).encode() + b"\n")
+
+
+def _receive(line):
+    """None once the test has hung up."""
+    mark, descriptors, *_ = socket.recv_fds(line, 1, 3)
+    with line.makefile() as requests:
+        return json.loads(requests.readline()) | {"streams": descriptors} if mark else None
+
+
+def _serve(control):
+    """Returns only in a fork, with its line to the test."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
-    while descriptors := socket.recv_fds(control, 1, 4)[1]:
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
         if os.fork() == 0:
             control.close()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            return socket.socket(fileno=descriptors[0]), descriptors[1:]
-        for descriptor in descriptors:
-            os.close(descriptor)
+            return socket.socket(fileno=descriptors[0])
+        os.close(descriptors[0])
     os._exit(0)
 
 
-def answer(line, descriptors):
-    with line.makefile() as requests:
-        request = json.loads(requests.readline())
+def _answer(line):
+    request = _receive(line)
     os.environ.clear()
-    os.environ.update(request["env"], DJANGO_SETTINGS_MODULE="farend.settings")
-    match request["job"]:
-        case "serve":
-            line.close()
-            warm_up()
-            answer(*serve(socket.socket(fileno=descriptors[0])))
-        case "run":
-            line.sendall(b"%d\n" % os.getpid())
-            line.sendall(b"%d\n" % run_command(request, descriptors))
-            os._exit(0)
-        case "start":
-            become_watched(line)
-            # It ends as a new Python would, so that what hangs or complains at exit does so here too.
-            sys.exit(run_command(request, descriptors))
+    os.environ.update(request["env"])
+    if "arguments" in request:
+        _become_watched(line)
+        # It ends as a new Python would, so that what hangs or complains at exit does so here too.
+        sys.exit(_run(request))
+    line.sendall(b"%d\n" % os.getpid())
+    while request := _receive(line):
+        line.sendall(b"%d\n" % _run(request))
+    os._exit(0)
 
 
-def become_watched(line):
+def _become_watched(line):
     """Returns in a child. Its parent tells the test its id, and then how it ended."""
     if (pid := os.fork()) == 0:
         line.close()
@@ -156,22 +162,10 @@ def become_watched(line):
     os._exit(0)
 
 
-def warm_up():
-    import django
-    from django.core.management import get_commands, load_command_class
-
-    django.setup()
-    for name, app in get_commands().items():
-        if not app.startswith("django") and name != "lsp":
-            # A command that cannot be imported should fail its own tests, not all of them.
-            with contextlib.suppress(Exception):
-                load_command_class(app, name)
-
-
-def run_command(request, descriptors):
+def _run(request):
     from farend.cli import main
 
-    for standard, descriptor in enumerate(descriptors):
+    for standard, descriptor in enumerate(request["streams"]):
         os.dup2(descriptor, standard)
         os.close(descriptor)
     os.chdir(request["cwd"])
@@ -183,7 +177,7 @@ def run_command(request, descriptors):
             return stop.code or 0
 
 
-def import_libraries():
+def _warm_up():
     from flows.language.expressions.syntax import parse
 
     for library in LIBRARIES.split():
@@ -192,5 +186,5 @@ def import_libraries():
 
 
 if __name__ == "__main__":
-    import_libraries()
-    answer(*serve(socket.socket(fileno=os.dup(0))))
+    _warm_up()
+    _answer(_serve(socket.socket(fileno=os.dup(0))))

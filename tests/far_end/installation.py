@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +26,11 @@ from tests.support import ROOT, eventually, free_port
 
 FAREND = [sys.executable, "-m", "farend"]
 SERVE_HTTP = {"up", "run_all", "run_web"}
+# These leave nothing behind in their process, so an installation runs them in one that it keeps.
+SHARE_A_PROCESS = {
+    *("audit", "compare", "config", "connection", "connector", "dead_letters", "dry_run", "journal", "key", "member"),
+    *("promote", "publish", "rollback", "tenant", "trigger", "unpublish", "verify", "versions"),
+}
 
 
 def clean_environment():
@@ -40,7 +46,7 @@ class Workshop:
     def __init__(self, folder, database_server=None):
         self.folder = Path(folder)
         self.database_server = database_server
-        self.fork_server = ForkServer.launch(clean_environment())
+        self._fork_servers = {}
         self._installations = []
 
     def installation(self, migrated=True, **env):
@@ -48,10 +54,17 @@ class Workshop:
         self._installations.append(installation)
         return installation
 
+    def fork_server(self, env):
+        """One for each set of the variables that Python reads as it starts."""
+        early = frozenset(pair for pair in env.items() if pair[0].startswith(("PYTHON", "LC_", "LANG")))
+        if early not in self._fork_servers:
+            self._fork_servers[early] = ForkServer(clean_environment() | dict(early))
+        return self._fork_servers[early]
+
     @cached_property
     def _template(self):
         template = self.installation(migrated=False)
-        template.run("migrate", real=True)
+        template.run("migrate")
         return template
 
     def __enter__(self):
@@ -60,7 +73,8 @@ class Workshop:
     def __exit__(self, *_):
         for installation in self._installations:
             installation.close()
-        self.fork_server.close()
+        for server in self._fork_servers.values():
+            server.close()
 
 
 @dataclass
@@ -83,7 +97,7 @@ class Installation:
         self.client = httpx.Client(trust_env=False, verify=False, timeout=30, limits=httpx.Limits(max_connections=None))
         self.database = None
         self._numbers = itertools.count(1)
-        self._fork_server = None
+        self._kept, self._kept_for, self._keeping = None, None, threading.Lock()
         if template:
             shutil.copytree(template.home, self.home)
         if workshop.database_server:
@@ -97,13 +111,14 @@ class Installation:
         arguments, cwd = list(map(str, arguments)), str(cwd or self.folder)
         stdin = stdin.encode() if isinstance(stdin, str) else stdin
         env = self.env | _texts(env or {})
-        if real or _needs_new_python(env):
+        if real:
             done = subprocess.run(
                 FAREND + arguments, input=stdin, capture_output=True, env=env, cwd=cwd, timeout=timeout
             )
             status, stdout, stderr = done.returncode, done.stdout, done.stderr
         else:
-            status, stdout, stderr = self._fork_server_for(env).run(arguments, env, cwd, stdin, timeout)
+            with self._runner(arguments[0], env) as runner:
+                status, stdout, stderr = runner.run(arguments, cwd, stdin, timeout)
         result = Result(status, stdout.decode(), stderr.decode())
         assert status == 0 or not check, f"farend {' '.join(arguments)} failed:\n{result.stdout}{result.stderr}"
         return result
@@ -125,10 +140,10 @@ class Installation:
         log = self.folder / f"{command}-{next(self._numbers)}.log"
         arguments, env = [command, *map(str, arguments)], self.env | _texts(env or {})
         # `up` always starts as it does for a user, so that some tests do see every import happen.
-        if command == "up" or program != FAREND or _needs_new_python(env):
+        if command == "up" or program != FAREND:
             process = Process([*program, *arguments], env, log, port)
         else:
-            process = Process(arguments, env, log, port, self.workshop.fork_server.start)
+            process = Process(arguments, env, log, port, self.workshop.fork_server(env).start)
         process.grpc_port = grpc_port
         self.processes.append(process)
         if port and wait:
@@ -172,30 +187,36 @@ class Installation:
         for process in self.processes:
             process.kill()
         self.client.close()
-        if self._fork_server:
-            self._fork_server.close()
+        if self._kept:
+            self._kept.close()
         if self.database:
             _postgres(self.workshop.database_server, f"DROP DATABASE {self.database} WITH (FORCE)")
             self.database = None
 
-    def _fork_server_for(self, env):
-        """Its own server reads the settings and the keys once, so both must be those that stay."""
-        if env != self.env or not (self.home / "keys.json").exists():
-            return self.workshop.fork_server
-        self._fork_server = self._fork_server or self.workshop.fork_server.specialize(env)
-        return self._fork_server
+    @contextlib.contextmanager
+    def _runner(self, command, env):
+        """The kept one if it is free, and has read these settings and keys. Otherwise a new one."""
+        server, keys = self.workshop.fork_server(env), self.home / "keys.json"
+        if command in SHARE_A_PROCESS and keys.exists() and self._keeping.acquire(blocking=False):
+            try:
+                if (wanted := (env, keys.read_bytes())) != self._kept_for:
+                    if self._kept:
+                        self._kept.close()
+                    self._kept = server.runner(env)
+                self._kept_for = None  # A command that crashes or hangs takes its process with it.
+                yield self._kept
+                self._kept_for = wanted
+            finally:
+                self._keeping.release()
+        else:
+            with contextlib.closing(server.runner(env)) as runner:
+                yield runner
 
     def _revision_of(self, process):
         assert process.running, f"the server has ended:\n{process.log}"
         with contextlib.suppress(httpx.TransportError):
             answer = self.client.get(f"{process.url}/readyz")
             return answer.json()["revision"] if answer.status_code == 200 else None
-
-
-def _needs_new_python(env):
-    """Whether it differs from the fork server's in what Python reads as it starts."""
-    usual = clean_environment()
-    return any(env[name] != usual.get(name) for name in env if name.startswith(("PYTHON", "LC_", "LANG")))
 
 
 def _popen(command, env, cwd, log):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import select
 import socket
 import socketserver
 import struct
@@ -113,6 +114,15 @@ class Receiver(socketserver.ThreadingTCPServer):
         requests = self.seen(path)
         assert len(requests) == 1, f"expected one request, but the receiver saw {requests}"
         return requests[0]
+
+    def wait_until_quiet(self):
+        """For after a kill: what the dead sender had put on the wire has then been seen."""
+
+        def quiet():
+            return not select.select([self], [], [], 0)[0] and all(each.fileno() < 0 for each in self.connections)
+
+        self.release()
+        eventually(quiet, what="every caller to have hung up")
 
     def close(self):
         self.shutdown()

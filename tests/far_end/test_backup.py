@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from tests.far_end.receiver import Answer, Receiver
-from tests.support import eventually
+from tests.support import eventually, free_port
 
 QUEUED, FINISHED = "Queued, to be delivered", "Finished during the backup, and not sent again"
 HELD = "Held, since they may have been sent"
@@ -76,11 +76,11 @@ def test_a_backup_under_load_restores_into_a_fresh_home_and_is_delivered(new_ins
             stop.set()
         sender.result()
     server.kill()
+    receiver.wait_until_quiet()
     assert backup.stat().st_mode & 0o777 == 0o600
     keys = defaultdict(set)
     for request in receiver.seen("/orders"):
         keys[request.json()["n"]].add(request.header("Idempotency-Key"))
-    receiver.release()
     receiver.forget()
 
     shop.installation = new = new_installation(migrated=False, FAREND_LEASE=1)
@@ -150,6 +150,7 @@ def test_a_backlog_behind_a_slow_receiver_is_delivered_but_for_what_was_in_fligh
         finally:
             stop.set()
         assert isinstance(sender.exception(), httpx.TransportError | None)
+    receiver.wait_until_quiet()
     first = numbers(receiver)
     receiver.forget()
 
@@ -219,7 +220,7 @@ def test_a_message_goes_on_from_where_it_was_when_the_backup_ended(new_installat
 @pytest.mark.parametrize("trouble", ["refuses", "answers 503"])
 def test_what_a_receiver_that_was_down_never_took_is_all_delivered(new_installation, tmp_path, trouble):
     old, backup = new_installation(), tmp_path / "backup"
-    with Receiver() as down:
+    with Receiver(free_port()) as down:
         shop = shop_of(old, down, queued("charges", "none"))
         down.answer(503)
         if trouble == "refuses":
@@ -247,6 +248,7 @@ def test_hold_all_sends_nothing_unsafe_and_a_retry_keeps_the_order(new_installat
         shop.post(flow, {"n": number})
     old.run("backup", backup)
     server.kill()
+    receiver.wait_until_quiet()
     receiver.forget()
 
     assert restored(shop, new_installation, backup, "--hold-all") == {HELD: 3, QUEUED: 1}

@@ -24,7 +24,7 @@ def test_nothing_is_lost_or_sent_twice_while_nodes_are_killed(workshop):
 
 
 def test_the_harness_notices_a_ledger_that_is_written_too_late(workshop):
-    report = run(workshop, messages=600, kills=4, seed=1, program=BROKEN)
+    report = run(workshop, messages=20, kills=0, seed=1, program=BROKEN)
     assert "twice" in kinds_of(report.breaches)
 
 

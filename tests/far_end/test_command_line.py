@@ -21,7 +21,7 @@ def test_help_and_lint_need_no_installation_and_make_none(new_installation):
     overview = empty.run("--help").stdout
     assert overview.index("  up ") < overview.index("  publish ") < overview.index("createsuperuser")
     assert "--workers" in empty.run("up", "--help").stdout
-    empty.run("lint", "hello.flow.md")
+    empty.run("lint", "hello.flow.md", real=True)
     assert "farend up" in one_line(empty.refused("tenant", "list"))
     assert not empty.home.exists()
 
@@ -103,4 +103,4 @@ def test_a_name_with_accents_is_printed_in_an_ascii_locale(new_installation):
     empty = new_installation(migrated=False)
     (empty.folder / "hello.flow.md").write_text(FLOW + "## Test: Zoë\nsend: { name: a }\nexpect_status: 200\n")
     locale = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
-    assert "Zoë" in empty.run("verify", "hello.flow.md", env=locale).stdout
+    assert "Zoë" in empty.run("verify", "hello.flow.md", env=locale, real=True).stdout

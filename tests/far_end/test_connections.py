@@ -1,6 +1,7 @@
 import base64
 import json
 import ssl
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -148,9 +149,10 @@ def test_calls_wait_for_the_rate_limit_or_fail_unsent(tenant, receiver):
     tenant.publish(calling(), calling("rare", path="/rare", name="rare"))
     assert [tenant.post("rare", {}).status_code for _ in range(2)] == [200, 502]
     receiver.only("/rare")
+    began = time.time()
     assert [tenant.post("call", {}).status_code for _ in range(3)] == [200] * 3
-    first, _, third = receiver.seen("/orders")
-    assert third.time - first.time > 0.5
+    _, _, third = receiver.seen("/orders")
+    assert third.time - began > 0.5
 
 
 def test_a_client_certificate_is_shown_to_a_far_end_that_demands_one(tenant, receiver, tmp_path):

@@ -64,7 +64,10 @@ def connect():
 
 @pytest.fixture
 def channel(installation, connect):
-    return connect(installation.processes[0].grpc_port)
+    """The door has loaded its library by now, which it does for its first caller, and takes longer than a deadline."""
+    channel = connect(installation.processes[0].grpc_port)
+    HealthStub(channel).Check(HealthCheckRequest())
+    return channel
 
 
 @pytest.fixture

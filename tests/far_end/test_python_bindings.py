@@ -89,12 +89,10 @@ def test_it_is_classified_by_its_manifest_and_pooled_for_each_tenant(new_install
     tenants = [installation.tenant(), installation.tenant()]
     for tenant in tenants:
         installation.run(
-            "connection", "add", tenant.slug, "printer", "main", "--set", f"port={printer.server_address[1]}", real=True
+            "connection", "add", tenant.slug, "printer", "main", "--set", f"port={printer.server_address[1]}"
         )
-    installation.run("publish", *(tenant.write(FLOW) for tenant in tenants), real=True)
-    problems = {
-        row["name"]: row["problem"] for row in installation.run("connector", "list", "--json", real=True).rows()
-    }
+    installation.run("publish", *(tenant.write(FLOW) for tenant in tenants))
+    problems = {row["name"]: row["problem"] for row in installation.run("connector", "list", "--json").rows()}
     assert problems["printer"] is None and "cannot be loaded" in problems["bad"]
     server = installation.start("run_all")
 
@@ -124,14 +122,14 @@ def test_publication_refuses_a_second_flow_on_what_a_trigger_consumes(new_instal
     installation = new_installation(**installed(tmp_path, code, MAIL_MANIFEST, "mail=plugin:Mail"))
     tenant = installation.tenant(receiver)
     for name, *settings in (["usual"], ["same", "--set", "user=ana"], ["other", "--set", "user=ben"]):
-        installation.run("connection", "add", tenant.slug, "mail", name, *settings, real=True)
+        installation.run("connection", "add", tenant.slug, "mail", name, *settings)
 
     def reading(name, connection, **given):
         keys = {"trigger": "mail.received", "connection": connection} | ({"with": given} if given else {})
         return tenant.write(flow(name, call("relay", idempotency="keyed"), **keys))
 
     apart = reading("first", "usual"), reading("archive", "usual", mailbox="Archive"), reading("ben", "other")
-    installation.run("publish", *apart, real=True)
-    refused = installation.run("publish", reading("second", "same", mailbox="INBOX"), real=True, check=False)
+    installation.run("publish", *apart)
+    refused = installation.run("publish", reading("second", "same", mailbox="INBOX"), check=False)
     assert "the flow `first` takes the mail in `INBOX` too; change `mailbox`" in refused.stderr
     assert "`archive`" not in refused.stderr and "`ben`" not in refused.stderr

@@ -211,10 +211,9 @@ def test_a_subscription_acknowledges_what_is_on_disk_and_comes_back(new_installa
     installation.env["PYTHONPATH"] += f":{Path(__file__).parent / 'plugins'}"
     tenant = installation.tenant(receiver)
     address = {"host": "127.0.0.1", "port": broker.getsockname()[1]}
-    real = {"secrets": {"token": TOKEN}, "real": True}
-    add_connection(tenant, "lines", "main", settings=address, **real)
+    add_connection(tenant, "lines", "main", settings=address, secrets={"token": TOKEN})
     keys = "trigger: lines.heard\nqueue_order_key: all\nmax_size: 100KiB"
-    installation.run("publish", tenant.write(flow(keys)), real=True)
+    installation.run("publish", tenant.write(flow(keys)))
 
     def serve(messages, acknowledgements):
         connection, _ = broker.accept()
@@ -240,7 +239,7 @@ def test_a_subscription_acknowledges_what_is_on_disk_and_comes_back(new_installa
     stream.close()
     stream, acknowledged = serve([{"event": 200, "padding": "x" * 200_000}], 1)
     with stream:
-        [row] = installation.run("trigger", "list", "--json", real=True).rows()
+        [row] = installation.run("trigger", "list", "--json").rows()
         assert row["error"] == "the far end answered refused: no such account as ***"
         [dead] = eventually(lambda: installation.run("dead_letters", "list", "--json").rows())
         assert "max_size" in dead["reason"] and len(receiver.requests) == 200

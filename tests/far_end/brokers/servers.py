@@ -213,10 +213,14 @@ class Sftp(Background):
         for connection in self.connections:
             connection.abort()
 
+    async def hang_up(self):
+        self.cut()
+        await asyncio.gather(*(each.wait_closed() for each in self.connections))
+
     async def _close(self, server):
         server.close()
-        self.cut()
-        await asyncio.gather(server.wait_closed(), *(each.wait_closed() for each in self.connections))
+        await self.hang_up()
+        await server.wait_closed()
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
 
 

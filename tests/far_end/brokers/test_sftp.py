@@ -56,8 +56,7 @@ def test_files_are_put_whole_listed_read_and_moved(sftp, tenant):
     assert refused("put", "may have taken effect", name="doubt.txt", body="x") == 504
     sftp.before_rename = lambda old, new: None
     assert tenant.post("put", {"name": "after.txt", "body": "x"}).status_code == 200
-    sftp.loop.call_soon_threadsafe(sftp.cut)
-    tenant.installation.run("tenant", "list")
+    sftp.run(sftp.hang_up)
     assert tenant.post("put", {"name": "idle.txt", "body": "x"}).status_code == 200
 
 

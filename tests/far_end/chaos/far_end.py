@@ -38,6 +38,7 @@ class FarEnd:
     def __init__(self, doomed, rng):
         self.arrivals = []
         self.applied = {}  # The reply to each write that took effect.
+        self.holding = False
         self._doomed = doomed
         self._rng = rng
         self._counter = itertools.count()
@@ -54,4 +55,6 @@ class FarEnd:
         reply = {"receipt": next(self._counter)}
         if applied:
             self.applied[number, step] = reply
+            if step == "charge" and not self.holding:  # The first is never answered: the run kills its sender.
+                self.holding, options = True, {"hold": True}
         return Answer(body=reply, **options)

@@ -72,6 +72,7 @@ class _Run:
             try:
                 callers = [pool.submit(self._call, plan, random.Random(self.rng.random())) for plan in self.plans]
                 self._tasks = [*callers, pool.submit(self._attend)]
+                self._kill_during_a_write()
                 self._inflict(faults)
                 self._wait(lambda: all(caller.done() for caller in callers), "the callers to be answered")
                 self._wait(self._drained, "the queue to drain", pause=0.2)
@@ -84,6 +85,16 @@ class _Run:
         for task in self._tasks:
             task.result()
         return self._audit(kills, cluster, time.monotonic() - began)
+
+    def _kill_during_a_write(self):
+        """The other kills land where they may. This one comes between an unsafe write and its answer."""
+        self._released = 1
+        self._wait(lambda: self.far_end.holding, "the first write")
+        victims, self.nodes = self.nodes, []
+        for victim in victims:
+            victim.kill()
+        for _ in victims:
+            self._start_node()
 
     def _inflict(self, faults):
         """Messages are let out in a wave for each fault, so that every fault finds some under way."""

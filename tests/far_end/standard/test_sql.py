@@ -85,7 +85,8 @@ def sql(database, installation):
             flow(
                 "flood", "query", f"SELECT seq, 'some text' t FROM {SERIES[database.engine]}", keys="max_size: 100000B"
             ),
-            flow("slow", "query", f"SELECT {SLEEP[database.engine]}(:seconds) slept", ALL, keys="timeout: 1s"),
+            flow("slow", "query", f"SELECT {SLEEP[database.engine]}(:seconds) slept", ALL),
+            flow("late", "query", f"SELECT {SLEEP[database.engine]}(2) slept", keys="timeout: 500ms"),
         )
         yield SimpleNamespace(tenant=tenant, post=tenant.post, proxy=proxy)
     installation.run("tenant", "disable", tenant.slug)
@@ -186,7 +187,7 @@ def test_calls_share_a_bounded_number_of_sessions(sql):
 
 def test_a_result_that_is_too_large_or_too_late_ends_only_its_own_call(sql):
     assert "the rows are larger than the ceiling of 100000 bytes" in sql.post("flood", {}).text
-    assert sql.post("slow", {"seconds": 2}).status_code == 504
+    assert sql.post("late", {}).status_code == 504
     assert sql.post("find", {"id": -1}).json() == {"rows": [], "count": 0}
 
 

@@ -38,8 +38,8 @@ def test_the_example_works_as_the_page_says(new_installation, tmp_path):
         printer.lines, printer.daemon_threads = [], True
         threading.Thread(target=printer.serve_forever, args=[0.02], daemon=True).start()
         where = ["--set", "host=127.0.0.1", "--set", f"port={printer.server_address[1]}"]
-        site.run("connection", "add", tenant.slug, "labels", "dock", *where, real=True)
-        site.run("publish", tenant.write((tmp_path / "label.flow.md").read_text()), real=True)
+        site.run("connection", "add", tenant.slug, "labels", "dock", *where)
+        site.run("publish", tenant.write((tmp_path / "label.flow.md").read_text()))
         site.start("run_all")
         answers = [tenant.post("label", {"address": text}) for text in ("a\nb", "no paper", "wide", "hang up", "c")]
         printer.shutdown()

@@ -1,6 +1,7 @@
 """What a page or a job asks of the database does not grow with the rows that it has no use for."""
 
 import time
+from functools import partial
 
 import pytest
 from django.db import connection
@@ -51,51 +52,54 @@ def work_of(action):
     return len(steps)
 
 
-def assert_flat(action):
+def assert_flat(actions):
     add_traffic(range(200), DAY)
-    action()
-    few = work_of(action)
+    for action in actions.values():
+        action()
+    few = {name: work_of(action) for name, action in actions.items()}
     add_traffic(range(200, 2000), DAY)
-    assert work_of(action) < 2 * few
+    assert [name for name, action in actions.items() if work_of(action) >= 2 * few[name]] == []
 
 
-@pytest.mark.parametrize(
-    "address",
-    [
-        "/admin/flows/deadletter/?tenant=quiet",
-        "/admin/flows/deadletter/?tenant=busy&flow=b",
-        "/admin/flows/deadletter/cause/?tenant=busy&flow=a&state=dead&text=no",
-        "/admin/flows/delivery/?tenant=quiet&outcome=failed",
-        "/admin/flows/delivery/?flow=b&outcome=failed",
-        "/admin/flows/correlation/",
-        "/admin/flows/correlation/?tenant=quiet",
-        "/api/v1/tenants/busy/dead-letters",
-        "/api/v1/tenants/busy/dead-letters?flow=a",
-        "/api/v1/tenants/busy/dead-letters?flow=b",
-        "/api/v1/tenants/quiet/dead-letters",
-        "/api/v1/tenants/busy/correlations",
-        "/api/v1/tenants/busy/correlations?state=open",
-        "/api/v1/tenants/busy/correlations?state=overdue",
-        "/api/v1/tenants/quiet/correlations",
-    ],
-)
-def test_a_page_reads_only_what_it_shows(admin_client, address):
-    key = Key(tenant=Tenant.objects.get(slug="quiet" if "quiet" in address else "busy"), can=["read"])
-    headers = {"Authorization": f"Bearer {key.generate()}"}
-    key.save()
+PAGES = [
+    "/admin/flows/deadletter/?tenant=quiet",
+    "/admin/flows/deadletter/?tenant=busy&flow=b",
+    "/admin/flows/deadletter/cause/?tenant=busy&flow=a&state=dead&text=no",
+    "/admin/flows/delivery/?tenant=quiet&outcome=failed",
+    "/admin/flows/delivery/?flow=b&outcome=failed",
+    "/admin/flows/correlation/",
+    "/admin/flows/correlation/?tenant=quiet",
+    "/api/v1/tenants/busy/dead-letters",
+    "/api/v1/tenants/busy/dead-letters?flow=a",
+    "/api/v1/tenants/busy/dead-letters?flow=b",
+    "/api/v1/tenants/quiet/dead-letters",
+    "/api/v1/tenants/busy/correlations",
+    "/api/v1/tenants/busy/correlations?state=open",
+    "/api/v1/tenants/busy/correlations?state=overdue",
+    "/api/v1/tenants/quiet/correlations",
+]
 
-    def ask():
-        assert admin_client.get(address, headers=headers).status_code == 200
 
-    assert_flat(ask)
+def test_a_page_reads_only_what_it_shows(admin_client):
+    tokens = {}
+    for tenant in Tenant.objects.all():
+        key = Key(tenant=tenant, can=["read"])
+        tokens[tenant.slug] = key.generate()
+        key.save()
+
+    def ask(address):
+        headers = {"Authorization": f"Bearer {tokens['quiet' if 'quiet' in address else 'busy']}"}
+        assert admin_client.get(address, headers=headers).status_code == 200, address
+
+    assert_flat({address: partial(ask, address) for address in PAGES})
 
 
 def test_looking_for_new_dead_letters_passes_none_that_were_told():
-    assert_flat(lambda: list(unalerted("busy", 0)[:100]))
+    assert_flat({"unalerted": lambda: list(unalerted("busy", 0)[:100])})
 
 
 def test_a_sweep_with_nothing_to_prune_passes_no_rows():
-    assert_flat(retention.sweep)
+    assert_flat({"sweep": retention.sweep})
 
 
 def test_a_sweep_passes_the_rows_of_dead_letters_once(monkeypatch):
