@@ -2,15 +2,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/python -m pip install -qq --disable-pip-version-check --constraint constraints.txt --editable
+INSTALL = $(BIN)/python -m pip install -qq --disable-pip-version-check --constraint constraints.txt $(PIP_OPTIONS) --editable
+# Otherwise each of the tests' many processes would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench chaos fuzz editor-libraries
+.PHONY: run dev test lint bench chaos fuzz editor-libraries
 
 run: $(VENV)/.run
 	$(BIN)/farend up --demo $(ARGS)
 
+dev: $(VENV)/.dev
+
+# More workers than cores, since many tests mostly wait.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n 3 $(ARGS)
+	$(BIN)/python -m pytest -q -n 5 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

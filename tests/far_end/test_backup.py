@@ -14,6 +14,8 @@ import pytest
 from tests.far_end.receiver import Answer, Receiver
 from tests.support import eventually, free_port
 
+pytestmark = pytest.mark.database
+
 QUEUED, FINISHED = "Queued, to be delivered", "Finished during the backup, and not sent again"
 HELD = "Held, since they may have been sent"
 INCOMPLETE = "Held, since they finished but their forks, correlations, values or files may be missing"

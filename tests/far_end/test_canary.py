@@ -9,6 +9,8 @@ from tests.far_end.flow_text import call, flow
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 CANARY = ("--canary", "20")
 
 

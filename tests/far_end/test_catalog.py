@@ -86,6 +86,7 @@ def test_misspelt_names_are_refused_with_a_suggestion_also_in_an_overlay(stock, 
     assert "did you mean `aisle`?" in errors
 
 
+@pytest.mark.database
 def test_a_published_flow_keeps_its_pins_until_it_is_published_again(stock, receiver):
     def sent():
         stock.installation.settle()
@@ -108,6 +109,7 @@ def test_a_published_flow_keeps_its_pins_until_it_is_published_again(stock, rece
     assert sent() == ("/v1", "vat 1.93")
 
 
+@pytest.mark.database
 def test_an_entry_never_changes_and_is_its_owners_alone(stock, installation):
     assert add_connector(stock, f"# The same, with a comment.{MANIFEST}", BINDING).stdout.startswith("Unchanged")
     assert "never changes" in add_connector(stock, MANIFEST.replace("keyed", "none"), BINDING, refused=True)
@@ -125,6 +127,7 @@ def test_an_entry_never_changes_and_is_its_owners_alone(stock, installation):
     assert "unsupported: the catalog has no `stock`" in refusal(other)
 
 
+@pytest.mark.database
 def test_a_directory_is_a_catalog_that_a_published_flow_no_longer_needs(new_installation, receiver, tmp_path):
     manifest = "manifest: 1\nconnector: stock\nversion: 1.0.0\nactions:\n  reserve: { input: { sku: {} } }"
     (tmp_path / "stock.yaml").write_text(manifest)

@@ -16,6 +16,7 @@ def kinds_of(found):
     return {breach.partition(":")[0] for breach in found}
 
 
+@pytest.mark.database
 def test_nothing_is_lost_or_sent_twice_while_nodes_are_killed(workshop):
     report = run(workshop, messages=600, kills=3, seed=1)
     assert report.breaches == []

@@ -32,12 +32,14 @@ def test_manage_py_is_the_same_command(new_installation):
     assert [row["slug"] for row in site.run("tenant", "list", "--json").rows()] == ["acme"]
 
 
+@pytest.mark.database
 def test_the_models_match_the_migrations_and_pass_djangos_checks(new_installation):
     site = new_installation()
     assert "No changes" in site.run("makemigrations", "--check", "--dry-run").stdout
     assert "no issues" in site.run("check").stdout
 
 
+@pytest.mark.database
 def test_migrations_that_start_together_make_one_private_home(new_installation):
     site = new_installation(migrated=False)
     with ThreadPoolExecutor(2) as pool:
@@ -83,6 +85,7 @@ def test_an_unreachable_database_gets_one_line_without_its_password(installation
     assert "the database cannot be used" in error and "hunter2" not in error
 
 
+@pytest.mark.database
 def test_a_database_that_is_behind_asks_for_migrate(new_installation):
     site = new_installation()
     site.sql("DELETE FROM django_migrations WHERE app = 'sessions'")

@@ -104,6 +104,7 @@ def test_a_short_password_does_not_spoil_the_data(tenant, receiver):
     assert tenant.post("call", {}).json() == {"kind": "a test", "sent": "***"}
 
 
+@pytest.mark.database
 def test_credentials_stay_with_their_origin_and_are_asked_for_again(tenant, receiver):
     add_connection(tenant, "http", "main", "--base-url", receiver.url, secrets={"token": SECRET})
     tenant.publish(calling())
@@ -177,6 +178,7 @@ def test_a_client_certificate_is_shown_to_a_far_end_that_demands_one(tenant, rec
     assert receiver.only().json() == {"id": 1}
 
 
+@pytest.mark.database
 def test_client_credentials_give_a_token_that_is_kept_until_it_is_rejected(tenant, receiver):
     provider = Provider(receiver)
     settings = {"token_url": f"{receiver.url}/token", "client_auth": "post"}
@@ -219,6 +221,7 @@ def test_a_token_request_obeys_the_egress_rules_and_its_failure_is_shown(tenant,
     assert [request.path for request in receiver.requests] == ["/token"]
 
 
+@pytest.mark.database
 def test_two_processes_spend_a_refresh_token_once_and_outlive_a_broken_connection(new_installation, receiver):
     installation = new_installation()
     sound, broken = installation.tenant(receiver), installation.tenant(receiver)

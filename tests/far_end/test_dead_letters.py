@@ -1,7 +1,11 @@
 """Messages that the queue gives up, the fault sequence's part in that, and the ways back."""
 
+import pytest
+
 from tests.far_end.flow_text import call, fault, flow, step, subflow
 from tests.far_end.receiver import Answer
+
+pytestmark = pytest.mark.database
 
 QUEUE = {"mode": "queue", "queue_backoff": "10ms", "queue_max_attempts": 3}
 KEY = {"dedup_key": "{{ $.id }}"}

@@ -10,6 +10,8 @@ from tests.far_end.flow_text import call, flow, step
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 KEY = {"dedup_key": "{{ $.id }}"}
 FLOWS = [
     flow("orders", call("orders", response_status=201, response_headers={"X-Made": "{{ uuid() }}"}), **KEY),

@@ -20,6 +20,7 @@ def queued(installation):
     return installation.sql("SELECT count(*) FROM flows_message")[0][0]
 
 
+@pytest.mark.database
 def test_connectors_that_die_and_take_over_from_each_other_queue_each_row_once_and_in_order(new_installation, receiver):
     installation = new_installation(FAREND_LEASE=2)
     tenant = installation.tenant(receiver)
@@ -50,6 +51,7 @@ def test_connectors_that_die_and_take_over_from_each_other_queue_each_row_once_a
     assert [int(seen.json()["n"]) for seen in receiver.wait_for(ROWS, timeout=60)] == list(range(ROWS))
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("frontmatter", [{}, {"dedup_key": "{{ $.n }}"}], ids=["by identity", "by dedup key"])
 def test_an_offer_that_is_repeated_does_not_revive_its_dead_letter(tenant, receiver, frontmatter):
     tenant.publish(rows_flow(**frontmatter))

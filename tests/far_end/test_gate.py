@@ -1,6 +1,7 @@
 """Who gets in at the HTTP door, and what the others are told."""
 
 import httpx
+import pytest
 
 from tests.far_end.flow_text import call, flow
 from tests.support import eventually
@@ -69,6 +70,7 @@ def test_a_flow_over_its_rate_says_when_to_come_back_and_strangers_use_none_of_i
     assert shop.post("orders", {}).status_code == 200
 
 
+@pytest.mark.database
 def test_refusals_are_counted_and_write_no_journal_row(installation, shop):
     for number in range(3):
         assert "Farend-Delivery-Id" not in shop.post("counted", {}, key="wrong").headers
@@ -84,6 +86,7 @@ def test_refusals_are_counted_and_write_no_journal_row(installation, shop):
     assert shop.journal("--flow", "counted") == []
 
 
+@pytest.mark.database
 def test_only_the_tenant_reads_the_outcome_of_its_message(installation, shop, far_end, tenant):
     accepted = shop.post("later", {})
     assert shop.ended(accepted)["outcome"] == "delivered"

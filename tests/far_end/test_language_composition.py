@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
@@ -44,6 +46,7 @@ def echo_but_refuse_once(n):
     return lambda request: refusals.pop(request.json()["n"], None) or Answer(body=request.json()["n"])
 
 
+@pytest.mark.database
 def test_a_loop_that_failed_at_its_901st_write_sends_only_the_last_hundred_again(tenant, receiver):
     tenant.publish(loop(1))
     receiver.answer(echo_but_refuse_once(901))
@@ -55,6 +58,7 @@ def test_a_loop_that_failed_at_its_901st_write_sends_only_the_last_hundred_again
     assert receiver.requests[901].body == receiver.requests[900].body
 
 
+@pytest.mark.database
 def test_a_failure_among_concurrent_writes_repeats_none_of_the_others(tenant, receiver):
     tenant.publish(loop(8))
     receiver.answer(echo_but_refuse_once(30))
@@ -97,6 +101,7 @@ def test_a_fork_does_not_hold_the_answer_and_goes_only_with_success(tenant, rece
     assert receiver.only().json() == {"id": "good", "note": "for good"}
 
 
+@pytest.mark.database
 def test_a_watermark_never_passes_a_failure_even_a_swallowed_one(tenant, receiver):
     tenant.publish(
         head("sync")
@@ -126,6 +131,7 @@ def test_a_watermark_never_passes_a_failure_even_a_swallowed_one(tenant, receive
     assert [seen.json() for seen in receiver.seen("/required")] == [[None, 1], [1, 2], [1, 3], [1, 4], [4, 5]]
 
 
+@pytest.mark.database
 def test_a_library_is_pinned_and_a_called_flow_is_live(tenant, receiver):
     def adding(name, word, keys=""):
         return f'flow: {name}\n{keys}\n## Step: add\n```compose\n$ + " {word}"\n```'

@@ -12,6 +12,8 @@ from tests.far_end.flow_text import step
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 LEASE = 1.5
 HELD = Answer(hold=True)
 

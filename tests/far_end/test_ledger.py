@@ -6,6 +6,8 @@ from tests.far_end.flow_text import call, fault, flow, step
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 KEY = {"dedup_key": "{{ $.id }}"}
 QUEUE = {"mode": "queue", "queue_backoff": "10ms"}
 RESET = Answer(reset=True)

@@ -8,6 +8,8 @@ from tests.far_end.flow_text import call, fault, flow, step, subflow
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 QUEUE = {"mode": "queue", "queue_backoff": "10ms"}
 RESET = Answer(reset=True)
 CHARGE, KEPT_ASIDE = call("charge"), call("charge", into="charge")

@@ -5,6 +5,8 @@ from base64 import b64encode
 from hashlib import sha256
 from urllib.parse import quote
 
+import pytest
+
 from tests.far_end.flow_text import call, fault, flow, step
 from tests.far_end.receiver import Answer
 
@@ -45,6 +47,7 @@ def admin_pages(site, *paths):
     return "".join(site.client.get(f"{site.url}/admin/{path}").raise_for_status().text for path in paths)
 
 
+@pytest.mark.database
 def test_secrets_are_absent_from_replies_logs_pages_and_the_database(new_installation, receiver):
     site = new_installation(FAREND_LOG_LEVEL="DEBUG")
     server = site.start("run_all")

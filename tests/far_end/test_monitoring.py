@@ -10,6 +10,8 @@ from tests.far_end.flow_text import call, flow, step, subflow
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 TOKEN = "a-token-for-the-scraper"
 TRACE, CALLER = "ab" * 16, "cd" * 8
 TRACED = {"traceparent": f"00-{TRACE}-{CALLER}-01", "tracestate": "a=b", "x-other": "1"}

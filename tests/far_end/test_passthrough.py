@@ -56,6 +56,7 @@ def test_any_body_keeps_its_bytes_and_its_type(shop, far_end, content_type, body
     assert (far_end.only().header("content-type"), far_end.only().body) == (content_type, body)
 
 
+@pytest.mark.database
 def test_numbers_keep_their_digits_at_the_far_end_in_the_key_and_in_the_journal(shop, far_end):
     row = shop.show(shop.post("composed", NUMBERS))
     assert far_end.only().body == NUMBERS

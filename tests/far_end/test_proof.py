@@ -73,6 +73,7 @@ def test_every_example_has_tests_that_pass_without_an_installation(new_installat
         assert f"ok    {example}:" in passed
 
 
+@pytest.mark.database
 def test_compare_finds_nothing_in_the_same_file_and_names_a_renamed_field(tenant, receiver):
     site = tenant.installation
     tenant.publish(billing())
@@ -131,6 +132,7 @@ def test_a_delivery_printed_as_a_test_is_masked_and_passes_until_the_flow_change
     assert "$.holder" in site.run("verify", file_of(tenant, f"{billing('holder')}\n{section}"), check=False).stdout
 
 
+@pytest.mark.database
 def test_a_dry_run_sends_and_stores_nothing_but_may_read(tenant, receiver):
     site = tenant.installation
     steps = (
@@ -167,6 +169,7 @@ def repeats_faithfully(tenant, folder):
     return count
 
 
+@pytest.mark.database
 def test_correlations_xml_loops_and_queued_retries_are_repeated_faithfully(tenant, receiver):
     for name in ("CARRIER", "SHOP", "ALERT", "LEDGER"):
         tenant.installation.run("config", "set", tenant.slug, f"{name}_URL", f"{receiver.url}/{name}")

@@ -59,6 +59,7 @@ def test_a_published_flow_delivers(tenant, receiver, text):
     assert (request.path, request.body) == ("/meters/M7", b'{"meter":"M7","kwh":12.50,"owner":"IOANA"}')
 
 
+@pytest.mark.database
 def test_a_running_server_follows_publications_rollbacks_and_withdrawals(installation, tenant, receiver):
     def after(*command):
         installation.run(*command)
@@ -95,6 +96,7 @@ def test_each_kind_of_mistake_is_refused_by_name_and_the_live_version_stays(inst
     assert receiver.only().path == "/live"
 
 
+@pytest.mark.database
 def test_publishers_at_once_each_get_a_version_and_equal_content_gets_one(installation, tenant):
     def publish_all(texts):
         folders = [tenant.write(sends(text)) for text in texts]
@@ -116,6 +118,7 @@ def test_lint_needs_no_installation_and_makes_none(new_installation, tmp_path):
     assert not fresh.home.exists()
 
 
+@pytest.mark.database
 def test_the_journal_commands_show_what_the_far_end_was_sent_and_answered(installation, tenant, receiver):
     tenant.publish(READINGS)
     tail = installation.start("journal", "tail", "--tenant", tenant.slug, "--json")

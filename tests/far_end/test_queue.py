@@ -4,9 +4,13 @@ import time
 from email.utils import formatdate
 from itertools import pairwise
 
+import pytest
+
 from tests.far_end.flow_text import call, flow
 from tests.far_end.receiver import Answer, Receiver
 from tests.support import eventually
+
+pytestmark = pytest.mark.database
 
 QUEUE = {"mode": "queue", "queue_backoff": "10ms"}
 FLOWS = [

@@ -113,6 +113,7 @@ def test_a_renamed_write_of_a_handler_waits_too(tenant, receiver):
     assert (paths(receiver), [letter["state"] for letter in tenant.dead_letters()]) == ("ship charge ship", ["parked"])
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("name", ["charge", "later"])
 @pytest.mark.parametrize(("verdict", "charges"), [("resolve", 1), ("retry", 2)])
 def test_a_write_that_moves_into_a_fork_waits_for_a_person(tenant, receiver, name, verdict, charges):
@@ -124,6 +125,7 @@ def test_a_write_that_moves_into_a_fork_waits_for_a_person(tenant, receiver, nam
     assert len(receiver.wait_for(charges, "/charge")) == charges
 
 
+@pytest.mark.database
 def test_a_handlers_fork_goes_once_under_any_name(tenant, receiver):
     receiver.answer(400, path="/ship")
     for name in ("undo", "take-back", "take-back"):
@@ -132,6 +134,7 @@ def test_a_handlers_fork_goes_once_under_any_name(tenant, receiver):
     assert (forks_of(tenant), len(receiver.wait_for(1, "/charge")), tenant.dead_letters()) == (1, 1, [])
 
 
+@pytest.mark.database
 def test_where_it_is_unclear_which_write_was_renamed_no_reply_is_guessed(tenant, receiver):
     publish(tenant, plain("reserve"), charge("charge"), SHIP)
     send(tenant)

@@ -1,9 +1,13 @@
 """Old rows go, under traffic, and unfinished work stays."""
 
+import pytest
+
 from tests.far_end.callers import together
 from tests.far_end.flow_text import call, flow
 from tests.far_end.receiver import Answer
 from tests.support import eventually
+
+pytestmark = pytest.mark.database
 
 SWEEP = "from flows.delivery.retention import sweep; sweep()"
 # The cluster reads its schedule twice a minute. This reads it now, and the cluster does the rest.

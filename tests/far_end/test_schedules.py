@@ -5,9 +5,13 @@ import time
 from datetime import UTC, datetime
 from itertools import pairwise
 
+import pytest
+
 from tests.far_end.flow_text import call, flow
 from tests.far_end.receiver import Answer
 from tests.support import eventually
+
+pytestmark = pytest.mark.database
 
 TICK = "compose {due: date_format(delivery.due), door: delivery.door}"
 YEARLY = "0 0 1 1 *"

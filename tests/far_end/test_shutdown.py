@@ -3,9 +3,13 @@
 import signal
 import socket
 
+import pytest
+
 from tests.far_end.calls import DEDUP, KEYED, POST, QUEUE, SYNC, calling, in_background
 from tests.far_end.receiver import Answer
 from tests.support import eventually
+
+pytestmark = pytest.mark.database
 
 DOORS = ["sync", "queued", "timed"]
 

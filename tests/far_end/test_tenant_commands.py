@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.database
+
 FORWARD = """
     flow: {name}
     effects: [http_egress]

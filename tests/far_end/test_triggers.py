@@ -11,6 +11,8 @@ from tests.far_end.catalog import add_connector
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 MANIFEST = """
 manifest: 1
 connector: depot

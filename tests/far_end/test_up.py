@@ -56,6 +56,7 @@ def test_the_first_start_prints_a_password_and_the_next_keeps_it(new_installatio
     assert can_log_in(second.url, password)
 
 
+@pytest.mark.database
 def test_two_nodes_can_start_together_on_an_empty_database(new_installation):
     site = new_installation(migrated=False)
     nodes = [site.start("up", wait=False) for _ in range(2)]
@@ -115,6 +116,7 @@ def test_a_worker_that_dies_is_replaced_and_no_caller_is_turned_away(new_install
     assert worker not in parents()
 
 
+@pytest.mark.database
 def test_background_jobs_run_and_nothing_outlives_a_killed_up(new_installation):
     site = new_installation()
     up = site.start("up")

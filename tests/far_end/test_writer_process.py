@@ -73,6 +73,7 @@ def times_seen(receiver, path):
     return Counter(request.json()["id"] for request in receiver.seen(path))
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("flow", ["once", "queued"])
 def test_the_node_goes_on_when_its_writer_is_killed(busy, receiver, flow):
     node, tenant = busy
@@ -92,6 +93,7 @@ def test_the_node_goes_on_when_its_writer_is_killed(busy, receiver, flow):
     assert flow == "queued" or {str(number) for number in taken} <= recorded
 
 
+@pytest.mark.database
 def test_a_signal_to_the_whole_group_lets_deliveries_finish(busy, receiver):
     node, tenant = busy
     with callers(tenant, "once", node) as statuses:
@@ -112,6 +114,7 @@ def test_the_writer_ends_with_a_node_that_is_killed(busy):
         eventually(lambda: has_ended(writer))
 
 
+@pytest.mark.database
 def test_all_that_a_delivery_commits_can_pass_through_the_writer(busy, receiver):
     node, tenant = busy
     note = step("note", "fork tell", kv_put="last/{{ $.id }}", kv_value="{{ $.id }}")

@@ -12,6 +12,8 @@ from tenants import crypto, keyring
 from tenants.crypto import seal, unseal
 from tenants.models import ConfigValue, Tenant
 
+pytestmark = pytest.mark.database
+
 # Digests are keyed with a key that never changes. The rest is published text.
 NOT_ENCRYPTED = {
     *("tenants.Key.digest", "flows.Correlation.key", "flows.StoredValue.key"),

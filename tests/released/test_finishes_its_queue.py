@@ -17,6 +17,8 @@ from tests.far_end.receiver import Answer, Receiver
 from tests.released.outside import MADE_AT, PORT
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 # If this run is killed, the alarm ends its server, which would otherwise go on calling the port of later runs.
 MORTAL = [sys.executable, "-c", "import signal, sys, farend.cli; signal.alarm(180); sys.exit(farend.cli.main())"]
 # The cluster reads its schedule only twice a minute, and would then count through every minute since it was made.

@@ -3,6 +3,7 @@
 import json
 from importlib import import_module
 
+import pytest
 from django.apps import apps
 from msgspec import Struct
 
@@ -37,6 +38,7 @@ def losses_in_tables(site, released):
     return list(losses(then, now))
 
 
+@pytest.mark.database
 def test_every_row_and_file_reads_as_it_did_also_under_a_new_key(site, expected, way):
     assert losses_in_tables(site, expected[way]) == []
     assert {name: (site.home / name).read_text() for name in expected[way]["files"]} == expected[way]["files"]
@@ -51,6 +53,7 @@ def test_every_row_and_file_reads_as_it_did_also_under_a_new_key(site, expected,
     assert changed.startswith("/tenants_installation/1/fingerprint was")
 
 
+@pytest.mark.database
 def test_commands_and_the_api_show_what_they_did_and_let_in_whom_they_did(site, expected, way):
     keys, then = expected["notes"]["keys"], expected[way]["listings"]
     site.start("run_web")

@@ -7,6 +7,8 @@ from tenants.directory import load_directory
 from tenants.gate import Gate
 from tenants.models import ConfigValue, Key, Tenant
 
+pytestmark = pytest.mark.database
+
 PAGES = "/admin/tenants"
 
 

@@ -7,6 +7,8 @@ from django.db import transaction
 from tenants.audit import AuditEntry, operator_name
 from tenants.models import Key, Member, Role, Tenant
 
+pytestmark = pytest.mark.database
+
 PAGE = "/admin/tenants/auditentry/"
 
 

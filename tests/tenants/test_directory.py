@@ -7,7 +7,7 @@ from tenants.directory import load_directory
 from tenants.gate import Gate
 from tenants.models import ConfigValue, Key, Tenant
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.database]
 
 
 def add_key(tenant, **fields):

@@ -4,6 +4,8 @@ from django.contrib.auth.models import User
 from tenants.access import may
 from tenants.models import ConfigValue, Member, Tenant
 
+pytestmark = pytest.mark.database
+
 PAGES = "/admin/tenants"
 
 

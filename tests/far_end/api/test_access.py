@@ -6,6 +6,8 @@ from flows.api.urls import urlpatterns
 from tests.far_end.api.client import Api, furnish, sending
 from tests.far_end.receiver import Receiver
 
+pytestmark = pytest.mark.database
+
 ROUTES = [
     (method, str(pattern.pattern), view)
     for pattern in urlpatterns

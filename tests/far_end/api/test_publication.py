@@ -7,6 +7,8 @@ from flows.publishing import remote
 from tests.far_end.api.client import Api, sending
 from tests.support import free_port
 
+pytestmark = pytest.mark.database
+
 TEST = "## Test: the id arrives\nsend: { id: 7 }\nexpect_sent: { send: { body: { id: 7 } } }\n"
 
 

@@ -1,8 +1,11 @@
 import jsonschema_rs
+import pytest
 
 from tests.far_end.accounts import calling
 from tests.far_end.api.client import Api, furnish, sending
 from tests.far_end.receiver import Answer
+
+pytestmark = pytest.mark.database
 
 
 def test_the_journal_keeps_every_digit_and_pages_while_rows_arrive(tenant):

@@ -4,6 +4,8 @@ import json
 import sqlite3
 from contextlib import closing, contextmanager
 
+import pytest
+
 from tests.certificates import self_signed
 from tests.far_end.brokers.flows import acting, failure, relaying
 from tests.far_end.brokers.servers import TlsFront
@@ -26,6 +28,7 @@ def no_commits(installation):
             yield
 
 
+@pytest.mark.database
 def test_kill_9_loses_no_message_and_repeats_none(rabbit, mosquitto, sftp, new_installation, receiver):
     installation = new_installation(FAREND_LEASE=2)
     tenant, queue = installation.tenant(receiver), rabbit.queue()

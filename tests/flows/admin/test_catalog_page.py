@@ -1,6 +1,10 @@
+import pytest
+
 from connectors.catalog.adding import add
 from connectors.catalog.artifacts import read_artifact
 from tests.support import ROOT
+
+pytestmark = pytest.mark.database
 
 CATALOG = "/admin/connectors/artifact/"
 PACKAGE = (

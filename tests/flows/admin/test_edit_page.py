@@ -9,6 +9,8 @@ from flows.publishing.publish import publish
 from tenants.models import Member, Tenant
 from tests.flows.publishing.flow_texts import flow, library
 
+pytestmark = pytest.mark.database
+
 FORM = "/admin/flows/flow/add/"
 
 

@@ -12,6 +12,8 @@ from flows.models import Correlation, Delivery, Flow, Message
 from flows.monitoring.alerts import unalerted
 from tenants.models import Key, Tenant
 
+pytestmark = pytest.mark.database
+
 BUSY = {"tenant": "busy", "flow": "a"}
 DAY = 86400
 
@@ -39,11 +41,8 @@ def add_traffic(numbers, age):
 
 
 def work_of(action):
-    """SQLite counts its instructions. PostgreSQL does not, and rightly scans tables this small, so it only runs."""
+    """How many instructions SQLite runs for it."""
     steps = []
-    if connection.vendor != "sqlite":
-        action()
-        return 1
     connection.connection.set_progress_handler(lambda: steps.append(1), 1)
     try:
         action()
@@ -56,6 +55,8 @@ def assert_flat(actions):
     add_traffic(range(200), DAY)
     for action in actions.values():
         action()
+    if connection.vendor != "sqlite":  # PostgreSQL counts nothing, and rightly scans tables this small.
+        return
     few = {name: work_of(action) for name, action in actions.items()}
     add_traffic(range(200, 2000), DAY)
     assert [name for name, action in actions.items() if work_of(action) >= 2 * few[name]] == []
@@ -105,7 +106,10 @@ def test_a_sweep_with_nothing_to_prune_passes_no_rows():
 def test_a_sweep_passes_the_rows_of_dead_letters_once(monkeypatch):
     monkeypatch.setattr(retention, "BATCH", 20)
     add_traffic(range(100), 40 * DAY)
-    few = work_of(retention.sweep)
-    add_traffic(range(100, 1000), 40 * DAY)
-    assert work_of(retention.sweep) < 12 * few
-    assert Delivery.objects.count() == Delivery.objects.exclude(message=None).count() == 1000
+    if connection.vendor == "sqlite":
+        few = work_of(retention.sweep)
+        add_traffic(range(100, 1000), 40 * DAY)
+        assert work_of(retention.sweep) < 12 * few
+    else:
+        retention.sweep()
+    assert Delivery.objects.count() == Delivery.objects.exclude(message=None).count() == Message.objects.count() > 0

@@ -23,6 +23,8 @@ from tenants.models import ConfigValue, Member, Tenant
 from tests.flows.journal.rows import add_row
 from tests.flows.publishing.flow_texts import flow
 
+pytestmark = pytest.mark.database
+
 PUBLISH = "/admin/flows/flow/add/"
 JOURNAL = "/admin/flows/delivery/"
 DEAD = "/admin/flows/deadletter/"

@@ -10,6 +10,8 @@ from tenants.models import Tenant
 from tests.flows.journal.rows import add_row
 from tests.flows.publishing.flow_texts import SCHEMA, flow, library
 
+pytestmark = pytest.mark.database
+
 PUBLISH = "/admin/flows/flow/add/"
 JOURNAL = "/admin/flows/delivery/"
 

@@ -91,6 +91,7 @@ def test_a_role_in_one_tenant_gives_no_power_in_another(client, theirs, ours):
     assert everything_stored() == before
 
 
+@pytest.mark.database
 def test_the_same_walk_reaches_a_tenants_own_rows_and_their_markup_stays_text(client, ours):
     log_in(client, acme="owner")
     reached, escaped = set(), 0
@@ -102,6 +103,7 @@ def test_the_same_walk_reaches_a_tenants_own_rows_and_their_markup_stays_text(cl
     assert escaped > 10
 
 
+@pytest.mark.database
 def test_an_action_takes_its_role_and_no_lower_one(client, ours):
     log_in(client, acme="viewer")
     for model, ending, least in ACTIONS:

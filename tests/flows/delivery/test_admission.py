@@ -8,6 +8,8 @@ from flows.delivery.queue.admission import Claim
 from flows.models import Delivery, Effect, Message
 from tests.flows.delivery.stored import asking, row, state_of
 
+pytestmark = pytest.mark.database
+
 
 def test_of_equal_keys_in_one_batch_only_one_is_new_and_has_a_receipt(table):
     batch = [asking(dedup=b"k", row=row("queued")) for _ in range(3)]

@@ -17,6 +17,8 @@ from flows.models import Message
 from tenants.models import Tenant
 from tests.flows.delivery.stored import asking, state_of
 
+pytestmark = pytest.mark.database
+
 
 class Crash(BaseException):
     pass

@@ -10,6 +10,8 @@ from flows.delivery.store.transaction import KeyBusy, LeaseLost
 from flows.models import Delivery, Effect, Message, StoredValue
 from tests.flows.delivery.stored import asking, state_of
 
+pytestmark = pytest.mark.database
+
 
 def leaving(claim, forks=()):
     return SideEffects(claim.message, list(forks), [(b"key", "acme", b"value", None)], [], None, True)

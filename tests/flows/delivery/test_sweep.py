@@ -1,7 +1,11 @@
 import time
 
+import pytest
+
 from connectors.models import TriggerState
 from flows.delivery.retention import sweep
+
+pytestmark = pytest.mark.database
 
 
 def test_an_idle_triggers_row_goes_unless_it_has_a_watermark(db):

@@ -7,7 +7,7 @@ from flows.journal.description import describe
 from flows.journal.terminal import in_full
 from tests.flows.journal.rows import add_row
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.database]
 
 
 @pytest.mark.parametrize(

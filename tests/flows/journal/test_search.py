@@ -9,7 +9,7 @@ from flows.models import Flow
 from tenants.models import Tenant
 from tests.flows.journal.rows import add_row
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.database]
 
 
 @pytest.fixture

@@ -16,6 +16,8 @@ from flows.monitoring import rollups
 from flows.monitoring.metrics import exposition
 from tenants.models import Tenant
 
+pytestmark = pytest.mark.database
+
 
 @given(st.lists(st.floats(0.0001, 60), min_size=1))
 def test_the_estimated_median_is_in_the_bucket_of_the_true_one(durations):

@@ -6,6 +6,8 @@ from django.core.management import CommandError, call_command
 
 from tests.flows.publishing.flow_texts import flow, save
 
+pytestmark = pytest.mark.database
+
 FRONT = "files: { dir: in, each: row }\ncharset: windows-1252"
 
 

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from flows.checking.folders import overlap
 from tests.flows.publishing.flow_texts import flow
 
+pytestmark = pytest.mark.database
+
 PATTERNS = st.text("ab*?", min_size=1, max_size=4)
 NAMES = ["".join(letters) for length in range(9) for letters in product("ab", repeat=length)]
 

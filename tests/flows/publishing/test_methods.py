@@ -1,7 +1,11 @@
+import pytest
+
 from flows.checking.batch import rendered_findings
 from flows.checking.lint import lint
 from flows.publishing import publish as publishing
 from tests.flows.publishing.flow_texts import flow, save
+
+pytestmark = pytest.mark.database
 
 KEYS = "grpc_proto: s.proto\ngrpc_package: p\ngrpc_service: S\ngrpc_method: Go"
 FILES = {"s.proto": 'syntax = "proto3"; package p; message M {} service S { rpc Go(M) returns (M); }'}

@@ -6,6 +6,8 @@ from flows.models import Flow
 from flows.publishing.moves import CannotMove, rollback, unpublish
 from tests.flows.publishing.flow_texts import flow, library
 
+pytestmark = pytest.mark.database
+
 ANA = Publisher("ana")
 
 

@@ -9,6 +9,8 @@ from tenants import revision
 from tenants.models import ConfigValue, Tenant
 from tests.flows.publishing.flow_texts import SCHEMA, flow, library, writer
 
+pytestmark = pytest.mark.database
+
 
 def live():
     return dict(Flow.objects.values_list("name", "live__number"))
