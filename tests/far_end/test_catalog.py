@@ -55,6 +55,7 @@ def stock(tenant):
     return tenant
 
 
+@pytest.mark.database
 def test_what_the_installation_lacks_makes_a_flow_unsupported(stock, receiver):
     assert "unsupported: the tenant has no connection to `stock`" in refusal(stock)
     account(stock, receiver, "siteless", *SCOPE)

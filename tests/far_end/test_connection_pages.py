@@ -2,6 +2,7 @@ import base64
 import hashlib
 from urllib.parse import parse_qsl, urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.far_end.accounts import Provider, form_of
@@ -32,6 +33,7 @@ triggers:
 FLOW = "flow: placed\ntrigger: shop.placed\n## Step: note\nlog: seen"
 
 
+@pytest.mark.database
 def test_a_person_adds_a_connection_and_connects_it(tenant, receiver):
     installation, asked = tenant.installation, []
 

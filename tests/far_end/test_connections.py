@@ -123,6 +123,7 @@ def test_credentials_stay_with_their_origin_and_are_asked_for_again(tenant, rece
     assert receiver.requests == []
 
 
+@pytest.mark.database
 def test_a_manifest_decides_what_a_connection_takes(tenant, receiver):
     def complaint(*options, **given):
         return add_connection(tenant, "depot", "main", *options, check=False, **given).stderr

@@ -47,6 +47,7 @@ def test_the_printed_line_reaches_the_receiver_and_the_journal_page_shows_the_bo
         expect(page.get_by_text("v2 is live")).to_be_visible()
 
 
+@pytest.mark.database
 def test_a_restart_prints_the_same_line_and_keeps_what_a_person_changed(demo):
     installation, up, curl = demo
     installation.run("unpublish", "demo/shop-orders")

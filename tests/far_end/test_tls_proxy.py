@@ -22,6 +22,7 @@ def test_the_production_settings_pass_djangos_checks(new_installation):
     assert "no issues (0 silenced)" in result.stdout
 
 
+@pytest.mark.database
 @pytest.mark.skipif(not NGINX, reason="nginx is not installed")
 def test_logins_work_behind_the_proxy_and_are_throttled_by_the_real_address(new_installation, tmp_path):
     port = free_port()

@@ -55,6 +55,12 @@ def test_uploaded_flows_and_their_files_are_published_together(admin_client):
     assert stored.content == SCHEMA.encode()
 
 
+def test_a_flow_is_found_by_part_of_its_name_in_any_case(admin_client, acme):
+    Flow.objects.bulk_create(Flow(tenant=acme, name=name) for name in ("invoices", "refunds"))
+    listed = page_of(admin_client.get("/admin/flows/flow/?q=VOICE")).xpath("string(//table[@id='result_list'])")
+    assert "invoices" in listed and "refunds" not in listed
+
+
 def test_one_upload_cannot_stand_for_two_files(admin_client):
     text = flow("a", front="schema: in/s.json\nresponse_schema: out/s.json")
     assert "could be" in admin_client.post(PUBLISH, {"text": text, "uploads": uploads({"s.json": SCHEMA})}).text

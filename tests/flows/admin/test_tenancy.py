@@ -83,6 +83,7 @@ def test_no_role_finds_or_changes_anything_of_another_tenant(client, theirs, our
         assert everything_stored() == before
 
 
+@pytest.mark.database
 def test_a_role_in_one_tenant_gives_no_power_in_another(client, theirs, ours):
     log_in(client, acme="owner", northgrid="viewer")
     before = everything_stored()
