@@ -207,6 +207,7 @@ def test_a_connection_may_do_without_the_consent_that_its_binding_offers(tenant,
     assert receiver.only("/count").header("authorization") == "Bearer access-token-1"
 
 
+@pytest.mark.database
 def test_a_token_request_obeys_the_egress_rules_and_its_failure_is_shown(tenant, receiver):
     Provider(receiver)
     secrets, base = {**CLIENT, "refresh_token": "spent-long-ago"}, ("--base-url", receiver.url)

@@ -141,23 +141,29 @@ def test_a_broken_constraint_is_fatal(sql):
 
 
 def test_a_deadlock_is_retryable(sql, database):
-    database.run("CREATE TABLE pair (id int PRIMARY KEY, n int)", "INSERT INTO pair VALUES (1, 0), (2, 0)")
+    database.run("CREATE TABLE pair (id int PRIMARY KEY, n int)", "INSERT INTO pair VALUES (1, 0), (2, 0), (3, 0)")
     sql.tenant.publish(flow("both", "execute", "UPDATE pair SET n = n + 1"))
     waiting = {
         "postgresql": "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()",
         "mariadb": "SELECT 1 FROM information_schema.processlist WHERE db = database() AND state = 'Updating'"
         " AND time_ms > 50",
     }
-    with closing(database.session()) as other, ThreadPoolExecutor() as threads:
+    with closing(database.session()) as other, ThreadPoolExecutor() as threads, closing(database.session()) as third:
         # MariaDB ends the transaction that has done less, and PostgreSQL the one that looks first.
         other.run("BEGIN")
-        other.run("INSERT INTO pair VALUES (3, 0), (4, 0), (5, 0), (6, 0)")
+        other.run("INSERT INTO pair VALUES (4, 0), (5, 0), (6, 0), (7, 0), (8, 0)")
         other.run("SET deadlock_timeout = '20s'" if database.engine == "postgresql" else "DO 0")
-        other.run("UPDATE pair SET n = 5 WHERE id = 2")
+        other.run("UPDATE pair SET n = 5 WHERE id = 3")
+        # The third holds the flow back at row 2, so that the flow's is the wait that closes the circle.
+        third.run("BEGIN")
+        third.run("UPDATE pair SET n = 5 WHERE id = 2")
         answer = threads.submit(sql.post, "both", {})
         eventually(lambda: database.run(waiting[database.engine]))
-        other.run("UPDATE pair SET n = 5 WHERE id = 1")
+        crossing = threads.submit(other.run, "UPDATE pair SET n = 5 WHERE id = 1")
+        eventually(lambda: len(database.run(waiting[database.engine])) == 2)
+        third.run("COMMIT")
         assert failure_of(sql, answer.result()) == (502, "retryable")
+        crossing.result()
 
 
 def test_it_reconnects_and_tells_a_lost_answer_from_a_write_that_never_left(sql, database):
@@ -236,7 +242,7 @@ def test_a_poll_finds_a_row_that_was_committed_late(tenant, receiver, database):
         slow.run("BEGIN")
         slow.run("INSERT INTO late VALUES (3)")
         database.run("INSERT INTO late VALUES (4)")
-        tenant.publish(poll("late", "SELECT * FROM late", "watermark: id, after: 1, recheck_seconds: 1"))
+        tenant.publish(poll("late", "SELECT * FROM late", "watermark: id, after: 1, recheck_seconds: 3"))
         receiver.wait_for(2)
         slow.run("COMMIT")
     receiver.wait_for(3)
