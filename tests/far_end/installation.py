@@ -258,6 +258,16 @@ class Process:
         """Signal the first process only, as `kill PID` does."""
         self.popen.send_signal(number)
 
+    def freeze(self):
+        """SIGSTOP. The other threads run on until the one that gets it has had its turn, so this waits for them."""
+
+        def frozen():
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # A thread has just ended.
+                return all(") T " in stat.read_text() for stat in Path(f"/proc/{self.pid}/task").glob("*/stat"))
+
+        self.signal(signal.SIGSTOP)
+        eventually(frozen, what="every thread to stop")
+
     def wait(self, timeout=30):
         return self.popen.wait(timeout)
 

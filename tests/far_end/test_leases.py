@@ -28,7 +28,7 @@ def pause(installation, node):
     """Between two transactions: SQLite has one writer at a time, so a pause within one would stop every node."""
 
     def paused():
-        node.signal(signal.SIGSTOP)
+        node.freeze()
         if installation.database:
             return True
         with closing(

@@ -199,10 +199,11 @@ def test_a_node_that_freezes_within_a_transaction_does_not_stop_the_others(postg
     tenant.publish(calling("ordered", QUEUE | {"queue_order_key": "{{ $.id }}"}, send=POST))
     frozen = installation.start("run_web")
     with psycopg.connect(installation.env["DATABASE_URL"]) as connection:
-        connection.execute("LOCK TABLE flows_message")
+        connection.execute("LOCK TABLE flows_message IN SHARE MODE")
         caller = in_background(tenant.post, "ordered", {"id": 1, "via": "frozen"})
-        eventually(lambda: installation.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
-        frozen.signal(signal.SIGSTOP)
+        ordering = "SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted"
+        eventually(lambda: installation.sql(f"SELECT pid FROM pg_locks WHERE NOT granted INTERSECT {ordering}"))
+        frozen.freeze()
 
     other = installation.start()
     assert tenant.post("ordered", {"id": 1, "via": "other"}).status_code == 202
