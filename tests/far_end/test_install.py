@@ -38,7 +38,8 @@ def test_an_installed_copy_runs_the_demo_with_a_styled_admin(new_installation, t
     # Python does not follow the .pth files of a borrowed folder, so the checkout itself stays out of sight.
     (next(prefix.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     site = new_installation(migrated=False, PYTHONPATH="")
-    install = [prefix / "bin/python", "-m", "pip", "install", *OFFLINE, "--ignore-installed", source(tmp_path)]
+    options = [*OFFLINE, "--ignore-installed", "--no-compile"]
+    install = [prefix / "bin/python", "-m", "pip", "install", *options, source(tmp_path)]
     subprocess.run(install, env=site.env, cwd=tmp_path, check=True)
 
     up = site.start("up", "--demo", program=[prefix / "bin/farend"])
