@@ -32,7 +32,8 @@ async def dial(tenant: TenantView, host: str, port: int, seconds: float) -> sock
     problems = []
     for address in addresses:
         try:
-            return await asyncio.wait_for(_connected(address, port), patience)
+            async with asyncio.timeout(patience):
+                return await _connected(address, port)
         except OSError as error:
             problems.append(f"{address} port {port}: {str(error) or 'no answer'}")
     raise NeverSent("the far end could not be reached", "; ".join(problems))

@@ -64,7 +64,8 @@ class Resources:
 
 async def _close(held: Held) -> None:
     try:
-        await asyncio.wait_for(held.stack.aclose(), CLOSE_SECONDS)
+        async with asyncio.timeout(CLOSE_SECONDS):
+            await held.stack.aclose()
     except Exception as error:
         # Its text could hold a credential.
         log.warning("Closing a connector's connection failed with %s.", type(error).__name__)

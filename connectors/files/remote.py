@@ -84,5 +84,6 @@ async def serve(
                 door.complain(error)
             watchers.follow(watches)
             with suppress(TimeoutError):
-                await asyncio.wait_for(stopping.wait(), ASK_SECONDS)
+                async with asyncio.timeout(ASK_SECONDS):
+                    await stopping.wait()
         await watchers.stop()

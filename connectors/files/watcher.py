@@ -125,7 +125,8 @@ class Watcher:
     async def _heartbeat(self, claim: Claim, over: asyncio.Event) -> None:
         while not over.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(over.wait(), self._takeover / 5)
+                async with asyncio.timeout(self._takeover / 5):
+                    await over.wait()
             # Without it, as in another user's folder, a second watcher merely joins in.
             with suppress(OSError):
                 await self._in_thread(claim.folder.set_modified, RELEASED if over.is_set() else time.time())
@@ -164,7 +165,8 @@ class Watcher:
 
     async def _wait(self, seconds: float) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.stopping.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self.stopping.wait()
 
 
 def _batches(ready: list[Ready]) -> Iterable[list[Ready]]:

@@ -21,7 +21,8 @@ async def send(
         raise NotAllowed("the tenant has no folder here")
     writing = asyncio.to_thread(_write, tenant.folder, url.removeprefix(FILE_SCHEME), body or b"", OVERWRITE in headers)
     try:
-        await asyncio.wait_for(writing, deadline - monotonic())
+        async with asyncio.timeout(deadline - monotonic()):
+            await writing
     except TimeoutError:
         raise AnswerLost("the file was not written in time", timed_out=True) from None
     except FileExistsError:

@@ -131,4 +131,5 @@ async def repeat(work: Callable[[], Awaitable[object]], seconds: float, until: a
         except Exception:
             log.exception("Background work failed, and will be tried again.")
         with suppress(TimeoutError):
-            await asyncio.wait_for(until.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await until.wait()

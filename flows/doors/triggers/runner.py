@@ -59,7 +59,8 @@ class Runner:
         with suppress(TimeoutError):
             while True:
                 await asyncio.sleep(self.node.lease / 4)
-                await asyncio.wait_for(self._lease.renew(), self.node.lease / 2)
+                async with asyncio.timeout(self.node.lease / 2):
+                    await self._lease.renew()
 
     async def _work(self) -> None:
         polls = self.trigger.spec.kind == "poll"
@@ -147,7 +148,8 @@ class Runner:
     async def _pause(self, seconds: float) -> bool:
         """True if it is time to stop."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.stop.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self.stop.wait()
         return self.stop.is_set()
 
 

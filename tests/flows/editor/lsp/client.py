@@ -50,7 +50,8 @@ class Editor:
 
     def wait(self, call, *arguments):
         async def within_time():
-            return await asyncio.wait_for(call(*arguments), 60)
+            async with asyncio.timeout(60):
+                return await call(*arguments)
 
         return self.runner.run(within_time())
 
