@@ -16,7 +16,7 @@ import tempfile
 import threading
 
 LIBRARIES = """
-    a2wsgi asyncssh django.contrib.admin django.contrib.auth.hashers django.core.management.commands.migrate
+    a2wsgi asyncssh django.contrib.admin django.core.management.commands.migrate
     django.db.backends.sqlite3.base django.db.models.sql.compiler environ farend.cli flows.engine.run
     flows.language.compiler flows.message.masking flows.message.schemas httpx jsonschema_rs prometheus_client psycopg
     ruamel.yaml uvicorn uvloop
@@ -178,11 +178,14 @@ def _run(request):
 
 
 def _warm_up():
+    from django.contrib.auth.hashers import PBKDF2PasswordHasher
+
     from flows.language.expressions.syntax import parse
 
     for library in LIBRARIES.split():
         importlib.import_module(library)
     parse("1")  # The first expression builds the parser's tables.
+    PBKDF2PasswordHasher.iterations = 1000  # The real number is chosen to be slow.
 
 
 if __name__ == "__main__":

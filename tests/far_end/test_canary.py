@@ -9,8 +9,6 @@ from tests.far_end.flow_text import call, flow
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
-pytestmark = pytest.mark.database
-
 CANARY = ("--canary", "20")
 
 
@@ -38,6 +36,7 @@ def move(tenant, command):
     tenant.installation.settle()
 
 
+@pytest.mark.database
 @pytest.mark.parametrize("mode", ["sync", "queue"])
 def test_a_canary_gets_its_share_and_a_key_always_meets_one_version(tenant, receiver, mode):
     # The window is over before a key comes again, so each sending runs.
@@ -65,6 +64,7 @@ def test_a_canary_gets_its_share_and_a_key_always_meets_one_version(tenant, rece
     assert versions(tenant) == {2: "live", 1: None}
 
 
+@pytest.mark.database
 def test_a_failing_canary_is_withdrawn_once_it_has_had_fifty_deliveries(tenant, receiver):
     site, name = tenant.installation, f"{tenant.slug}/orders"
     tenant.publish(orders(1))
@@ -78,6 +78,7 @@ def test_a_failing_canary_is_withdrawn_once_it_has_had_fifty_deliveries(tenant, 
     assert "has no canary: v2 was withdrawn" in site.refused("promote", name)
 
 
+@pytest.mark.database
 def test_what_a_canary_may_change_and_what_ends_it(tenant):
     def refusal(text):
         return tenant.installation.refused("publish", tenant.write(text), *CANARY)

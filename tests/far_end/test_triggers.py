@@ -11,8 +11,6 @@ from tests.far_end.catalog import add_connector
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
-pytestmark = pytest.mark.database
-
 MANIFEST = """
 manifest: 1
 connector: depot
@@ -140,6 +138,7 @@ def test_a_canary_gets_its_share_of_polled_events_and_holds_on_to_its_own_connec
     assert "moves" in tenant.installation.run("connection", "remove", tenant.slug, "http", "erp", check=False).stderr
 
 
+@pytest.mark.database
 def test_what_a_source_lists_again_is_no_news_and_a_failing_poll_is_shown(tenant, receiver):
     set_up(tenant, receiver)
     listed = [{"event": 1, "id": "P"}, {"event": 2}, {"event": 3, "id": "Q"}]
@@ -163,6 +162,7 @@ def test_what_a_source_lists_again_is_no_news_and_a_failing_poll_is_shown(tenant
     assert len(receiver.seen("/list")) == polls
 
 
+@pytest.mark.database
 def test_one_node_polls_and_another_goes_on_from_its_watermark(new_installation, receiver):
     installation = new_installation(FAREND_LEASE=2)
     tenant, news = installation.tenant(receiver), [{"event": n} for n in range(1, 6)]
@@ -191,6 +191,7 @@ def test_one_node_polls_and_another_goes_on_from_its_watermark(new_installation,
     assert "a watermark of its own" in tenant.publish(flow(keys.replace("north", "south"))).stderr
 
 
+@pytest.mark.database
 def test_the_watermark_waits_for_its_events(tenant, receiver):
     set_up(tenant, receiver)
     receiver.answer(Answer(body={"date": [{"event": 1}]}), Answer(body={"data": [{"event": 1}]}), 204, path="/news")
@@ -208,6 +209,7 @@ def broker():
         yield server
 
 
+@pytest.mark.database
 def test_a_subscription_acknowledges_what_is_on_disk_and_comes_back(new_installation, receiver, broker):
     installation = new_installation(FAREND_LEASE=2)
     installation.env["PYTHONPATH"] += f":{Path(__file__).parent / 'plugins'}"

@@ -93,7 +93,6 @@ def test_the_node_goes_on_when_its_writer_is_killed(busy, receiver, flow):
     assert flow == "queued" or {str(number) for number in taken} <= recorded
 
 
-@pytest.mark.database
 def test_a_signal_to_the_whole_group_lets_deliveries_finish(busy, receiver):
     node, tenant = busy
     with callers(tenant, "once", node) as statuses:
