@@ -1,6 +1,6 @@
-"""Runs `farend` commands in forks of a warm process, which saves most of each one's start-up.
+"""Runs `farend` in forks of a warm process, which saves most of each start-up.
 
-The first server has only imported libraries. Each installation asks it for a server of its own, with Django set up.
+The server has imported only what does not depend on the settings, so each fork can have an environment of its own.
 """
 
 import contextlib
@@ -13,26 +13,48 @@ import socket
 import subprocess
 import sys
 import tempfile
-import traceback
+import threading
 
-LIBRARIES = ["django.contrib.admin", "django.core.management.commands.migrate", "django.db.migrations", "farend.cli"]
+LIBRARIES = """
+    a2wsgi asyncssh django.contrib.admin django.core.management.commands.migrate
+    django.db.backends.sqlite3.base django.db.models.sql.compiler environ farend.cli flows.engine.run
+    flows.language.compiler flows.message.masking flows.message.schemas httpx jsonschema_rs prometheus_client psycopg
+    ruamel.yaml uvicorn uvloop
+"""
 
 
 class ForkServer:
-    def __init__(self, control, process=None):
-        self.control = control
-        self.process = process
+    def __init__(self, env):
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=env)
 
-    @classmethod
-    def launch(cls, env):
+    def runner(self, env):
+        return Runner(self._fork({"env": env}))
+
+    def start(self, arguments, env, cwd, log):
+        """Starts a command in a process group of its own."""
+        with open(os.devnull) as nothing:
+            return Fork(self._fork({"env": env, "arguments": arguments, "cwd": str(cwd)}, [nothing, log, log]))
+
+    def close(self):
+        self._control.close()
+        self._process.wait()
+
+    def _fork(self, request, files=()):
         ours, theirs = socket.socketpair()
         with theirs:
-            return cls(ours, subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=env))
+            socket.send_fds(self._control, [b"."], [theirs.fileno()])
+        _send(ours, request, files)
+        return ours
 
-    def specialize(self, env):
-        ours, theirs = socket.socketpair()
-        with theirs, self._ask({"env": env}, [theirs]):
-            return ForkServer(ours)
+
+class Runner:
+    """A fork that runs commands to their end, one after another, until it is closed."""
+
+    def __init__(self, line):
+        self._line, self._answers = line, line.makefile()
+        self._pid = int(self._answers.readline())
 
     def run(self, arguments, cwd, stdin, timeout):
         """Gives the exit status, standard output and standard error."""
@@ -40,88 +62,132 @@ class ForkServer:
             streams = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
             streams[0].write(stdin)
             streams[0].seek(0)
-            line = stack.enter_context(self._ask({"arguments": arguments, "cwd": cwd}, streams))
-            line.settimeout(timeout)
-            answers = stack.enter_context(line.makefile())
-            pid = int(answers.readline())
+            self._line.settimeout(timeout)
+            _send(self._line, {"arguments": arguments, "cwd": cwd}, streams)
             try:
-                status = int(answers.readline())
+                status = self._answers.readline()
             except TimeoutError:
-                os.kill(pid, signal.SIGKILL)
+                os.kill(self._pid, signal.SIGKILL)
                 raise TimeoutError(f"farend {' '.join(arguments)} took more than {timeout} s") from None
             for stream in streams:
                 stream.seek(0)
-            return status, streams[1].read(), streams[2].read()
+            assert status, f"farend {' '.join(arguments)} crashed:\n{streams[2].read().decode()}"
+            return int(status), streams[1].read(), streams[2].read()
 
     def close(self):
-        self.control.close()
-        if self.process:
-            self.process.wait()
-
-    def _ask(self, request, files):
-        ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(self.control, [b"."], [file.fileno() for file in (theirs, *files)])
-        ours.sendall(json.dumps(request).encode() + b"\n")
-        return ours
+        self._answers.close()
+        self._line.close()
 
 
-def serve(control):
+class Fork:
+    """As much of Popen as the tests need, for a process that is not our child."""
+
+    def __init__(self, line):
+        answers = line.makefile()
+        self.pid = int(answers.readline())
+        self._status = None
+        self._watcher = threading.Thread(target=self._watch, args=[line, answers], daemon=True)
+        self._watcher.start()
+
+    def poll(self):
+        return self._status
+
+    def wait(self, timeout):
+        self._watcher.join(timeout)
+        if self._status is None:
+            raise subprocess.TimeoutExpired(f"process {self.pid}", timeout)
+        return self._status
+
+    def send_signal(self, number):
+        if self._status is None:
+            os.kill(self.pid, number)
+
+    def _watch(self, line, answers):
+        with line, answers:
+            self._status = int(answers.readline())
+
+
+def _send(line, request, files):
+    socket.send_fds(line, [b"."], [file.fileno() for file in files])
+    line.sendall(json.dumps(request).encode() + b"\n")
+
+
+def _receive(line):
+    """None once the test has hung up."""
+    mark, descriptors, *_ = socket.recv_fds(line, 1, 3)
+    with line.makefile() as requests:
+        return json.loads(requests.readline()) | {"streams": descriptors} if mark else None
+
+
+def _serve(control):
+    """Returns only in a fork, with its line to the test."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
-    while descriptors := socket.recv_fds(control, 1, 4)[1]:
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
         if os.fork() == 0:
-            try:
-                control.close()
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                answer(socket.socket(fileno=descriptors[0]), descriptors[1:])
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(0)
-        for descriptor in descriptors:
-            os.close(descriptor)
+            control.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            return socket.socket(fileno=descriptors[0])
+        os.close(descriptors[0])
+    os._exit(0)
 
 
-def answer(line, descriptors):
-    request = json.loads(line.makefile().readline())
-    if "env" in request:
-        os.environ.clear()
-        os.environ.update(request["env"], DJANGO_SETTINGS_MODULE="farend.settings")
-        warm_up()
-        serve(socket.socket(fileno=descriptors[0]))
-    else:
-        line.sendall(b"%d\n" % os.getpid())
-        for standard, descriptor in enumerate(descriptors):
-            os.dup2(descriptor, standard)
-        os.chdir(request["cwd"])
-        line.sendall(b"%d\n" % run_command(request["arguments"]))
+def _answer(line):
+    request = _receive(line)
+    os.environ.clear()
+    os.environ.update(request["env"])
+    if "arguments" in request:
+        _become_watched(line)
+        # It ends as a new Python would, so that what hangs or complains at exit does so here too.
+        sys.exit(_run(request))
+    line.sendall(b"%d\n" % os.getpid())
+    while request := _receive(line):
+        line.sendall(b"%d\n" % _run(request))
+    os._exit(0)
 
 
-def warm_up():
-    import django
-    from django.core.management import get_commands, load_command_class
+def _become_watched(line):
+    """Returns in a child. Its parent tells the test its id, and then how it ended."""
+    if (pid := os.fork()) == 0:
+        line.close()
+        os.setpgid(0, 0)
+        return
+    os.setpgid(pid, pid)  # Whichever of the two comes first, the group is there before the test hears of it.
+    line.sendall(b"%d\n" % pid)
+    ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    line.sendall(b"%d\n" % (ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status))
+    # The id stays taken until the test knows, so that a late signal meets no other process.
+    line.recv(1)
+    os.waitpid(pid, 0)
+    os._exit(0)
 
-    django.setup()
-    for name, app in get_commands().items():
-        if not app.startswith("django"):
-            # A command that cannot be imported should fail its own tests, not all of them.
-            with contextlib.suppress(Exception):
-                load_command_class(app, name)
 
-
-def run_command(arguments):
+def _run(request):
     from farend.cli import main
 
+    for standard, descriptor in enumerate(request["streams"]):
+        os.dup2(descriptor, standard)
+        os.close(descriptor)
+    os.chdir(request["cwd"])
     # The inherited objects remember what kind of file they were first opened on.
     with open(0, closefd=False) as sys.stdin, open(1, "w", closefd=False) as sys.stdout:
         try:
-            return main(arguments)
+            return main(request["arguments"])
         except SystemExit as stop:
             return stop.code or 0
 
 
-if __name__ == "__main__":
-    for library in LIBRARIES:
+def _warm_up():
+    from django.contrib.auth.hashers import PBKDF2PasswordHasher
+
+    from flows.language.expressions.syntax import parse
+
+    for library in LIBRARIES.split():
         importlib.import_module(library)
-    serve(socket.socket(fileno=os.dup(0)))
+    parse("1")  # The first expression builds the parser's tables.
+    PBKDF2PasswordHasher.iterations = 1000  # The real number is chosen to be slow.
+
+
+if __name__ == "__main__":
+    _warm_up()
+    _answer(_serve(socket.socket(fileno=os.dup(0))))

@@ -21,7 +21,7 @@ def test_help_and_lint_need_no_installation_and_make_none(new_installation):
     overview = empty.run("--help").stdout
     assert overview.index("  up ") < overview.index("  publish ") < overview.index("createsuperuser")
     assert "--workers" in empty.run("up", "--help").stdout
-    empty.run("lint", "hello.flow.md")
+    empty.run("lint", "hello.flow.md", real=True)
     assert "farend up" in one_line(empty.refused("tenant", "list"))
     assert not empty.home.exists()
 
@@ -32,12 +32,14 @@ def test_manage_py_is_the_same_command(new_installation):
     assert [row["slug"] for row in site.run("tenant", "list", "--json").rows()] == ["acme"]
 
 
+@pytest.mark.database
 def test_the_models_match_the_migrations_and_pass_djangos_checks(new_installation):
     site = new_installation()
     assert "No changes" in site.run("makemigrations", "--check", "--dry-run").stdout
     assert "no issues" in site.run("check").stdout
 
 
+@pytest.mark.database
 def test_migrations_that_start_together_make_one_private_home(new_installation):
     site = new_installation(migrated=False)
     with ThreadPoolExecutor(2) as pool:
@@ -83,6 +85,7 @@ def test_an_unreachable_database_gets_one_line_without_its_password(installation
     assert "the database cannot be used" in error and "hunter2" not in error
 
 
+@pytest.mark.database
 def test_a_database_that_is_behind_asks_for_migrate(new_installation):
     site = new_installation()
     site.sql("DELETE FROM django_migrations WHERE app = 'sessions'")
@@ -103,4 +106,4 @@ def test_a_name_with_accents_is_printed_in_an_ascii_locale(new_installation):
     empty = new_installation(migrated=False)
     (empty.folder / "hello.flow.md").write_text(FLOW + "## Test: Zoë\nsend: { name: a }\nexpect_status: 200\n")
     locale = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
-    assert "Zoë" in empty.run("verify", "hello.flow.md", env=locale).stdout
+    assert "Zoë" in empty.run("verify", "hello.flow.md", env=locale, real=True).stdout

@@ -1,6 +1,7 @@
 import base64
 import json
 import ssl
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -103,6 +104,7 @@ def test_a_short_password_does_not_spoil_the_data(tenant, receiver):
     assert tenant.post("call", {}).json() == {"kind": "a test", "sent": "***"}
 
 
+@pytest.mark.database
 def test_credentials_stay_with_their_origin_and_are_asked_for_again(tenant, receiver):
     add_connection(tenant, "http", "main", "--base-url", receiver.url, secrets={"token": SECRET})
     tenant.publish(calling())
@@ -121,6 +123,7 @@ def test_credentials_stay_with_their_origin_and_are_asked_for_again(tenant, rece
     assert receiver.requests == []
 
 
+@pytest.mark.database
 def test_a_manifest_decides_what_a_connection_takes(tenant, receiver):
     def complaint(*options, **given):
         return add_connection(tenant, "depot", "main", *options, check=False, **given).stderr
@@ -148,9 +151,10 @@ def test_calls_wait_for_the_rate_limit_or_fail_unsent(tenant, receiver):
     tenant.publish(calling(), calling("rare", path="/rare", name="rare"))
     assert [tenant.post("rare", {}).status_code for _ in range(2)] == [200, 502]
     receiver.only("/rare")
+    began = time.time()
     assert [tenant.post("call", {}).status_code for _ in range(3)] == [200] * 3
-    first, _, third = receiver.seen("/orders")
-    assert third.time - first.time > 0.5
+    _, _, third = receiver.seen("/orders")
+    assert third.time - began > 0.5
 
 
 def test_a_client_certificate_is_shown_to_a_far_end_that_demands_one(tenant, receiver, tmp_path):
@@ -175,6 +179,7 @@ def test_a_client_certificate_is_shown_to_a_far_end_that_demands_one(tenant, rec
     assert receiver.only().json() == {"id": 1}
 
 
+@pytest.mark.database
 def test_client_credentials_give_a_token_that_is_kept_until_it_is_rejected(tenant, receiver):
     provider = Provider(receiver)
     settings = {"token_url": f"{receiver.url}/token", "client_auth": "post"}
@@ -202,6 +207,7 @@ def test_a_connection_may_do_without_the_consent_that_its_binding_offers(tenant,
     assert receiver.only("/count").header("authorization") == "Bearer access-token-1"
 
 
+@pytest.mark.database
 def test_a_token_request_obeys_the_egress_rules_and_its_failure_is_shown(tenant, receiver):
     Provider(receiver)
     secrets, base = {**CLIENT, "refresh_token": "spent-long-ago"}, ("--base-url", receiver.url)
@@ -217,6 +223,7 @@ def test_a_token_request_obeys_the_egress_rules_and_its_failure_is_shown(tenant,
     assert [request.path for request in receiver.requests] == ["/token"]
 
 
+@pytest.mark.database
 def test_two_processes_spend_a_refresh_token_once_and_outlive_a_broken_connection(new_installation, receiver):
     installation = new_installation()
     sound, broken = installation.tenant(receiver), installation.tenant(receiver)

@@ -12,6 +12,8 @@ from tests.far_end.flow_text import step
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
+pytestmark = pytest.mark.database
+
 LEASE = 1.5
 HELD = Answer(hold=True)
 
@@ -26,7 +28,7 @@ def pause(installation, node):
     """Between two transactions: SQLite has one writer at a time, so a pause within one would stop every node."""
 
     def paused():
-        node.signal(signal.SIGSTOP)
+        node.freeze()
         if installation.database:
             return True
         with closing(

@@ -10,6 +10,8 @@ from tenants.models import Tenant
 from tests.flows.journal.rows import add_row
 from tests.flows.publishing.flow_texts import SCHEMA, flow, library
 
+pytestmark = pytest.mark.database
+
 PUBLISH = "/admin/flows/flow/add/"
 JOURNAL = "/admin/flows/delivery/"
 
@@ -51,6 +53,12 @@ def test_uploaded_flows_and_their_files_are_published_together(admin_client):
     assert (version.author, version.pins) == ("admin", {"lib": 1})
     stored = admin_client.get(f"/admin/flows/flowversion/{version.pk}/change/?download=schemas/s.json")
     assert stored.content == SCHEMA.encode()
+
+
+def test_a_flow_is_found_by_part_of_its_name_in_any_case(admin_client, acme):
+    Flow.objects.bulk_create(Flow(tenant=acme, name=name) for name in ("invoices", "refunds"))
+    listed = page_of(admin_client.get("/admin/flows/flow/?q=VOICE")).xpath("string(//table[@id='result_list'])")
+    assert "invoices" in listed and "refunds" not in listed
 
 
 def test_one_upload_cannot_stand_for_two_files(admin_client):
