@@ -1,18 +1,17 @@
 """An outbound call, what is promised about it, and the three ways in which it can fail."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from msgspec import Struct
 
 from connectors.bindings.base import Binding, Input
 from connectors.connection import ConnectionView
+from connectors.http.request import origin_of
 from connectors.wire import HeaderPairs as HeaderPairs
+from connectors.wire import NotAllowed
 from connectors.wire import Reply as Reply
 from flows.language.catalog.model import ActionSpec
-from flows.language.steps import Idempotency, RetryPolicy
-
-FailureClass = Literal["retryable", "fatal", "unknown"]
+from flows.language.steps import ErrorClass, ErrorTable, Idempotency, RetryPolicy
 
 # A `file` step's call has this method, and its path after this scheme.
 WRITE_FILE, FILE_SCHEME = "WRITE", "file:"
@@ -28,6 +27,8 @@ class Contract(Struct, frozen=True):
     max_size: int | None = None
     accept: frozenset[int] = frozenset()
     retry: RetryPolicy = RetryPolicy()
+    errors: ErrorTable | None = None
+    idempotency_window: float = 86400.0
 
     @property
     def safe_to_repeat(self) -> bool:
@@ -67,6 +68,28 @@ class Call(Struct, gc=False):
                 return value
         return ""
 
+    @property
+    def far_end(self) -> str:
+        return far_end_of(self.url, self.connection)
+
+
+def far_end_of(url: str, connection: ConnectionView | None) -> str:
+    """What tells one far end from another: the origin of an address, or else the connection, or a file's path."""
+    if url.startswith(FILE_SCHEME):
+        return url
+    try:
+        return origin_of(url)
+    except NotAllowed:
+        return f"{connection.connector}/{connection.name}".removesuffix("/") if connection else ""
+
+
+class Decided(Struct, array_like=True, gc=False):
+    """A person said that a write had arrived. With `gave_reply`, its reply is theirs too."""
+
+    author: str
+    at: float
+    gave_reply: bool
+
 
 class LostReply(Reply, gc=False):
     """For a write that a person said had arrived. Whoever would read it must raise what `needed` gives."""
@@ -86,7 +109,7 @@ class CallFailed(Exception):
 
     def __init__(
         self,
-        failure: FailureClass,
+        failure: ErrorClass,
         message: str,
         *,
         reply: Reply | None = None,

@@ -15,6 +15,7 @@ from connectors.dialing import allowed_addresses, dial
 from connectors.http.client import Client
 from connectors.pool import Pool, Session
 from connectors.resources import Held
+from connectors.sending import Sending
 from connectors.tls import tls_context
 from connectors.tracing import traced
 from connectors.wire import ActionFailed, OutboundRequest, Reply
@@ -51,6 +52,8 @@ class Context(Struct):
     simulate: bool = False
     listener: Listener | None = None
     traceparent: str | None = None
+    sending: Sending | None = None
+    has_posted: bool = False
 
     @property
     def seconds_left(self) -> float:
@@ -63,6 +66,11 @@ class Context(Struct):
     def dial(self, host: str, port: int) -> Awaitable[socket.socket]:
         """A non-blocking socket to the first of those addresses that answers. Raises NotAllowed or NeverSent."""
         return dial(self.tenant, host, port, self.seconds_left)
+
+    async def about_to_send(self) -> None:
+        """For a binding that `announces_sending`: await this once it is connected, before a write's first byte."""
+        if self.sending is not None:
+            await self.sending.begin()
 
     def tls(self) -> ssl.SSLContext:
         """It verifies, by the connection's `ca_cert` or else the system's authorities. It is shared: change nothing."""
@@ -77,10 +85,13 @@ class Context(Struct):
             )
         return self.connection.credentials.send(request, self, self.bare_http)
 
-    def bare_http(self, request: OutboundRequest, tls: ssl.SSLContext | None = None) -> Awaitable[Reply]:
-        return self.client.send(
-            self.tenant, request.method, request.url, request.headers, request.body, self.deadline, self.ceiling, tls
+    async def bare_http(self, request: OutboundRequest, tls: ssl.SSLContext | None = None) -> Reply:
+        method, url, headers, body = request.method, request.url, request.headers, request.body
+        reply = await self.client.send(
+            self.tenant, method, url, headers, body, self.deadline, self.ceiling, tls, self.sending
         )
+        self.has_posted |= method in ("POST", "PATCH") and not 400 <= reply.status < 500
+        return reply
 
     @asynccontextmanager
     async def pooled(

@@ -13,12 +13,13 @@ from typing import Protocol
 
 from msgspec import Struct, msgpack
 
-from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed
+from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, Decided
 from connectors.connection import ConnectionView
 from connectors.context import Context
 from connectors.files import writing
 from connectors.http.client import Client
 from connectors.outcomes import failure_of_reply, failure_of_wire
+from connectors.sending import Intent, Sending
 from connectors.tracing import traced
 from connectors.wire import AnswerLost, Loss, NeverSent, NotAllowed, OutboundRequest, Reply, WireError
 from flows.language.steps import RetryPolicy
@@ -35,8 +36,18 @@ _is_incidental = lru_cache(maxsize=256)(_INCIDENTAL_HEADER.search)
 class Ledger(Protocol):
     """What earlier attempts of the message did. It may raise, to stop a call that only a person can allow."""
 
-    async def begin(self, call: Call, digest: bytes) -> Reply | None:
-        """The recorded result. If there is none, the call may go out, and the intent of a write is on disk."""
+    async def recall(self, call: Call, digest: bytes) -> Reply | None:
+        """The recorded result. If there is none, the call may go out."""
+
+    def intent(self, call: Call, digest: bytes) -> Intent: ...
+
+    def doubts(self, place: str) -> bool:
+        """Whether an earlier sending of this write may have taken effect."""
+
+    def key_suffix(self, place: str) -> str:
+        """Empty, unless a person has had this write made anew."""
+
+    def decision_on(self, place: str) -> Decided | None: ...
 
     def succeeded(self, call: Call, digest: bytes, reply: Reply) -> None: ...
 
@@ -56,6 +67,7 @@ class Exchange(Struct, gc=False):
     recalled: bool = False
     suppressed: bool = False
     loss: Loss | None = None
+    decided: Decided | None = None
 
 
 class Executor:
@@ -88,6 +100,7 @@ class Executor:
         if keyed:
             # The digest is part of the key, so a changed request can never pass for the earlier one.
             key = call.idempotency_key or sha256(f"{self.seed} {call.place} ".encode() + digest).hexdigest()[:32]
+            key += ledger.key_suffix(call.place) if ledger is not None else ""
             call.idempotency_key, action = key, call.action
             if header := action.binding.key_header(action.spec.name) if action else "Idempotency-Key":
                 call.headers = [*call.headers, (header, key)]
@@ -97,17 +110,22 @@ class Executor:
             reply = self.suppressed(call)
             self._note(Exchange(call, 0.0, reply, suppressed=True))
             return reply
-        tries = 0
+        tries, doubted, intent = 0, False, None
         while True:
-            if ledger is not None and (recalled := await ledger.begin(call, digest)) is not None:
-                self._note(Exchange(call, 0.0, recalled, recalled=True))
-                return recalled
+            if ledger is not None:
+                if (recalled := await ledger.recall(call, digest)) is not None:
+                    self._note(Exchange(call, 0.0, recalled, recalled=True, decided=ledger.decision_on(call.place)))
+                    return recalled
+                if contract.writes:
+                    doubted, intent = ledger.doubts(call.place), ledger.intent(call, digest)
             tries += 1
             try:
-                reply = await self._send(call)
+                reply = await self._send(call, intent, doubted)
             except CallFailed as failed:
                 if ledger is not None:
                     ledger.failed(call, digest, failed)
+                # A refusal says nothing about an earlier sending whose answer was lost.
+                doubted = failed.in_doubt = failed.in_doubt or (doubted and contract.writes)
                 await self._wait_or_give_up(call, failed, tries)
             else:
                 if ledger is not None:
@@ -121,53 +139,67 @@ class Executor:
     def suppressed(self, call: Call) -> Reply:
         return STAND_IN
 
-    def dispatch(self, call: Call, deadline: float, ceiling: int) -> Awaitable[Reply]:
+    def dispatch(self, call: Call, deadline: float, ceiling: int, sending: Sending | None) -> Awaitable[Reply]:
         """The one way out of the process. Raises a WireError."""
-        if call.connection is None:
-            send = writing.send if call.method == WRITE_FILE else self.client.send
-            return send(self.tenant, call.method, call.url, call.headers, call.body, deadline, ceiling)
-        return self._through(call.connection, call, deadline, ceiling)
+        if call.connection is not None:
+            return self._through(call.connection, call, deadline, ceiling, sending)
+        if call.method == WRITE_FILE:
+            return writing.send(self.tenant, call.url, call.headers, call.body or b"", deadline, sending)
+        return self.client.send(
+            self.tenant, call.method, call.url, call.headers, call.body, deadline, ceiling, None, sending
+        )
 
-    async def _through(self, connection: ConnectionView, call: Call, deadline: float, ceiling: int) -> Reply:
+    async def _through(
+        self, connection: ConnectionView, call: Call, deadline: float, ceiling: int, sending: Sending | None
+    ) -> Reply:
         simulate = self.dry_run and call.contract.writes
         context = Context(
             self.client, self.tenant, connection, deadline, ceiling, call.idempotency_key, call.refresh, simulate
         )
-        context.traceparent = self.traceparent
+        context.traceparent, context.sending = self.traceparent, sending
         await connection.credentials.take_turn(deadline)
         request, action = OutboundRequest(call.method, call.url, call.headers, call.body), call.action
         if action is None:
             return await context.http(request)
         return await action.binding.send(action.spec.name, action.input, request, context)
 
-    async def _send(self, call: Call) -> Reply:
+    async def _send(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
         contract, body = call.contract, call.body
         ceiling = contract.max_size or self.max_size
         began = monotonic()
+        deadline = min(began + contract.timeout, self.deadline)
+        sending = Sending(intent, deadline) if intent is not None else None
         try:
             if body is not None and len(body) > ceiling:
                 raise NotAllowed(f"the request has {len(body)} bytes, more than the ceiling of {ceiling} (max_size)")
             if began >= self.deadline:
                 raise NeverSent("the delivery ran out of time before this call (timeout)")
-            reply = await self.dispatch(call, min(began + contract.timeout, self.deadline), ceiling)
+            reply = await self.dispatch(call, deadline, ceiling, sending)
         except Exception as cause:
+            if sending is not None and sending.stopped is not None:
+                raise sending.stopped from None
             if not isinstance(cause, WireError) and not contract.writes:
                 raise
             error = cause if isinstance(cause, WireError) else _unforeseen(cause)
+            if sending is not None and not sending.begun and isinstance(error, AnswerLost):
+                error = NeverSent(str(error), error.detail, timed_out=error.timed_out)
             self.sent |= not isinstance(error, NeverSent | NotAllowed)
             lost = failure_of_wire(call, error)
             text = f"{error} ({error.detail})" if error.detail else str(error)
             self._note(Exchange(call, monotonic() - began, None, lost.failure, text, loss=Loss.of(error)))
             raise lost from error
         except asyncio.CancelledError:
-            self.sent = True
-            self.in_doubt |= contract.writes
+            if sending is None or sending.begun:
+                self.sent = True
+                self.in_doubt |= contract.writes
             raise
         self.sent = True
-        failed = failure_of_reply(call, reply)
+        failed = failure_of_reply(call, reply, doubted)
         if failed is None:
             self._note(Exchange(call, monotonic() - began, reply))
             return reply
+        if failed.failure == "unknown" and sending is not None and not sending.begun:
+            failed.failure, failed.in_doubt = "retryable", False  # It was the login that the far end refused.
         self._note(Exchange(call, monotonic() - began, reply, failed.failure, str(failed)))
         self.scrub(failed)
         raise failed
@@ -180,8 +212,7 @@ class Executor:
         self.in_doubt |= failed.in_doubt and contract.writes
         if failed.failure == "unknown":
             if not contract.safe_to_repeat:
-                whose = "action" if call.action else "step"
-                advice = f"it may have taken effect, and is not repeated because the {whose}'s `idempotency` is none"
+                advice = "it may have taken effect, and is not repeated because the step's `idempotency` is none"
                 raise CallFailed("unknown", f"{failed}: {advice}", reply=failed.reply) from failed
             failed.failure = "retryable"
         if failed.failure != "retryable" or tries >= contract.retry.attempts:

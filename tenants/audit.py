@@ -76,13 +76,18 @@ def operator_name() -> str:
         return f"user {os.getuid()}"
 
 
+def actor() -> str:
+    name = _actor.get()[0]
+    return name if isinstance(name, str) else name()
+
+
 def entry(tenant: Any, action: str, subject: str, detail: str = "", flow: str = "") -> AuditEntry:
     """Not yet saved. `tenant` is a Tenant or its slug."""
-    slug, (name, via) = str(tenant), _actor.get()
+    slug, via = str(tenant), _actor.get()[1]
     if isinstance(tenant, str):
         tenant = apps.get_model("tenants", "Tenant").objects.filter(slug=slug).first()
     told = {"action": action, "subject": subject, "detail": detail, "flow": flow}
-    return AuditEntry(tenant=tenant, slug=slug, actor=name if isinstance(name, str) else name(), via=via, **told)
+    return AuditEntry(tenant=tenant, slug=slug, actor=actor(), via=via, **told)
 
 
 def record(tenant: Any, action: str, subject: str, detail: str = "", flow: str = "") -> None:

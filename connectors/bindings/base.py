@@ -12,7 +12,16 @@ from importlib.util import find_spec
 from connectors.connection import ConnectionView
 from connectors.context import Context
 from connectors.pool import Session
-from connectors.wire import ActionFailed, AnswerLost, AnswerUnusable, NotAllowed, OutboundRequest, Reply, WireError
+from connectors.wire import (
+    ActionFailed,
+    AnswerLost,
+    AnswerUnusable,
+    NeverSent,
+    NotAllowed,
+    OutboundRequest,
+    Reply,
+    WireError,
+)
 from flows.language.catalog.model import Manifest
 from flows.language.steps import Pages
 from flows.message import json
@@ -73,10 +82,12 @@ class Binding:
 
     `auth` says where credentials go: `in`, `name` and `prefix` for an API key; `token_url` and `authorize_url`.
     `libraries` maps each module that it imports when it runs to what pip must install for it.
+    With `announces_sending`, a write is in doubt only from `context.about_to_send()`, and not while it connects.
     """
 
     kind = "python"
     needs_base_url = False
+    announces_sending = False
     auth: Mapping[str, str] = {}
     libraries: Mapping[str, str] = {}
 
@@ -142,6 +153,8 @@ class Binding:
 
     async def send(self, action: str, input: Input, request: OutboundRequest, context: Context) -> Reply:
         """Raises a WireError. The ledger keeps the reply, so `result` must need nothing else."""
+        if not self.announces_sending:
+            await context.about_to_send()
         try:
             async with asyncio.timeout(context.seconds_left):
                 result = await self.perform(action, input, context)
@@ -149,6 +162,12 @@ class Binding:
             reply = Reply(200, [("content-type", body.content_type)], body.raw)
         except ActionFailed as failed:
             reply = failure_reply(failed)
+        except (NeverSent, NotAllowed) as error:
+            if context.has_posted:
+                raise AnswerLost(
+                    f"{error}, after an earlier request of this action had gone out", error.detail
+                ) from error
+            raise
         except WireError:
             raise
         except TimeoutError as error:

@@ -4,7 +4,6 @@ import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from connectors.http.request import split_url
 from connectors.tls import tls_context
 from flows.language.program import RateLimit
 
@@ -38,9 +37,3 @@ class Account:
 
 def hidden_in(secrets: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(value for name, value in secrets.items() if name not in NOT_HIDDEN)
-
-
-def origin_of(url: str) -> str:
-    """One spelling of the scheme, host and port that the client would dial. Raises NotAllowed."""
-    origin = split_url(url)[0]
-    return f"{'https' if origin.secure else 'http'}://{origin.host}:{origin.port}"

@@ -10,9 +10,10 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from connectors.connection import Caller, Credentials, Send
-from connectors.connections.account import Account, origin_of
+from connectors.connections.account import Account
 from connectors.connections.echoes import scrubber
 from connectors.connections.tokens import TokenKeeper
+from connectors.http.request import origin_of
 from connectors.wire import NeverSent, NotAllowed, OutboundRequest, Reply
 
 _HEAVY_BYTES = 256 * 1024

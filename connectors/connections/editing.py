@@ -10,10 +10,10 @@ from django.db import transaction
 
 from connectors.connection import ConnectionView
 from connectors.connections import values
-from connectors.connections.account import origin_of
 from connectors.connections.schemes import HTTP, OPTIONS, SCHEMES, scheme_for
 from connectors.connections.stored import grant_of, problem_of
 from connectors.connections.values import Invalid
+from connectors.http.request import origin_of
 from connectors.models.connection import Connection, Grant, Tokens
 from connectors.tls import tls_context
 from connectors.wire import WireError

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import re2
 
-from connectors.connections.account import origin_of
 from connectors.connections.schemes import OPTIONS, SECRETS
+from connectors.http.request import origin_of
 from connectors.wire import WireError
 from flows.language.catalog.data import DataSpec
 from flows.language.catalog.model import ConnectionField, Manifest

@@ -8,6 +8,7 @@ from time import monotonic
 
 from connectors.calls import FILE_SCHEME, OVERWRITE
 from connectors.files.local import open_folder
+from connectors.sending import Sending
 from connectors.wire import AnswerLost, HeaderPairs, NeverSent, NotAllowed, Reply
 from tenants.gate import TenantView
 
@@ -15,11 +16,13 @@ _LASTING = (errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.
 
 
 async def send(
-    tenant: TenantView, method: str, url: str, headers: HeaderPairs, body: bytes | None, deadline: float, ceiling: int
+    tenant: TenantView, url: str, headers: HeaderPairs, body: bytes, deadline: float, sending: Sending | None
 ) -> Reply:
     if tenant.folder is None:
         raise NotAllowed("the tenant has no folder here")
-    writing = asyncio.to_thread(_write, tenant.folder, url.removeprefix(FILE_SCHEME), body or b"", OVERWRITE in headers)
+    if sending is not None:
+        await sending.begin()
+    writing = asyncio.to_thread(_write, tenant.folder, url.removeprefix(FILE_SCHEME), body, OVERWRITE in headers)
     try:
         async with asyncio.timeout(deadline - monotonic()):
             await writing

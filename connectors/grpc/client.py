@@ -85,6 +85,7 @@ async def call(
                     cause = "the connection or the TLS handshake" if origin.secure else "the connection"
                     raise NeverSent(f"the far end cannot be reached: {cause} failed", origin.host)
                 connecting.reschedule(None)
+                await context.about_to_send()
                 return await _exchange(channel, method, messages, metadata, context)
     except TimeoutError as error:
         raise NeverSent("the far end cannot be reached: connecting timed out", origin.host) from error

@@ -15,6 +15,7 @@ from connectors.dialing import CONNECT_SECONDS, allowed_addresses
 from connectors.http.connection import Connection, too_large
 from connectors.http.request import Origin, request_head, split_url
 from connectors.resources import Resources
+from connectors.sending import Sending
 from connectors.wire import AnswerUnusable, HeaderPairs, NeverSent, Reply
 from tenants.gate import TenantView
 
@@ -38,6 +39,7 @@ class Client:
         deadline: float,
         ceiling: int,
         tls: ssl.SSLContext | None = None,
+        sending: Sending | None = None,
     ) -> Reply:
         """Raises a WireError. `deadline` is on the monotonic clock; `ceiling` counts the reply's inflated bytes."""
         origin, target = split_url(url)
@@ -52,6 +54,11 @@ class Client:
         else:
             connection, kept = await _connect(tenant, origin, tls, deadline), False
 
+        try:
+            is_first = sending is not None and await sending.begin()
+        except BaseException:
+            connection.close()
+            raise
         connection.deadline = deadline
         self._watchdog.watch(connection)
         try:
@@ -60,7 +67,9 @@ class Client:
             if not kept:
                 raise
             # The far end's keep-alive ran out just now, and no byte has left.
-            return await self.send(tenant, method, url, headers, body, deadline, ceiling, tls)
+            if sending is not None and is_first:
+                await sending.take_back()
+            return await self.send(tenant, method, url, headers, body, deadline, ceiling, tls, sending)
         finally:
             self._watchdog.release(connection)
             if connection.reusable:

@@ -83,3 +83,9 @@ def _header_lines(origin: Origin, headers: tuple[tuple[str, str], ...]) -> str:
         lines.pop(lowered, None)
         own += line + "\r\n"
     return "".join(f"{line}\r\n" for line in lines.values()) + own
+
+
+def origin_of(url: str) -> str:
+    """One spelling of the scheme, host and port that the client would dial. Raises NotAllowed."""
+    origin = split_url(url)[0]
+    return f"{'https' if origin.secure else 'http'}://{origin.host}:{origin.port}"

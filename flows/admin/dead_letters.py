@@ -1,6 +1,7 @@
 """Dead letters: by cause, within a cause, and one at a time; and the progress of work on many."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -20,7 +21,7 @@ from flows.delivery import bulk
 from flows.delivery.queue import causes
 from flows.delivery.queue.causes import Cause
 from flows.delivery.queue.dead_letters import DeadLetterError, resolve_with
-from flows.journal.description import describe
+from flows.journal.description import decisions_on, describe
 from flows.models import BulkJob, Delivery, Message
 from flows.models.bulk import BulkAction
 from flows.models.message import State
@@ -124,7 +125,8 @@ class DeadLetterAdmin(BySlugAdmin):
             last=describe(last) if last else None,
             doubts=[(entry, row, describe(row)["calls"][index] if row else None) for entry, row, index in doubts],
             kinds={entry.kind for entry, _, _ in doubts},
-            lacks_only_replies=bool(doubts) and all(entry.kind == "asked" for entry, _, _ in doubts),
+            undecided=len({entry.place for entry, _, _ in doubts if entry.kind != "asked"}),
+            decisions=decisions_on(letter.id),
             reply=reply,
             may_operate=self.holds(request, Role.OPERATOR, letter),
         )
@@ -135,13 +137,19 @@ class DeadLetterAdmin(BySlugAdmin):
             raise BadRequest("The action is retry, resolve, reply or discard.")
         seen = [(letter.id, _number(request.POST.get("epoch", ""), int))]
         reply = ReplyForm(letter, request.POST) if action == "reply" else None
+        decide: Callable[..., int] = bulk.ACTIONS["resolve" if reply else action]
+        if action != "discard" and (step := request.POST.get("step")):
+            decide = partial(decide, steps=(step,))
         try:
-            if not bulk.decide(partial(resolve_with, reply.given()) if reply else bulk.ACTIONS[action], seen):
+            if not bulk.decide(partial(resolve_with, reply.given()) if reply else decide, seen):
                 raise DeadLetterError("this message has been tried again since you opened the page")
         except DeadLetterError as error:
             messages.error(request, f"Nothing was changed: {error}.")
             if reply and seen[0][1] == letter.epoch:
                 return self._letter_page(request, letter, reply)
+            return redirect("admin:flows_deadletter_change", letter.pk)
+        if self.get_queryset(request).filter(pk=letter.pk, given_up=letter.given_up).exists():
+            messages.success(request, "Noted. The message stays parked until its other writes are decided too.")
             return redirect("admin:flows_deadletter_change", letter.pk)
         messages.success(request, _DECIDED[action])
         if action == "discard":

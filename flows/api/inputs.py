@@ -158,7 +158,11 @@ class GivenReply(Content):
     step = Text(max_length=2000, help_text="The write's place, such as each[3]/send, if several lack a reply.")
 
 
-class Resolution(Strict):
+class Deciding(Strict):
+    step = Text(max_length=2000, help_text="The write's place, if several are in doubt. * stands for all of them.")
+
+
+class Resolution(Deciding):
     reply = GivenReply(required=False, help_text="Needed only if the flow reads the reply that was lost.")
 
 

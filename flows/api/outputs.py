@@ -127,6 +127,7 @@ class DeliveryInFull(Delivery):
     calls = _objects()
     answer = form.DictField(allow_null=True)
     error = form.DictField(allow_null=True)
+    decisions = _objects(help_text="What people have decided about its message.")
 
 
 class DeadLetter(form.Serializer):
@@ -139,6 +140,7 @@ class DeadLetter(form.Serializer):
     since = form.DateTimeField()
     delivery = _maybe()
     reason = _maybe()
+    writes = _objects(help_text="The `step` and the `kind` of each write that waits for a person.")
 
 
 class Correlation(form.Serializer):

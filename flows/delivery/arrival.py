@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from flows.delivery.ids import new_id, seed_of
+from flows.delivery.ids import new_id, seed_of, time_of
 from flows.delivery.incoming import Incoming
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.engine.errors import FlowError
@@ -45,8 +45,7 @@ class Arrival(Struct):
             "version": flow.version,
         }
         # now() is read from the message's id, so that every attempt gets the same.
-        now = int(message_id[:14], 16) / 1e6
-        return self.incoming.token(flow.program, flow.ctx, delivery, seed or seed_of(message_id), now)
+        return self.incoming.token(flow.program, flow.ctx, delivery, seed or seed_of(message_id), time_of(message_id))
 
     def read_keys(self, token: Token) -> None:
         """Raises FlowError. Keys describe what a sender brings, so a subflow, a timeout and a schedule have none."""

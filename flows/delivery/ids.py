@@ -13,6 +13,10 @@ def new_id() -> str:
     return ((time.time_ns() // 1000).to_bytes(7) + twelve_bytes()[:9]).hex()
 
 
+def time_of(some_id: str) -> float:
+    return int(some_id[:14], 16) / 1e6
+
+
 def first_id_at(seconds: float) -> str:
     """Sorts before the id of every delivery that began at this time or later."""
     return f"{max(0, int(seconds * 1e6)):014x}"

@@ -11,7 +11,7 @@ from flows.delivery.attempt.attempt import Attempt
 from flows.delivery.attempt.execution import CheckAnswer
 from flows.delivery.ids import dedup_digest
 from flows.delivery.incoming import Incoming
-from flows.delivery.ledger.entries import load_entries
+from flows.delivery.ledger.entries import load_history
 from flows.delivery.queue.admission import Admission, Duplicate, admission, admit, for_queue
 from flows.delivery.queue.claims import Claim, release
 from flows.delivery.queue.settlement import Settlement, settle
@@ -106,15 +106,15 @@ async def _deliver_once(node: Node, arrival: Arrival, token: Token, check_answer
         return claim
     node.leases[claim.message] = claim.epoch
     try:
-        earlier = None
+        history = []
         if claim.message != arrival.id:
             try:
-                earlier = await node.store.read(load_entries, claim.message)
+                history = await node.store.read(load_history, claim.message)
             except StoreError:
                 node.store.owe(release, claim)
                 return not_recorded(sent=False)
             token = arrival.token(claim.message, claim.attempt)
-        return await Attempt(node, arrival, token, claim, earlier).deliver(check_answer=check_answer)
+        return await Attempt(node, arrival, token, claim, history).deliver(check_answer=check_answer)
     finally:
         node.let_go(claim.message, claim.epoch)
 
@@ -133,7 +133,7 @@ async def _admit(node: Node, arrival: Arrival, new: Admission) -> Claim | Answer
     except StoreError as error:
         if isinstance(error, StoreDown) and not new.queued:
             # The claim may be on disk all the same.
-            node.store.owe(release, Claim(new.id, 1, 1, 0.0, first_write=new.first_write))
+            node.store.owe(release, Claim(new.id, 1, 1, 0.0))
         return not_recorded(sent=False)
     return found
 

@@ -13,6 +13,7 @@ from flows.delivery.ids import first_id_at
 from flows.delivery.store.session import Session
 from flows.delivery.store.sql import ADD_REFUSALS
 from flows.models import Correlation, Delivery, Effect, Heartbeat, Message, RefusalCount, Rollup, StoredValue
+from flows.models.journal import Decision
 from flows.models.monitoring import DAY, SLOTS
 from tenants.models import Tenant
 
@@ -36,7 +37,7 @@ def sweep() -> int:
     # The sum keeps a deletion on its keys. PostgreSQL may expect few to have expired, and walk them all each time.
     expired = Message.objects.alias(end=F("expires") + 0).filter(end__lte=now)
     count = _prune(expired, stop, _forget_effects, _from_the_start(Message.objects.filter(expires__lte=now)))
-    count += _prune(StoredValue.objects.filter(expires__lte=now), stop)
+    count += _prune(StoredValue.objects.filter(expires__lte=now).exclude(held_until__gt=now), stop)
     count += _prune(RefusalCount.objects.filter(hour__gt=0, hour__lt=now - REFUSAL_DAYS * DAY), stop, _keep_sums)
     count += _prune(Heartbeat.objects.filter(seen__lt=now - DAY), stop)
     # A watermark stays: a flow that was rolled back to its source would otherwise deliver everything again.
@@ -44,12 +45,14 @@ def sweep() -> int:
     count += _prune(idle.exclude(worked__gt=now - DAY).exclude(failed__gt=now - DAY), stop)
     for span, slots in SLOTS.items():
         count += _prune(Rollup.objects.filter(span=span, start__lt=now - span * slots), stop)
-    finished = Delivery.objects.filter(~Exists(Message.objects.filter(id=OuterRef("message"), expires=None)))
+    has_ended = ~Exists(Message.objects.filter(id=OuterRef("message"), expires=None))
+    finished = Delivery.objects.filter(has_ended)
     for slug, days in Tenant.objects.values_list("slug", "retention_days"):
         cutoff = now - days * DAY
         # Only the search names the tenant. A deletion that did would walk the tenant's index for each batch.
         ended = Correlation.objects.filter(ended__lt=cutoff)
         count += _prune(ended, stop, batches=_from_the_start(ended.filter(tenant=slug)))
+        count += _prune(Decision.objects.filter(has_ended, tenant=slug, at__lt=cutoff), stop)
         count += _prune(finished, stop, batches=_by_id(finished.filter(tenant=slug, id__lt=first_id_at(cutoff))))
     return count
 

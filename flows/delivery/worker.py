@@ -90,7 +90,7 @@ class Worker:
         if flow is not None and flow.canary is not None:
             return store.write(lambda session: shared_out(claim_due(session, ask), flow), ask.cap is not None)
         if flow is not None:
-            ask.first_write, ask.version_id = flow.first_write, flow.version_id
+            ask.version_id = flow.version_id
         return store.submit(claim_each, ask, ask.cap is not None)
 
     def _start(self, full_name: str, taken: Taken) -> None:

@@ -9,6 +9,7 @@ from flows.delivery.store.transaction import StoreError
 from flows.doors.http import turn_away
 from flows.doors.request import Request
 from flows.models import Delivery, Message
+from flows.models.journal import Decision
 from tenants.gate import STALE, Policy, Refusal, credential
 
 PREFIX = "/outcomes/"
@@ -45,6 +46,7 @@ def outcome_of(tenant: str, flow: str, message_id: str) -> dict[str, object] | N
         latest = rows.filter(pk=message["last_delivery"] or message_id).first()
     if latest is None or (latest.tenant, latest.flow) != (tenant, flow):
         return None
+    discards = Decision.objects.filter(message=message_id, verdict=Decision.Verdict.DISCARDED)
     state = message["state"] if message else "done"
     if state in _UNFINISHED:
         outcome = "queued"
@@ -58,7 +60,7 @@ def outcome_of(tenant: str, flow: str, message_id: str) -> dict[str, object] | N
         "outcome": outcome,
         "status": latest.status,
         "delivery": latest.id,
-        "reason": message and message["reason"],
+        "reason": message["reason"] if message else "discarded by a person" if discards.exists() else None,
     }
 
 

@@ -16,6 +16,7 @@ from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
 from flows.language.catalog.data import DataSpec
 from flows.language.expressions.errors import ExpressionError
+from flows.language.program import Program
 from flows.language.steps import Action
 from flows.message.body import Body
 from flows.message.errors import MessageError
@@ -27,18 +28,26 @@ from flows.message.values import Value
 _OPTIONS = ReplyOptions()
 
 
-def perform(action: Action) -> Part:
-    return _Performer(action).perform
+def perform(program: Program, action: Action) -> Part:
+    return _Performer(program, action).perform
 
 
 class _Performer:
-    def __init__(self, action: Action) -> None:
+    def __init__(self, program: Program, action: Action) -> None:
         spec, manifest = action.spec, action.entry.manifest
         self.action = action
         self.spec = spec
         self.connector = manifest.name
         self.label = f"`{manifest.name}.{spec.name}`"
-        self.contract = Contract(spec.writes, spec.idempotency, action.timeout, action.max_size, retry=action.retry)
+        self.contract = Contract(
+            spec.writes,
+            action.idempotency,
+            action.timeout,
+            action.max_size,
+            retry=action.retry,
+            errors=action.errors,
+            idempotency_window=action.idempotency_window or program.idempotency_window,
+        )
         self.send = send_cached if action.cache else send
         self.bound: tuple[ConnectionView, ConnectionView, Binding] | None = None
         # Compiled now, off the event loop.

@@ -169,7 +169,7 @@ class Branches:
             self.last_error = (index, token.error)
 
     async def run_all(self, run_one: Callable[[int], Awaitable[None]], concurrency: int) -> None:
-        if min(concurrency, self.count) > 1:
+        if min(concurrency, self.count) > 1 and not self.frame.run.one_at_a_time:
             await self._side_by_side(run_one, min(concurrency, self.count))
         else:
             for index in range(self.count):

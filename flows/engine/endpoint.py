@@ -10,6 +10,7 @@ from flows.engine.frame import CachedRead, Frame
 from flows.engine.lost import response_of
 from flows.engine.places import step_of
 from flows.language.expressions.values import as_text
+from flows.language.program import Program
 from flows.language.steps import Endpoint
 from flows.language.token import Response, Token
 from flows.message.body import Body
@@ -18,7 +19,7 @@ Prepare = Callable[[Token, Body], Call]
 Send = Callable[[Frame, Call], Awaitable[Reply]]
 
 
-def preparer(endpoint: Endpoint) -> Prepare:
+def preparer(program: Program, endpoint: Endpoint) -> Prepare:
     """The address and headers see the message as the step found it; the body is the step's result so far."""
     contract = Contract(
         writes=endpoint.writes,
@@ -27,6 +28,8 @@ def preparer(endpoint: Endpoint) -> Prepare:
         max_size=endpoint.max_size,
         accept=endpoint.accept,
         retry=endpoint.retry,
+        errors=endpoint.errors,
+        idempotency_window=endpoint.idempotency_window or program.idempotency_window,
     )
     method, url, query, key = endpoint.method, endpoint.url, endpoint.query, endpoint.idempotency_key
     named = [(name.lower(), value) for name, value in endpoint.headers]

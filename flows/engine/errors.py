@@ -89,3 +89,11 @@ class FlowError(Exception):
         except MessageError:
             # Error pages are often not what their content type says, and a handler must still be able to quote one.
             return self.far_body.raw.decode(errors="replace")
+
+
+class Conflict(FlowError):
+    """A stored value has changed since this delivery read it. The steps run again, without their finished writes."""
+
+    def __init__(self, key: str) -> None:
+        text = f"the stored value `{key}` was changed while this delivery was updating it"
+        super().__init__("conflict", text, status=409, retryable=True, parks=True)

@@ -61,6 +61,7 @@ class RunState(Struct, eq=False):
     """What all branches of a delivery share, and what its answer and its journal row need afterwards.
 
     `incoming` is the sender's message: what is wrong with that one is the sender's fault.
+    `puts` counts how often branches that run side by side have stored each key. With `one_at_a_time` they take turns.
     """
 
     plan: Plan
@@ -80,6 +81,8 @@ class RunState(Struct, eq=False):
     cache: dict[str, CachedRead] | None = None
     branches: int = 0
     turn_ends: float = 0.0
+    puts: dict[str, int] = {}
+    one_at_a_time: bool = False
 
     def __post_init__(self) -> None:
         self.incoming = self.token.body
@@ -96,8 +99,11 @@ class Frame(Struct, eq=False):
     group: Group | None = None
     depth: int = 0
     looping: bool = False
+    puts_seen: Mapping[str, int] = {}  # What `run.puts` said when this branch read a key.
     made: Body | None = None
     jump: int | None = None
 
     def branch(self, plan: Plan, token: Token, prefix: str) -> Frame:
-        return Frame(self.run, plan, token, prefix, self.snapshots, self.group, self.depth + 1, self.looping)
+        return Frame(
+            self.run, plan, token, prefix, self.snapshots, self.group, self.depth + 1, self.looping, self.puts_seen
+        )

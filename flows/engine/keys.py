@@ -3,14 +3,14 @@
 from connectors.calls import FILE_SCHEME, OVERWRITE, WRITE_FILE, Call, CallFailed, Contract
 from flows.engine import limits
 from flows.engine.branches import target_of
-from flows.engine.errors import FlowError
+from flows.engine.errors import Conflict, FlowError
 from flows.engine.frame import Frame, Part
 from flows.engine.lost import LostBody, assign_lost
 from flows.engine.messages import checked, retyped
 from flows.engine.plan import Pipeline
 from flows.engine.port import Opening
 from flows.language.expressions.values import as_text, settle
-from flows.language.steps import CorrelationOpen, Evaluator, FileWrite, KvPut, TextEvaluator
+from flows.language.steps import CorrelationOpen, Evaluator, FileWrite, KvGet, KvPut, TextEvaluator
 from flows.message.body import Body
 from flows.message.schemas import Schema
 from flows.message.values import Value
@@ -63,10 +63,13 @@ def content_type(wanted: str) -> Part:
     return lambda frame, result: retyped(result, wanted)
 
 
-def kv_get(key: TextEvaluator) -> Part:
+def kv_get(get: KvGet) -> Part:
     async def part(frame: Frame, result: Body) -> Body:
-        token = frame.token
-        return Body.of_value(await frame.run.port.kv_get(token.place, key(token)))
+        run, key = frame.run, get.key(frame.token)
+        value = await run.port.kv_get(frame.token.place, key, get.shape in frame.plan.always_stored)
+        if frame.group is not None:
+            frame.puts_seen = {**frame.puts_seen, key: run.puts.get(key, 0)}
+        return Body.of_value(value)
 
     return part
 
@@ -100,9 +103,18 @@ def adopt_made(frame: Frame, result: Body) -> Body:
 
 
 def kv_put(put: KvPut) -> Part:
-    def part(frame: Frame, result: Body) -> Body:
-        token = frame.token
-        frame.run.port.kv_put(put.key(token), _storable(put.value(token)) if put.value else result.value, put.ttl)
+    async def part(frame: Frame, result: Body) -> Body:
+        run, token = frame.run, frame.token
+        key = put.key(token)
+        await run.port.kv_put(key, _storable(put.value(token)) if put.value else result.value, put.ttl)
+        if frame.group is not None:
+            count = run.puts.get(key, 0)
+            if frame.puts_seen.get(key, count) != count:
+                run.one_at_a_time = True
+                raise Conflict(key)
+            run.puts[key] = count + 1
+            if key in frame.puts_seen:
+                frame.puts_seen = {**frame.puts_seen, key: count + 1}
         return result
 
     return part

@@ -34,3 +34,5 @@ class Plan:
     subflows: Mapping[str, Steps]
     has_fault: bool
     keeps_states: bool
+    always_stored: frozenset[str]
+    may_update: bool

@@ -10,6 +10,7 @@ from flows.engine.lost import body_of
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
 from flows.engine.plan import Plan, PlannedStep, Steps
+from flows.engine.updates import always_stored, may_update
 from flows.language.program import Program
 from flows.language.steps import (
     END,
@@ -29,6 +30,8 @@ def plan(program: Program) -> Plan:
         subflows={name: _sequence(program, steps) for name, steps in program.subflows.items()},
         has_fault=bool(program.fault),
         keeps_states=program.log_level == "debug",
+        always_stored=always_stored(program),
+        may_update=may_update(program),
     )
 
 
@@ -90,14 +93,14 @@ def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part
     if step.endpoint:
         work.append(_call(program, step.endpoint))
     if step.action:
-        work.append(perform(step.action))
+        work.append(perform(program, step.action))
     if step.file:
         work.append(keys.write_file(step.file))
     return work
 
 
 def _call(program: Program, endpoint: Endpoint) -> Part:
-    prepare = preparer(endpoint)
+    prepare = preparer(program, endpoint)
     sender: Send = send_cached if endpoint.cache and not endpoint.writes else send
     if endpoint.connection:
         sender = through(endpoint.connection, sender)

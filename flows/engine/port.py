@@ -43,10 +43,11 @@ class Port(Protocol):
     def hide(self, texts: Iterable[str]) -> None:
         """These are the values of sensitive fields, which no record of the delivery may show."""
 
-    async def kv_get(self, place: str, key: str) -> Value:
-        """The stored value, or the one that this delivery put."""
+    async def kv_get(self, place: str, key: str, for_update: bool) -> Value:
+        """The stored value, or the one that this delivery put. `for_update` keeps other updates out until its end."""
 
-    def kv_put(self, key: str, value: Value, ttl: float | None) -> None: ...
+    async def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
+        """Raises Conflict if the delivery has read this key, and its value has changed since."""
 
     def fork(self, place: str, target: Target, token: Token) -> None:
         """Queue the token's message and assigns as they are now, when this delivery commits."""

@@ -7,10 +7,11 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from connectors.calls import Decided
 from flows.delivery.recording.record import CallRecord, ErrorRecord, Notes, Part, Record, decode_record
 from flows.message.body import Body
 from flows.message.errors import MessageError
-from flows.models.journal import Delivery
+from flows.models.journal import Decision, Delivery
 
 Description = dict[str, Any]
 
@@ -56,7 +57,21 @@ def describe(row: Delivery) -> Description:
         "logs": [{"step": step, "text": text} for step, text in notes.logs],
         "assigns": notes.assigns,
         "states": [{"place": place, "message": _part(part), "assigns": held} for place, part, held in notes.states],
+        "decisions": decisions_on(row.message),
     }
+
+
+def decisions_on(message: str | None) -> list[Description]:
+    """What people have decided about a message, before this delivery or after."""
+    rows = Decision.objects.filter(message=message).order_by("pk") if message else ()
+    return [
+        {"verdict": row.verdict, "step": row.place or None, **_decided(Decided(row.author, row.at, row.gave_reply))}
+        for row in rows
+    ]
+
+
+def _decided(decided: Decided) -> Description:
+    return {"by": decided.author, "at": datetime.fromtimestamp(decided.at, UTC), "gave_reply": decided.gave_reply}
 
 
 def record_of(row: Delivery) -> Record:
@@ -66,7 +81,7 @@ def record_of(row: Delivery) -> Record:
 def _call(call: CallRecord) -> Description:
     fields = asdict(call) | {"sent": _part(call.sent), "answered": _part(call.answered)}
     del fields["seconds"], fields["loss"]
-    return fields | {"ms": _milliseconds(call.seconds)}
+    return fields | {"ms": _milliseconds(call.seconds), "decided": call.decided and _decided(call.decided)}
 
 
 def _error(error: ErrorRecord | None) -> Description | None:

@@ -30,6 +30,9 @@ def harmless(text: str) -> str:
 def _lines(row: Description) -> Iterator[str]:
     yield one_line(row)
     yield from (f"{name.replace('_', ' ')}: {row[name]}" for name in FACTS if row[name])
+    for each in row["decisions"]:
+        about = f" at {each['step']}" * bool(each["step"]) + ", with a reply" * each["gave_reply"]
+        yield f"{each['verdict']}{about}: {_by(each)}"
     yield from _error("Error", row["error"])
     yield from _error("Error in the fault sequence", row["fault_error"])
     for error in row["swallowed_errors"]:
@@ -58,9 +61,18 @@ def _call(call: Description) -> Iterator[str]:
         return
     how = "taken from an earlier attempt" if call["recalled"] else "sent"
     yield from _part(f"{call['place']}, {how}: {call['method']} {call['url']}", call["sent"])
-    yield from _part(f"{call['place']}, answered: {call['status']} in {call['ms']} ms", call["answered"])
+    if decided := call["decided"]:
+        yield f"\n== {call['place']}, said to have arrived: {_by(decided)}"
+    if decided and decided["gave_reply"]:
+        yield from _part(f"{call['place']}, reply given by {decided['by']}: {call['status']}", call["answered"])
+    else:
+        yield from _part(f"{call['place']}, answered: {call['status']} in {call['ms']} ms", call["answered"])
     if call["failure"]:
         yield f"\n== {call['place']}, {call['failure']}: {call['error']}"
+
+
+def _by(decided: Description) -> str:
+    return f"by {decided['by']}, {decided['at']:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _error(title: str, error: Description | None) -> Iterator[str]:

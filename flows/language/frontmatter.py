@@ -21,7 +21,7 @@ _CONTEXT_KEYS = ("timezone", "namespaces")
 _PLAIN_KEYS = (
     *("description", "library", "mode", "methods", "path", "auth", "timezone", "max_size", "timeout", "rate_limit"),
     *("schema", "response_schema", "coerce", "dedup_key", "dedup_window", "correlation_key", "queue_order_key"),
-    *("log_level", "files", "soap", "grpc", "trigger"),
+    *("log_level", "files", "soap", "grpc", "trigger", "idempotency_window"),
 )
 
 

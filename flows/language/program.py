@@ -202,6 +202,7 @@ class Program:
 
     dedup_key: Evaluator | None = None
     dedup_window: float = 7 * 86400.0
+    idempotency_window: float = 86400.0
     correlation_key: Evaluator | None = None
     queue_order_key: Evaluator | None = None
     key_templates: Mapping[str, str] = field(default_factory=dict)  # Those three as written, for messages.

@@ -14,27 +14,19 @@ from flows.language.readers.blocks import BlockSite, BlockType
 from flows.language.readers.templated import is_moment
 from flows.language.sections import Fence, Section
 from flows.language.source import Source
-from flows.language.steps import END, Block, Compose, CorrelationOpen, Endpoint, FileWrite, KvPut, Step
+from flows.language.steps import END, Block, Compose, CorrelationOpen, Endpoint, FileWrite, KvGet, KvPut, Step
 
 Resolve = Callable[[LinkKind, Node], Link]
 
 # A step's place in the ledger is built from names, and that of a fault step begins with `fault`.
 _RESERVED_NAMES = {"step": (END, "fault"), "fault": (END,)}
 _PLAIN_KEYS = (
-    *("when", "snapshot", "content_type", "kv_get", "schema", "coerce", "into", "log"),
+    *("when", "snapshot", "content_type", "schema", "coerce", "into", "log"),
     *("response_status", "response_headers", "ack", "fail", "on_error"),
 )
 _CALL_KEYS = (
-    "method",
-    "headers",
-    "query",
-    "timeout",
-    "max_size",
-    "retry",
-    "idempotency_key",
-    "accept",
-    "pages",
-    "cache",
+    *("method", "headers", "query", "timeout", "max_size", "retry", "accept", "pages", "cache", "errors"),
+    *("idempotency_key", "idempotency_window"),
 )
 
 
@@ -83,11 +75,18 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         file=FileWrite(values["file"], values["overwrite"]) if "file" in values else None,
         action=read_action(draft, values, reader) if "action" in values else None,
         correlation=_correlation(values, draft, resolve),
-        kv_put=KvPut(values["kv_put"], values.get("kv_value"), values.get("kv_ttl")) if "kv_put" in values else None,
+        kv_get=KvGet(values["kv_get"], _shape(entries["kv_get"].value)) if "kv_get" in values else None,
+        kv_put=KvPut(values["kv_put"], _shape(entries["kv_put"].value), values.get("kv_value"), values.get("kv_ttl"))
+        if "kv_put" in values
+        else None,
         **{key: values[key].text for key in ("restore", "next") if key in values},
         **{key: values[key] for key in _PLAIN_KEYS if key in values},
     )
     return draft
+
+
+def _shape(key: Node) -> str:
+    return "{}".join(piece.rpartition("}}")[2] for piece in key.text.split("{{"))
 
 
 def _block_type(fence: Fence, source: Source) -> BlockType | None:
@@ -134,6 +133,7 @@ def _endpoint(section: Section, values: Values, reader: Reader) -> Endpoint:
     usual = "keyed" if "idempotency_key" in entries else "none" if method in ("POST", "PATCH") else "inherent"
     endpoint = Endpoint(
         values["endpoint"],
+        entries["endpoint"].value.text,
         idempotency=values.get("idempotency", usual),
         connection=read_http_connection(values["connection"], reader) if "connection" in values else "",
         **{key: values[key] for key in _CALL_KEYS if key in values},
@@ -144,8 +144,15 @@ def _endpoint(section: Section, values: Values, reader: Reader) -> Endpoint:
         source.error(entries["content_type"].key, f"a {method} sends no body, so `content_type` has no use")
     if endpoint.cache and endpoint.writes:
         source.error(entries["cache"].key, f"`cache` is for reads, and a {method} is a write")
-    if "idempotency_key" in entries and endpoint.idempotency != "keyed":
-        source.error(entries["idempotency_key"].key, "`idempotency_key` needs `idempotency: keyed`")
+    for name in ("idempotency_key", "idempotency_window"):
+        if name in entries and endpoint.idempotency != "keyed":
+            source.error(entries[name].key, f"`{name}` needs `idempotency: keyed`")
+    for code, (where, _) in entries["errors"].value.entries.items() if endpoint.errors else ():
+        if not re.fullmatch(r"[3-5](\d\d|\dx|xx|XX)|[^\W\d][\w.-]*", code):
+            expected = "a status from 300 to 599, a range such as `5xx`, or a SOAP Fault's code without its prefix"
+            source.error(where, f"found `{excerpt(code)}`; expected {expected}")
+        elif code.isdigit() and int(code) in endpoint.accept:
+            source.error(where, f"{code} is in `accept`, so it is no error")
     for name, _ in endpoint.headers:
         if name.lower() == "idempotency-key" and endpoint.idempotency == "keyed":
             where = entries["headers"].value.entries[name].key

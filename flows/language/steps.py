@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ Evaluator = Callable[["Token"], "Value"]
 TextEvaluator = Callable[["Token"], str]
 Guard = Callable[["Token"], bool]
 Idempotency = Literal["inherent", "keyed", "none"]
+ErrorClass = Literal["retryable", "fatal", "unknown"]
 END = "end"
 
 
@@ -73,7 +74,7 @@ class Operation(ABC):
 
 
 class Pure(Operation):
-    """One that touches only the message and the assigns."""
+    """One that changes only the message and the assigns."""
 
     __slots__ = ()
 
@@ -221,6 +222,21 @@ class RetryPolicy:
 
 
 @dataclass(frozen=True, slots=True)
+class ErrorTable:
+    """Classes by code. A code that ends in `x`s is a range: `5xx`, or SQL's `23xxx`."""
+
+    classes: Mapping[str, ErrorClass] = field(default_factory=dict)
+
+    def classify(self, *codes: str) -> ErrorClass | None:
+        """By the first of `codes` that is covered. An exact code beats a range, and a narrow range a wide one."""
+        for code in filter(None, codes):
+            for wild in range(len(code) + 1):
+                if found := self.classes.get(code[: len(code) - wild] + "x" * wild):
+                    return found
+        return None
+
+
+@dataclass(frozen=True, slots=True)
 class Pages:
     """How to gather a list that comes in pages. `items` and `next` see a page as `$`, and its `response`.
 
@@ -242,9 +258,10 @@ class Pages:
 
 @dataclass(frozen=True, slots=True)
 class Endpoint(Operation):
-    """An HTTP call. A query value may be a list, which repeats the parameter."""
+    """An HTTP call. A query value may be a list, which repeats the parameter. `written` is the URL's template."""
 
     url: TextEvaluator
+    written: str
     method: str = "POST"
     headers: tuple[tuple[str, TextEvaluator], ...] = ()
     query: tuple[tuple[str, Evaluator], ...] = ()
@@ -257,6 +274,8 @@ class Endpoint(Operation):
     pages: Pages | None = None
     cache: Literal["run", "force"] | None = None
     connection: str = ""
+    errors: ErrorTable | None = None
+    idempotency_window: float | None = None
 
     @property
     def writes(self) -> bool:
@@ -292,17 +311,29 @@ class Action(Operation):
     retry: RetryPolicy
     idempotency_key: TextEvaluator | None
     cache: Literal["run", "force"] | None
+    idempotency: Idempotency
+    errors: ErrorTable | None
+    idempotency_window: float | None
 
     def footprint(self) -> Footprint:
         writes = self.spec.writes
-        return replace(NO_FOOTPRINT, writes=writes, unsafe=writes and self.spec.idempotency == "none")
+        return replace(NO_FOOTPRINT, writes=writes, unsafe=writes and self.idempotency == "none")
+
+
+@dataclass(frozen=True, slots=True)
+class KvGet(Pure):
+    """`shape` is the key's template with `{}` for each value. Two steps with the same shape may mean the same key."""
+
+    key: TextEvaluator
+    shape: str
 
 
 @dataclass(frozen=True, slots=True)
 class KvPut(Operation):
-    """Without `value`, the message is stored."""
+    """Without `value`, the message is stored. `shape` is as in KvGet."""
 
     key: TextEvaluator
+    shape: str
     value: Evaluator | None = None
     ttl: float | None = None
 
@@ -345,7 +376,7 @@ class Step(Operation):
     endpoint: Endpoint | None = None
     action: Action | None = None
     file: FileWrite | None = None
-    kv_get: TextEvaluator | None = None
+    kv_get: KvGet | None = None
     schema: Schema | None = None
     coerce: bool = False
     into: str | None = None

@@ -1,7 +1,7 @@
 from flows.models.bulk import BulkJob, DeadLetter
 from flows.models.correlation import Correlation
 from flows.models.flow import Flow, FlowVersion, VersionFile
-from flows.models.journal import Delivery, RefusalCount
+from flows.models.journal import Decision, Delivery, RefusalCount
 from flows.models.message import Effect, Message
 from flows.models.monitoring import Heartbeat, Rollup
 from flows.models.state import ScheduleState, StoredValue
@@ -10,6 +10,7 @@ __all__ = [
     "BulkJob",
     "Correlation",
     "DeadLetter",
+    "Decision",
     "Delivery",
     "Effect",
     "Flow",

@@ -40,7 +40,7 @@ class Delivery(models.Model):
     parent = models.TextField(null=True, help_text="The delivery that forked this one, or opened its correlation.")
     dedup_key = models.TextField(null=True)
     correlation_key = models.TextField(null=True)
-    detail = models.BinaryField(help_text="A flows.delivery.record.Record.")
+    detail = models.BinaryField(help_text="A Record, in MessagePack.")
 
     class Meta:
         verbose_name_plural = "journal"
@@ -60,6 +60,33 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+
+class Decision(models.Model):
+    """What a person decided about a message, or about its write at `place`."""
+
+    class Verdict(models.TextChoices):
+        RETRIED = "retried"
+        RESOLVED = "resolved"
+        DISCARDED = "discarded"
+
+    message = models.TextField()
+    tenant = models.TextField()
+    verdict = models.TextField(choices=Verdict)
+    place = models.TextField(blank=True)
+    gave_reply = models.BooleanField(default=False)
+    author = models.TextField()
+    at = models.FloatField()
+
+    class Meta:
+        default_permissions = ()
+        indexes = (
+            models.Index(fields=["message"], name="decision_by_message"),
+            models.Index(fields=["tenant", "at"], name="decision_by_tenant"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.verdict}"
 
 
 class RefusalCount(models.Model):

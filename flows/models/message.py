@@ -53,7 +53,7 @@ class Message(models.Model):
     dedup = models.BinaryField(null=True)
     order_key = models.BinaryField(null=True)
     closes = models.BinaryField(null=True, help_text="The key of the correlation that it replies to.")
-    first_write = models.TextField(null=True, help_text="The ledger's first intent, where it rode on the first claim.")
+    first_write = models.TextField(null=True, help_text="The ledger's first intent, as storage format 1 kept it.")
     expires = models.FloatField(null=True)
     given_up = models.FloatField(null=True)
     alerted = models.FloatField(null=True, help_text="The `given_up` that alerts have dealt with.")
@@ -92,7 +92,7 @@ class Effect(models.Model):
     """One append to a message's ledger."""
 
     message = models.TextField()
-    entries = models.BinaryField(help_text="A list of flows.delivery.ledger.Entry, encrypted.")
+    entries = models.BinaryField(help_text="A list of ledger entries, encrypted.")
 
     class Meta:
         indexes = (models.Index(fields=["message"], name="effect_by_message"),)

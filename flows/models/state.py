@@ -11,6 +11,9 @@ class StoredValue(models.Model):
     tenant = models.TextField()
     value = models.BinaryField(help_text="Encrypted.")
     expires = models.FloatField(null=True)
+    holder = models.TextField(null=True, help_text="The delivery that is updating it.")
+    held_until = models.FloatField(null=True)
+    overwritten = models.BooleanField(null=True, help_text="Stored anew during that update, which then comes too late.")
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["key"], name="one_value_per_key"),)

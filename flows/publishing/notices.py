@@ -62,7 +62,7 @@ class _Notices:
         message = (
             f"the step {step} is unsafe to repeat, and {visit.queued}: if its answer is lost, the message waits "
             "for a person. Set `idempotency: keyed` if the far end honours Idempotency-Key, or `inherent` if a "
-            "repeat does no harm; for an action, its manifest says so"
+            "repeat does no harm"
         )
         candidate.findings.append(Finding(line, 1, message, "warning"))
 

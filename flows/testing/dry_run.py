@@ -14,10 +14,10 @@ from flows.checking.batch import Refused
 from flows.checking.checks import Publisher, check
 from flows.checking.published import Published
 from flows.checking.sources import FlowFile
-from flows.delivery.attempt.port import stored_value
 from flows.delivery.ids import correlation_digest, new_id, seed_of, value_digest
 from flows.delivery.incoming import Incoming
 from flows.delivery.queue.correlations import state_of
+from flows.delivery.queue.values import stored_value
 from flows.delivery.recording.row import Lineage, journal_row
 from flows.journal.description import Description, describe
 from flows.language.findings import Finding

@@ -34,6 +34,7 @@ _NOT_THE_FLOW = {
     "unavailable": "the database was unavailable",
     "timeout": "it ran out of time",
     "changed": "it was parked for a person",
+    "undone": "it was parked for a person",
     "reply": "it was parked for a person",
     "correlation": "a correlation was not in the state that it needed",
     "connection": "a connection could not be used",

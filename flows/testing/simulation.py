@@ -8,6 +8,7 @@ from connectors.calls import STAND_IN, Call, Reply
 from connectors.connection import ConnectionView, anonymous
 from connectors.deadlines import Watchdog
 from connectors.http.client import Client
+from connectors.sending import Sending
 from flows.delivery.answers import Answer
 from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.execution import Execution
@@ -105,10 +106,12 @@ class SimulationPort(FlowPort):
         self.dry_run = stubs.live_reads
         self.made: list[Call] = []
 
-    def dispatch(self, call: Call, deadline: float, ceiling: int) -> Awaitable[Reply]:
+    def dispatch(self, call: Call, deadline: float, ceiling: int, sending: Sending | None) -> Awaitable[Reply]:
         self.made.append(call)
         return (
-            super().dispatch(call, deadline, ceiling) if self._stubs.live_reads else _at_once(self._stubs.reply, call)
+            super().dispatch(call, deadline, ceiling, sending)
+            if self._stubs.live_reads
+            else _at_once(self._stubs.reply, call)
         )
 
     async def rest(self, seconds: float) -> None:
@@ -121,7 +124,13 @@ class SimulationPort(FlowPort):
             raise FlowError("connection", f"the connection `{name}` to `{connector}` cannot be used", status=503)
         return found or anonymous(connector)
 
-    async def kv_get(self, place: str, key: str) -> Value:
+    async def start_over(self) -> None:
+        """With no ledger here, the first pass leaves nothing."""
+        await super().start_over()
+        self.made.clear()
+        self.exchanges.clear()
+
+    async def kv_get(self, place: str, key: str, for_update: bool) -> Value:
         if self._deferred and key in self._deferred.puts:
             return unpack(self._deferred.puts[key][0])
         return await self._stubs.stored(key)
@@ -161,15 +170,11 @@ class Simulation(Execution[SimulationPort]):
     def __init__(self, simulator: Simulator, flow_set: FlowSet, simulated: SimulatedMessage, stubs: Stubs) -> None:
         flow = flow_set.main
         self.arrival, self.check_answer = Arrival(flow, simulated.incoming, id=simulated.id), None
-        token = self.arrival.token(simulated.message, simulated.attempt, simulated.seed)
-        token.delivery["version"] = simulated.version
-        if simulated.now is not None:
-            token.started = simulated.now
         self.simulated, self.stubs, self.program = simulated, stubs, flow.program
         self.loop, self.watchdog = asyncio.get_running_loop(), simulator.watchdog
         self.limit = flow.program.time_limit(False) if stubs.live_reads else TIME_LIMIT
         self.port = SimulationPort(simulator, flow_set, simulated.seed, stubs)
-        self.run = Run(flow.plan, token, self.port)
+        self.run = Run(flow.plan, self._new_token(), self.port)
 
     @property
     def rerun_data(self) -> RerunData:
@@ -180,6 +185,14 @@ class Simulation(Execution[SimulationPort]):
         if found is None:
             raise correlations.refusal("unknown")
         self.run.token.correlation = {**found, "key": key}
+
+    def _new_token(self) -> Token:
+        simulated = self.simulated
+        token = self.arrival.token(simulated.message, simulated.attempt, simulated.seed)
+        token.delivery["version"] = simulated.version
+        if simulated.now is not None:
+            token.started = simulated.now
+        return token
 
     def _will_retry(self, error: FlowError) -> bool:
         return will_retry(self.program, self.simulated.queued, self.simulated.attempt, error)

@@ -63,10 +63,14 @@ class Answer:
         return f"HTTP/1.1 {self.status} Answer\r\n{head}\r\n".encode("latin-1") + (b"" if method == "HEAD" else body)
 
 
+# An answer which proves that a write had no effect, and asks for no pause.
+BUSY = Answer(503, headers={"Retry-After": "0"})
+
+
 class Receiver(socketserver.ThreadingTCPServer):
     """Answers 200 `{"ok":true}` until told otherwise.
 
-    receiver.answer(503, Answer(429, headers={"Retry-After": "1"}), 200)  # In turn; the last one repeats.
+    receiver.answer(BUSY, Answer(429, headers={"Retry-After": "1"}), 200) # In turn; the last one repeats.
     receiver.answer(Answer(reset=True), path="/charge")                   # For one path only.
     receiver.answer(lambda request: Answer(body=request.body))            # Worked out from the request.
     """

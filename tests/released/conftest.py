@@ -25,7 +25,7 @@ def way(request):
 def _opened(workshop, way):  # noqa: F811
     site = workshop.installation(migrated=False)
     if way == "restore":
-        site.run("restore", FIXTURES / "backup.zip")
+        site.run("restore", FIXTURES / "backup.zip", "--send-waiting")
         return site
     with tarfile.open(FIXTURES / "home.tar.xz") as home:
         home.extractall(site.home, filter="data")

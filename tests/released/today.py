@@ -1,6 +1,6 @@
 """Where today's code keeps what the release stored. When a name moves, this is the only file here to change."""
 
-from connectors.calls import Reply
+from connectors.calls import Decided, Reply
 from connectors.files.offers import Item
 from connectors.models.connection import Tokens
 from connectors.wire import Loss
@@ -43,7 +43,7 @@ STRUCTS = {
 RENAMED_FIELDS = {"Record.scene": "rerun_data"}
 NEVER_STORED = {Item}
 # Added since storage format 1, so its fixtures cannot hold them. The next release's fixtures must.
-NEWER_STRUCTS = set()
-NEWER_TABLES = set()
+NEWER_STRUCTS = {Decided}
+NEWER_TABLES = {"flows_decision"}
 
 READER = Reader(STRUCTS, unseal, unpack, decode_record, RENAMED_FIELDS)

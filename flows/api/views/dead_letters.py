@@ -1,5 +1,6 @@
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from django.db.models import QuerySet
 from rest_framework.request import Request
@@ -49,10 +50,11 @@ class OneDeadLetter(OfDeadLetters):
 
 
 class Retry(OfDeadLetters):
-    @operation("retry_dead_letter", "Queue it again on the live version; a parked write is sent again")
+    @operation(
+        "retry_dead_letter", "Queue it again on the live version; a parked write is sent again", takes=inputs.Deciding
+    )
     def post(self, request: Request, **names: str) -> Response:
-        self.body(inputs.Strict)
-        return self.decide(dead_letters.retry)
+        return self.decide(partial(dead_letters.retry, steps=_steps(self.body(inputs.Deciding))))
 
 
 class Resolve(OfDeadLetters):
@@ -62,9 +64,10 @@ class Resolve(OfDeadLetters):
         takes=inputs.Resolution,
     )
     def post(self, request: Request, **names: str) -> Response:
-        if (reply := self.body(inputs.Resolution).get("reply")) is None:
-            return self.decide(dead_letters.resolve)
-        headers, step = list(reply.get("headers", {}).items()), reply.get("step", "")
+        body = self.body(inputs.Resolution)
+        if (reply := body.get("reply")) is None:
+            return self.decide(partial(dead_letters.resolve, steps=_steps(body)))
+        headers, step = list(reply.get("headers", {}).items()), reply.get("step") or body.get("step", "")
         given = dead_letters.Given(reply["content"], reply["content_type"], reply["status"], headers, step)
         return self.decide(partial(dead_letters.resolve_with, given))
 
@@ -74,3 +77,7 @@ class Discard(OfDeadLetters):
     def post(self, request: Request, **names: str) -> Response:
         self.body(inputs.Strict)
         return self.decide(dead_letters.discard)
+
+
+def _steps(body: dict[str, Any]) -> dead_letters.Steps:
+    return (body["step"],) if body.get("step") else ()

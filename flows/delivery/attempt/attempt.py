@@ -12,7 +12,9 @@ from flows.delivery.attempt.port import DeliveryPort
 from flows.delivery.ids import correlation_digest, value_digest
 from flows.delivery.ledger.entries import Entry, sealed
 from flows.delivery.ledger.ledger import Ledger, unavailable
+from flows.delivery.ledger.questions import and_others
 from flows.delivery.queue import correlations
+from flows.delivery.queue.causes import REASON_LENGTH
 from flows.delivery.queue.claims import Claim, release
 from flows.delivery.queue.settlement import (
     Settlement,
@@ -23,6 +25,7 @@ from flows.delivery.queue.settlement import (
     settle_late,
     will_retry,
 )
+from flows.delivery.queue.values import ValueChanges
 from flows.delivery.recording.row import Lineage, column, journal_row
 from flows.delivery.recording.trace import Trace
 from flows.delivery.runtime.node import Node
@@ -33,8 +36,6 @@ from flows.language.token import Token
 from flows.message.masking import Masker
 from tenants.crypto import seal
 
-_REASON_LENGTH = 1000
-
 
 class Attempt(Execution[DeliveryPort]):
     def __init__(
@@ -43,19 +44,28 @@ class Attempt(Execution[DeliveryPort]):
         arrival: Arrival,
         token: Token,
         claim: Claim | None = None,
-        earlier: dict[str, Entry] | None = None,
+        history: list[Entry] | None = None,
     ) -> None:
         self.node, self.loop, self.watchdog = node, node.loop, node.watchdog
         self.arrival, self.claim = arrival, claim
         flow = arrival.flow
         if claim is None:
-            self.lineage, self.ledger = Lineage(), None
+            # A ledger in memory lets the steps run again after a Conflict.
+            self.lineage = Lineage()
+            self.ledger = Ledger(None, node.watchdog, arrival.id, 1, [], True) if flow.plan.may_update else None
         else:
             self.lineage = Lineage(claim.message, claim.attempt, claim.mode != "sync", claim.previous)
-            self.ledger = Ledger(node.store, claim.message, claim.epoch, claim.first_write, earlier or {})
+            self.ledger = Ledger(
+                node.store,
+                node.watchdog,
+                claim.message,
+                claim.epoch,
+                history or [],
+                flow.plan.may_update or bool(arrival.incoming.subflow),
+            )
         self.program, self.limit = flow.program, flow.program.time_limit(self.lineage.queued)
         port = self.port = DeliveryPort(node, flow, arrival.id, self.lineage.message or arrival.id, self.ledger)
-        if earlier and self.ledger:
+        if history and self.ledger:
             self.ledger.run_on(port.outline(arrival.incoming.subflow))
         port.traceparent = traceparent_in(arrival.incoming.headers)
         if spans := node.spans:
@@ -73,7 +83,7 @@ class Attempt(Execution[DeliveryPort]):
         if self.ledger is not None and (blocker := self.ledger.blocker()):
             error = blocker
         running = self.follow(error, handle)
-        return running if self.arrival.keys.correlation is None else self._letting_go(running)
+        return self._letting_go(running) if self.ledger or self.arrival.keys.correlation else running
 
     async def _letting_go(self, running: Awaitable[Answer]) -> Answer:
         try:
@@ -81,6 +91,8 @@ class Attempt(Execution[DeliveryPort]):
         finally:
             if self.hold is not None:
                 del self.node.holds[self.arrival.id]
+            if self.port.locks is not None:
+                self.port.locks.forget()
 
     async def _hold_correlation(self, key: str) -> None:
         arrival, claim = self.arrival, self.claim
@@ -97,6 +109,9 @@ class Attempt(Execution[DeliveryPort]):
         self.hold, self.lineage.parent, self.run.token.correlation = found, found.opener, found.value
         self.node.holds[arrival.id] = found.pk
 
+    def _new_token(self) -> Token:
+        return self.arrival.token(self.lineage.message or "", self.lineage.attempt)
+
     def _will_retry(self, error: FlowError) -> bool:
         return will_retry(self.program, self.lineage.queued, self.lineage.attempt, error) and not self._parked()
 
@@ -105,7 +120,9 @@ class Attempt(Execution[DeliveryPort]):
 
     async def _commit(self, answer: Answer, error: FlowError | None, trace: Trace) -> Answer:
         arrival, port, claim = self.arrival, self.port, self.claim
-        side_effects = self._side_effects(answer) if port.deferred or self.hold else None
+        if self.ledger is not None:
+            await self.ledger.close()
+        side_effects = self._side_effects(answer) if port.deferred or self.hold or port.locks else None
         settlement = Settlement(await journal_row(arrival, answer, self.lineage, trace), claim, None, side_effects)
         if error is not None:
             self._fail(settlement, answer, error, trace)
@@ -150,10 +167,11 @@ class Attempt(Execution[DeliveryPort]):
         if (blocker := self.ledger.blocker()) and (not error.parks or error.kind == "unavailable"):
             reason = f"{reason}; {blocker.message}"
         elif error.step:
-            reason = f"{error.step}: {reason}"
+            others = and_others(len(self.ledger.unsettled) - 1)
+            reason = f"{error.step}: {reason.removesuffix(others)}{others}"
         if self.arrival.incoming.identity:
             reason = f"{masker.text(self.arrival.incoming.path)}: {reason}"
-        reason = column(reason, _REASON_LENGTH)
+        reason = column(reason, REASON_LENGTH)
         settlement.next_state = after_failure(self.program, self.claim, error, reason, self._parked(), self.run.acked)
         if self.ledger.written or self.ledger.pending:
             self.ledger.leave(self.port.outline(self.arrival.incoming.subflow))
@@ -164,17 +182,18 @@ class Attempt(Execution[DeliveryPort]):
         succeeded = answer.outcome in ("delivered", "filtered")
         # A filtered reply, such as a progress report, leaves the correlation open for the real one.
         settles = answer.outcome == "delivered"
-        side_effects = SideEffects(self.lineage.message or arrival.id, [], [], [], self.hold and self.hold.pk, settles)
+        side_effects = SideEffects(
+            self.lineage.message or arrival.id, [], None, [], self.hold and self.hold.pk, settles
+        )
+        slug, locks = arrival.flow.tenant.slug, self.port.locks
+        wanted = deferred.puts.items() if deferred and succeeded else ()
+        puts = [(value_digest(slug, key), seal(value), ttl) for key, (value, ttl) in wanted]
+        side_effects.values = locks.changes(puts) if locks else ValueChanges(slug, arrival.id, puts, frozenset())
         if deferred is None:
             return side_effects
         side_effects.forks, side_effects.cancels = (
             deferred.forks if succeeded else deferred.fault_forks,
             deferred.cancels,
         )
-        if succeeded and not self.run.swallowed:
-            side_effects.values = [
-                (value_digest(arrival.flow.tenant.slug, key), arrival.flow.tenant.slug, seal(value), ttl)
-                for key, (value, ttl) in deferred.puts.items()
-            ]
         arrival.keys = arrival.keys._replace(correlation=arrival.keys.correlation or deferred.opened)
         return side_effects

@@ -15,10 +15,11 @@ from flows.delivery.attempt.port import FlowPort
 from flows.delivery.recording.record import RerunData
 from flows.delivery.recording.trace import Extras, Trace
 from flows.delivery.runtime.snapshot import mask_rules
-from flows.engine.errors import FlowError
+from flows.engine.errors import Conflict, FlowError
 from flows.engine.places import FAULT
 from flows.engine.run import Run
 from flows.language.program import Program
+from flows.language.token import Token
 from flows.message.errors import MessageError
 from flows.message.storage import pack
 
@@ -46,6 +47,9 @@ class Execution(ABC, Generic[OwnPort]):
         """Give the token its `correlation`, or raise FlowError."""
 
     @abstractmethod
+    def _new_token(self) -> Token: ...
+
+    @abstractmethod
     def _will_retry(self, error: FlowError) -> bool: ...
 
     @abstractmethod
@@ -53,7 +57,7 @@ class Execution(ABC, Generic[OwnPort]):
 
     async def follow(self, error: FlowError | None = None, handle: bool = True) -> Answer:
         """With an `error` the steps do not run. Without `handle`, neither does the fault sequence."""
-        run, extras = self.run, None
+        extras = None
         if error is None:
             try:
                 answer = await self._in_time(self._steps())
@@ -62,6 +66,7 @@ class Execution(ABC, Generic[OwnPort]):
         if error is not None:
             extras = Extras(error)
             answer = await self._failure(error, extras, handle)
+        run = self.run
         if extras or run.swallowed or run.logs or run.states or self.program.persist or self.port.left_out:
             extras = extras or Extras()
             extras.swallowed, extras.logs, extras.states = run.swallowed, run.logs, run.states
@@ -102,10 +107,21 @@ class Execution(ABC, Generic[OwnPort]):
             self.watchdog.release(self)
 
     async def _steps(self) -> Answer:
-        run, subflow = self.run, self.arrival.incoming.subflow
         if self.arrival.keys.correlation is not None:
             await self._hold_correlation(self.arrival.keys.correlation)
-        if await (run.main() if subflow is None else run.subflow(subflow)):
+        subflow = self.arrival.incoming.subflow
+        while True:
+            run = self.run
+            try:
+                delivered = await (run.main() if subflow is None else run.subflow(subflow))
+                break
+            except Conflict:
+                await self.port.start_over()
+                self.run = Run(run.plan, self._new_token(), run.port, one_at_a_time=run.one_at_a_time)
+                self.run.token.correlation = run.token.correlation
+        if run.swallowed and self.port.deferred and self.port.deferred.puts:
+            raise _withheld(run.swallowed, list(self.port.deferred.puts))
+        if delivered:
             body = run.token.body
             answer = Answer("delivered", run.status or 200, run.headers, body.content_type, body.raw, self.arrival.id)
             if self.check_answer is not None:
@@ -114,7 +130,7 @@ class Execution(ABC, Generic[OwnPort]):
         return Answer("filtered", run.status or 204, run.headers, "", b"", self.arrival.id)
 
     async def _failure(self, error: FlowError, extras: Extras, handle: bool) -> Answer:
-        run = self.run
+        run, self.port.has_failed = self.run, True
         if error.kind == "internal" and (cause := error.__cause__) is not None:
             # The exception's text may quote the message, so only its type and its stack are logged.
             stack = "".join(traceback.format_tb(cause.__traceback__))
@@ -147,9 +163,18 @@ class Execution(ABC, Generic[OwnPort]):
         if deferred is not None:
             data.reads = deferred.reads
             data.forks = [fork for fork in deferred.forked if fork.place.startswith(FAULT) != succeeded]
-            if succeeded and not self.run.swallowed:
+            if succeeded:
                 data.puts = {key: value for key, (value, _) in deferred.puts.items()}
             if names := {name for callee in deferred.callees.values() for name in callee.program.mask}:
                 names.update(self.program.mask)
                 trace.rules = mask_rules(frozenset(names), self.port.tenant.secrets, self.program.read_options)
         trace.rerun_data = data
+
+
+def _withheld(swallowed: list[FlowError], keys: list[str]) -> FlowError:
+    """Stored after a failure, a watermark would skip that record for good. Left out in silence, it would never move."""
+    first, retryable = swallowed[0], all(error.retryable for error in swallowed)
+    names = ", ".join(f"`{key}`" for key in keys[:3]) + f" and {len(keys) - 3:,} more" * (len(keys) > 3)
+    others = f" (and {len(swallowed) - 1:,} more)" * (len(swallowed) > 1)
+    text = f"{names} cannot be stored, since `{first.place}` failed: {first.message}{others}"
+    return FlowError("withheld", text, retryable=retryable, retry_after=first.retry_after)

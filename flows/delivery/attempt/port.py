@@ -1,25 +1,26 @@
 """The port of a real delivery. Calls go out at once; puts, forks and cancellations wait for its commit."""
 
-import time
+import re
+from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING
 
 from django.conf import settings
-from django.db.models import Q
 
-from connectors.calls import CallFailed, Reply
+from connectors.calls import CallFailed, Reply, far_end_of
 from connectors.connection import ConnectionView, anonymous
 from connectors.executor import Executor
 from flows.delivery.arrival import Arrival
+from flows.delivery.attempt.locks import ValueLocks
 from flows.delivery.ids import correlation_digest, seed_of, value_digest
 from flows.delivery.incoming import Incoming
 from flows.delivery.ledger.ledger import Ledger, unavailable
-from flows.delivery.queue import correlations
+from flows.delivery.queue import correlations, values
 from flows.delivery.queue.admission import Admission, for_queue
 from flows.delivery.recording.record import Forked
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.store.transaction import StoreError
-from flows.engine.errors import FlowError
+from flows.engine.errors import Conflict, FlowError
 from flows.engine.limits import GATHER_FACTOR
 from flows.engine.outline import Outline, outline_of
 from flows.engine.places import FAULT
@@ -27,11 +28,12 @@ from flows.engine.plan import Plan
 from flows.engine.port import Opening, Target
 from flows.language.program import Program
 from flows.language.token import Token
+from flows.language.walk import walk
 from flows.message.masking import Masker
 from flows.message.storage import pack, unpack
 from flows.message.values import Value
-from flows.models import Correlation, StoredValue
-from tenants.crypto import seal, unseal
+from flows.models import Correlation
+from tenants.crypto import seal
 
 if TYPE_CHECKING:
     from flows.delivery.runtime.node import Node
@@ -58,6 +60,8 @@ class FlowPort(Executor):
 
     _deferred: Deferred | None
     _flow: ReadyFlow
+    # From then on nothing is stored, so nothing is locked.
+    has_failed = False
 
     @property
     def deferred(self) -> Deferred | None:
@@ -72,8 +76,12 @@ class FlowPort(Executor):
         failed.reply = Reply(reply.status, headers, clean(reply.body))
         failed.args = (clean(str(failed).encode()).decode(),)
 
-    def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
+    async def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
         self._defer().puts[key] = (self._packed(value, "the value to store"), ttl)
+
+    async def start_over(self) -> None:
+        """The steps are about to run again, after a Conflict."""
+        self._deferred = None
 
     def _defer(self) -> Deferred:
         if self._deferred is None:
@@ -101,6 +109,9 @@ class DeliveryPort(FlowPort):
         self._delivery = delivery
         self._message = message
         self._deferred = None
+        self.locks: ValueLocks | None = None
+        # How often each key, by its digest, has changed under this delivery.
+        self._conflicts: Counter[bytes] | None = None
 
     def connection(self, connector: str, name: str) -> ConnectionView:
         found = (
@@ -111,20 +122,69 @@ class DeliveryPort(FlowPort):
             raise FlowError("connection", problem, status=503, retryable=True)
         return found
 
-    async def kv_get(self, place: str, key: str) -> Value:
-        if self._deferred and key in self._deferred.puts:
-            return unpack(self._deferred.puts[key][0])
-        digest = value_digest(self.tenant.slug, key)
-        reply = self.ledger.recall_read(place, digest) if self.ledger else None
-        if reply is None:
+    async def kv_get(self, place: str, key: str, for_update: bool) -> Value:
+        deferred, digest = self._defer(), value_digest(self.tenant.slug, key)
+        if key not in deferred.puts:
+            packed = (
+                await self._lock(key, digest) if for_update and not self.has_failed else await self._read(place, digest)
+            )
+            deferred.reads.setdefault(key, packed)
+        # A branch that runs beside this one may have stored it meanwhile.
+        return unpack(deferred.puts[key][0] if key in deferred.puts else packed)
+
+    async def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
+        if (read := self._defer().reads.get(key)) is not None and not self.has_failed:
+            digest = value_digest(self.tenant.slug, key)
+            if await self._lock(key, digest) != read:
+                raise self._conflict(key, digest)
+            if self.ledger is not None and self._conflicts and digest in self._conflicts:
+                self.ledger.insist()
+        await super().kv_put(key, value, ttl)
+
+    async def start_over(self) -> None:
+        """After one conflict the value is only read again, since a cache is full by then. After more it is locked."""
+        await super().start_over()
+        if self.ledger is not None:
+            await self.ledger.start_over()
+        if locks := self.locks:
+            conflicts = self._conflicts or Counter()
+            again = sorted({*locks.held, *conflicts}) if conflicts.total() > 1 else []
             try:
-                reply = Reply(200, [], await self._node.store.read(stored_value, digest))
+                await self._node.store.submit(values.apply, locks.changes([]))
+                locks.forget()
+                for digest in again:
+                    await locks.take(digest)
             except StoreError as error:
                 raise unavailable(error) from error
-            if self.ledger:
-                self.ledger.note_read(place, digest, reply)
-        self._defer().reads.setdefault(key, reply.body)
-        return unpack(reply.body)
+
+    async def _read(self, place: str, digest: bytes) -> bytes:
+        if self.locks and digest in self.locks.held:
+            return self.locks.held[digest]
+        is_stale = self._conflicts and digest in self._conflicts
+        if self.ledger and not is_stale and (recalled := self.ledger.recall_read(place, digest)):
+            return recalled.body
+        try:
+            packed = await self._node.store.read(values.stored_value, digest)
+        except StoreError as error:
+            raise unavailable(error) from error
+        if self.ledger:
+            self.ledger.note_read(place, digest, Reply(200, [], packed))
+        return packed
+
+    async def _lock(self, key: str, digest: bytes) -> bytes:
+        self.locks = self.locks or ValueLocks(self._node, self.tenant.slug, self._delivery)
+        try:
+            packed = await self.locks.take(digest)
+        except StoreError as error:
+            raise unavailable(error) from error
+        if packed is None:
+            raise self._conflict(key, digest, times=2)
+        return packed
+
+    def _conflict(self, key: str, digest: bytes, times: int = 1) -> Conflict:
+        self._conflicts = self._conflicts or Counter()
+        self._conflicts[digest] += times
+        return Conflict(key)
 
     def fork(self, place: str, target: Target, token: Token) -> None:
         flow, body = self._ready(target.flow), token.body
@@ -144,11 +204,26 @@ class DeliveryPort(FlowPort):
         )
         self._count_forked(len(body.raw) + len(incoming.assigns or b""))
         queued = for_queue(Arrival(flow, incoming))
-        is_first = self.ledger is None or self.ledger.first_fork(place, target.subflow or target.flow)
+        far_ends = partial(self._far_ends, flow.program, target.subflow)
+        is_first = self.ledger is None or self.ledger.first_fork(place, target.subflow or target.flow, far_ends)
         self._note_fork(place, target, token)
         if is_first:
             deferred = self._defer()
             (deferred.fault_forks if place.startswith(FAULT) else deferred.forks).append(queued)
+
+    def _far_ends(self, program: Program, subflow: str | None) -> tuple[str, ...] | None:
+        """Those that a fork can write to. None if only running it would tell."""
+        found = set()
+        for visit in walk(program, program.entry(subflow), self._program):
+            step, ctx = visit.step, self._ready(visit.program.name).ctx
+            if step.endpoint and step.endpoint.writes:
+                found.add(_origin_in(step.endpoint.written, ctx))
+            elif step.action and step.action.spec.writes:
+                key = self.tenant.slug, step.action.entry.manifest.name, step.action.connection
+                connection = self._node.snapshot.connections.get(key) or anonymous(key[1])
+                binding = step.action.entry.binding(connection.binding)
+                found.add(far_end_of(binding.base_url(connection), connection) if binding else "")
+        return None if "" in found else tuple(sorted(found))
 
     def _count_forked(self, size: int) -> None:
         """Forks wait in memory for the commit. One for each item of a list in an assign would hold n² items."""
@@ -220,7 +295,8 @@ class DeliveryPort(FlowPort):
         return callees[name]
 
 
-def stored_value(digest: bytes) -> bytes:
-    current = StoredValue.objects.filter(Q(expires=None) | Q(expires__gt=time.time()), key=digest)
-    sealed = current.values_list("value", flat=True).first()
-    return pack(None) if sealed is None else unseal(sealed)
+def _origin_in(template: str, ctx: dict[str, str]) -> str:
+    """Empty unless literals and plain `ctx` names spell it."""
+    address = re.sub(r"\{\{\s*ctx\.(\w+)\s*\}\}", lambda name: ctx.get(name[1], "{"), template)
+    start = re.match(r"\w+://[^/?#{]+(?=[/?#]|\Z)", address)
+    return far_end_of(start[0], None) if start else ""

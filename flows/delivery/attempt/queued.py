@@ -2,17 +2,14 @@
 
 import asyncio
 
-from msgspec.structs import replace
-
 from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.attempt import Attempt
 from flows.delivery.incoming import unsealed
-from flows.delivery.ledger.entries import load_entries, needs_a_person
-from flows.delivery.queue.claims import Claim, Taken, give_up, release
+from flows.delivery.ledger.entries import in_force, load_history, needs_a_person
+from flows.delivery.queue.claims import Claim, Taken, give_up
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.runtime.versions import BrokenVersion
-from flows.delivery.store.transaction import LeaseLost, StoreDown
 from flows.engine.errors import FlowError
 from flows.models import Message
 from tenants.crypto import UnsealError
@@ -21,7 +18,6 @@ from tenants.crypto import UnsealError
 async def run_queued(node: Node, full_name: str, taken: Taken) -> None:
     tenant = full_name.partition("/")[0]
     while not _reserve(node, tenant, taken.size):
-        taken = await _without_intent(node, taken)
         await asyncio.sleep(0.05)
     try:
         flow = node.snapshot.versions.get(taken.version_id or 0) or await _version(node, full_name, taken)
@@ -32,20 +28,6 @@ async def run_queued(node: Node, full_name: str, taken: Taken) -> None:
     finally:
         node.gate.release(taken.size)
         node.queued_bytes[tenant] -= taken.size
-
-
-async def _without_intent(node: Node, taken: Taken) -> Taken:
-    """Take back an intent that rode on the claim, for a message that will not go straight to that write."""
-    if taken.epoch > 1 or taken.first_write is None:
-        return taken
-    ours = Message.objects.filter(seq=taken.seq, epoch=1)
-    try:
-        if not await node.store.write(lambda _: ours.update(first_write=None)):
-            raise LeaseLost
-    except StoreDown:
-        node.store.owe(release, Claim(taken.id, 1, 1, 0.0, first_write=taken.first_write))
-        raise
-    return replace(taken, first_write=None)
 
 
 def _reserve(node: Node, tenant: str, size: int) -> bool:
@@ -72,7 +54,7 @@ async def _version(node: Node, full_name: str, taken: Taken) -> ReadyFlow:
 
 async def _attempt(node: Node, flow: ReadyFlow, taken: Taken) -> None:
     incoming = unsealed(taken.payload or await node.store.read(_payload, taken.seq))
-    earlier = await node.store.read(load_entries, taken.id) if taken.epoch > 1 else {}
+    history = await node.store.read(load_history, taken.id) if taken.epoch > 1 else []
     arrival = Arrival(flow, incoming)
     token = arrival.token(taken.id, taken.attempts)
     error, handle = None, True
@@ -86,13 +68,12 @@ async def _attempt(node: Node, flow: ReadyFlow, taken: Taken) -> None:
     if taken.mode == "sync" or over > 0:
         # Nobody waits for a sync message any more: it is parked if a write is in doubt, or left for a resend.
         error = FlowError("crashed", "the process that ran this message stopped before it had finished")
-        handle = any(map(needs_a_person, earlier.values())) if taken.mode == "sync" else over == 1
+        handle = any(map(needs_a_person, in_force(history).values())) if taken.mode == "sync" else over == 1
     claim = Claim(
         *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
         *(taken.dedup is not None, taken.order_key, taken.last_delivery),
-        taken.first_write if taken.epoch == 1 else None,
     )
-    await Attempt(node, arrival, token, claim, earlier).deliver(error, handle)
+    await Attempt(node, arrival, token, claim, history).deliver(error, handle)
 
 
 def _payload(seq: int) -> bytes:

@@ -1,40 +1,71 @@
 """One attempt's use of the ledger: which calls go out, which are recalled, and which wait for a person."""
 
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from connectors.calls import Call, CallFailed, LostReply, Reply
-from flows.delivery.ledger.entries import NOTES, Entry, anew_place, append, needs_a_person, sealed
+from connectors.calls import Call, CallFailed, Decided, LostReply, Reply
+from connectors.deadlines import Watchdog
+from flows.delivery.ids import time_of
+from flows.delivery.ledger.entries import (
+    FINISHED,
+    NOTES,
+    Entry,
+    anew_place,
+    append,
+    in_force,
+    key_place,
+    needs_a_person,
+    perhaps_undone,
+    sealed,
+)
+from flows.delivery.ledger.questions import MOST_FORMER, blocker_of, parking_error
 from flows.delivery.ledger.renames import Orphans
 from flows.delivery.store.transaction import LeaseLost, StoreError
 from flows.delivery.store.writer import Store
 from flows.engine.errors import FlowError
 from flows.engine.outline import Outline
-from flows.engine.places import FAULT, step_of, without_names
-
-_FINISHED = ("done", "kept", "given")
-_MOST_FORMER = 5
+from flows.engine.places import FAULT, without_names
 
 
 class Ledger:
-    """`unsettled` are the places that wait for a person; `pending` is not yet on disk."""
+    """`unsettled` are the places that wait for a person; `pending` is not yet on disk; `intents` are under way."""
 
     def __init__(
-        self, store: Store, message: str, epoch: int, first_write: str | None, earlier: dict[str, Entry]
+        self,
+        store: Store | None,
+        watchdog: Watchdog,
+        message: str,
+        epoch: int,
+        history: list[Entry],
+        may_start_over: bool = False,
     ) -> None:
-        self._store = store
-        self._message, self._epoch, self._first_write = message, epoch, first_write
+        """With no `store`, nothing outlasts the attempt."""
+        self._store, self._watchdog = store, watchdog
+        self._message, self._epoch = message, epoch
         self._has_result = False
-        self.earlier = earlier
-        self._unmet = _finished_writes(earlier) if earlier else None
+        self._flushing: asyncio.Task[None] | None = None
         self._orphans: Orphans | None = None
+        self._history = list(history) if may_start_over else None
+        # The writes that the steps have passed, and those of them that came out differently after starting over.
+        self._passed: set[str] = set()
+        self._stale: list[Entry] | None = None
+        self.deadline = 0.0
         self.written = epoch > 1
-        # An intent that rode on the claim is taken back, unless the flow does reach that write.
-        self._rode = first_write
-        self.pending = [Entry("void", self._rode)] if self._rode else []
-        self.unsettled = {place: entry for place, entry in earlier.items() if needs_a_person(entry)}
+        self.pending: list[Entry] = []
+        self.intents: dict[str, Entry] = {}
+        self.earlier = earlier = in_force(history) if history else {}
+        self._unmet = _finished_writes(earlier) if earlier else None
+        self.unsettled = {place: entry for place, entry in reversed(earlier.items()) if needs_a_person(entry)}
+        if earlier and not self.unsettled:
+            for question in perhaps_undone(history):
+                self._ask(question)
 
     def run_on(self, outline: Outline) -> None:
         """Say where this attempt's version can write, if there were earlier attempts."""
@@ -48,58 +79,75 @@ class Ledger:
         if place not in self.earlier:
             self.pending.append(Entry("outline", place, outline=outline))
 
-    async def begin(self, call: Call, digest: bytes) -> Reply | None:
+    async def recall(self, call: Call, digest: bytes) -> Reply | None:
         place, contract = call.place, call.contract
-        entry = self.earlier.get(place)
         if not contract.writes:
             recalled = self.recall_read(place, digest)
             if recalled is None and self._has_result:
-                # A crash during a slow read must not leave a finished write in doubt.
                 await self.flush()
             return recalled
-        if self._unmet:
-            entry = self._meet(self._unmet, place, digest)
+        entry = self._meet(self._unmet, place, digest) if self._unmet else self.earlier.get(place)
         if self._orphans and (entry is None or entry.kind == "read"):
             entry = self._former(self._orphans, place, digest, contract.idempotency) or entry
-        if entry is not None and entry.kind != "read" and (recalled := self._recall_write(entry, call, digest)):
-            return recalled
-        intent = Entry("intent", place, digest, None, contract.idempotency)
-        if place == self._rode:
-            self._rode, self.pending, self.unsettled[place] = None, [], intent
-            return None
-        self.pending.append(intent)
-        try:
-            await self.flush()
-        except BaseException:
-            # The intent may be on disk all the same, but nothing was sent.
-            self.pending.append(entry or Entry("void", place))
-            raise
-        if contract.idempotency == "none":
-            self.unsettled[place] = intent
-        return None
+        return None if entry is None or entry.kind == "read" else self._recall_write(entry, call, digest)
+
+    def intent(self, call: Call, digest: bytes) -> "_Intent":
+        before = self.earlier.get(call.place) if self.doubts(call.place) else None
+        entry = Entry("intent", call.place, digest, None, call.contract.idempotency, far_ends=(call.far_end,))
+        entry.since = self._doubted_since(before) if before else time.time()
+        return _Intent(self, entry, before or Entry("void", call.place))
+
+    def doubts(self, place: str) -> bool:
+        return place in self.earlier and self.earlier[place].kind == "intent"
+
+    def key_suffix(self, place: str) -> str:
+        entry = self.earlier.get(key_place(place))
+        return entry.digest.decode() if entry else ""
+
+    def decision_on(self, place: str) -> Decided | None:
+        return self.earlier[place].decided
 
     def succeeded(self, call: Call, digest: bytes, reply: Reply) -> None:
         if call.contract.writes:
-            self.unsettled.pop(call.place, None)
-            self.pending.append(Entry("done", call.place, digest, reply))
-            self._has_result = True
+            if self._history is not None:
+                self._passed.add(call.place)
+            self._note_result(Entry("done", call.place, digest, reply, far_ends=(call.far_end,)))
         else:
             self.note_read(call.place, digest, reply)
 
     def failed(self, call: Call, digest: bytes, failed: CallFailed) -> None:
-        place = call.place
-        if not call.contract.writes:
-            return
-        if failed.in_doubt:
-            self.earlier[place] = intent = Entry("intent", place, digest, None, call.contract.idempotency)
-            if place == self._first_write:
-                self.pending.append(intent)  # The one on the claim has no digest to know it by after a rename.
-        # "Try later" says nothing about an earlier sending whose answer was lost.
-        elif place not in self.earlier or (failed.failure == "fatal" and failed.reply is not None):
-            self.earlier.pop(place, None)
-            self.unsettled.pop(place, None)
-            self.pending.append(Entry("void", place))
-            self._has_result = True
+        """No refusal ends the doubt about an earlier sending."""
+        intent = self.intents.pop(call.place, None)
+        if intent is not None and failed.in_doubt:
+            self.earlier[call.place] = intent
+        elif intent is not None and not self.doubts(call.place):
+            self._note_result(Entry("void", call.place))
+
+    def _note_result(self, result: Entry) -> None:
+        """It goes to disk with the next intent or the commit. If neither comes at once, a crash must not lose it."""
+        for entries in (self.unsettled, self.earlier, self.intents):
+            entries.pop(result.place, None)
+        self.pending.append(result)
+        self._has_result = True
+        if self._store is not None:
+            self._watchdog.watch(self)
+
+    def expire(self) -> None:
+        async def flush_after(earlier: asyncio.Task[None] | None) -> None:
+            if earlier is not None:
+                await earlier
+            # The results stay pending, and the next write or the commit meets the same trouble.
+            with suppress(FlowError):
+                await self.flush()
+
+        if self._has_result:
+            self._flushing = asyncio.create_task(flush_after(self._flushing))
+
+    async def close(self) -> None:
+        """Afterwards all that is not on disk is `pending`."""
+        self._watchdog.release(self)
+        if self._flushing is not None:
+            await self._flushing
 
     def recall_read(self, place: str, digest: bytes) -> Reply | None:
         entry = self.earlier.get(place)
@@ -108,15 +156,15 @@ class Ledger:
     def note_read(self, place: str, digest: bytes, reply: Reply) -> None:
         self.pending.append(Entry("read", place, digest, reply))
 
-    def first_fork(self, place: str, target: str) -> bool:
+    def first_fork(self, place: str, target: str, far_ends: Callable[[], tuple[str, ...] | None]) -> bool:
         """Only a handler's fork needs an entry, but any fork may carry a write that a new version has moved there."""
         entry, digest = self.earlier.get(place), target.encode()
         if entry is None or entry.kind == "read":
             entry = self._former(self._orphans, place, digest, "none") if self._orphans else None
         if entry is not None and entry.kind in ("intent", "done"):
-            raise _parking_error(self._ask(replace(entry, kind="changed")))
+            raise parking_error(self._ask(replace(entry, kind="changed")))
         if entry is None and place.startswith(FAULT):
-            self.pending.append(Entry("forked", place, digest))
+            self.pending.append(Entry("forked", place, digest, far_ends=far_ends()))
         return entry is None
 
     async def flush(self) -> None:
@@ -126,6 +174,10 @@ class Ledger:
             return
         self.pending = [entry for entry in self.pending if entry.kind == "forked"]
         self._has_result, self.written = False, True
+        if self._history is not None:
+            self._history += entries
+        if self._store is None:
+            return
         try:
             await self._store.submit(append, (self._message, self._epoch, sealed(entries)))
         except (StoreError, LeaseLost) as error:
@@ -133,9 +185,25 @@ class Ledger:
             self.pending[:0] = [entry for entry in entries if entry.kind != "intent"]
             raise unavailable(error) from error
 
+    async def start_over(self) -> None:
+        """The steps run again within this attempt. All that they have done so far is `earlier` now."""
+        if blocker := self.blocker():
+            raise blocker
+        await self.flush()
+        self.earlier, self._stale = in_force(self._history or []), []
+
+    def insist(self) -> None:
+        """The value that made the steps start over is being updated, so no write may rest on its old state."""
+        stale, self._stale = self._stale, None
+        if stale:
+            raise blocker_of([self._ask(replace(entry, kind="changed")) for entry in stale])
+
     def blocker(self) -> FlowError | None:
         """Why this message may not run until a person has decided."""
-        return next(map(_parking_error, self.unsettled.values()), None)
+        return blocker_of(list(self.unsettled.values())) if self.unsettled else None
+
+    def _doubted_since(self, intent: Entry) -> float:
+        return intent.since or time_of(self._message)
 
     def _meet(self, unmet: dict[tuple[str, bytes], list[str]], place: str, digest: bytes) -> Entry | None:
         """The entry of this place, or else that of the very same write under a name that a new version has changed."""
@@ -167,9 +235,9 @@ class Ledger:
         question = next((each for each in self.unsettled.values() if each.kind == "renamed"), None)
         if question is None:
             reply = suspects[0].reply if len(suspects) == 1 else None
-            former = tuple(each.place for each in suspects[:_MOST_FORMER])
-            question = self._ask(Entry("renamed", place, digest, reply, former=former))
-        raise _parking_error(question)
+            former = tuple(each.place for each in suspects[:MOST_FORMER])
+            question = self._ask(Entry("renamed", place, digest, reply, former=former, far_ends=suspects[0].far_ends))
+        raise parking_error(question)
 
     def _ask(self, question: Entry) -> Entry:
         self.unsettled[question.place] = question
@@ -177,12 +245,18 @@ class Ledger:
         return question
 
     def _reply_needed(self, kept: Entry) -> FlowError:
-        error = _parking_error(self.unsettled.get(kept.place) or self._ask(replace(kept, kind="asked")))
+        error = parking_error(self.unsettled.get(kept.place) or self._ask(replace(kept, kind="asked")))
         error.step = None  # It is the error of the step that reads.
         return error
 
     def _recall_write(self, entry: Entry, call: Call, digest: bytes) -> Reply | None:
         same = entry.digest == digest
+        if entry.kind == "done" and same:
+            self._passed.add(call.place)
+        elif entry.kind == "done" and self._stale is not None and call.place in self._passed:
+            # It may only hold another copy of a cached value. It stands, unless `insist` learns otherwise.
+            self._stale.append(entry)
+            return entry.reply
         if entry.kind in ("kept", "given") or (entry.kind == "done" and (same or call.place.startswith(FAULT))):
             # A handler's write happens once for a message, although each failure would word it differently.
             return entry.reply or LostReply(200, [], b"", partial(self._reply_needed, entry))
@@ -191,44 +265,51 @@ class Ledger:
         if entry.kind == "intent" and entry.idempotency != "none":
             # A repeat is safe only under the promise that the first sending was made with.
             promised = entry.idempotency == call.contract.idempotency
-            if promised and (same or entry.idempotency == "inherent"):
+            if promised and entry.idempotency == "inherent":
                 return None
+            if promised and same:
+                if time.time() < self._doubted_since(entry) + call.contract.idempotency_window:
+                    return None
+                entry = self._ask(replace(entry, kind="expired"))
         if not needs_a_person(entry):
             entry = self._ask(replace(entry, kind="changed"))
-        raise _parking_error(entry)
+        raise parking_error(entry)
+
+
+class _Intent(Struct, gc=False):
+    """`before` is what holds for its place if nothing is sent."""
+
+    ledger: Ledger
+    entry: Entry
+    before: Entry
+
+    async def record(self) -> None:
+        ledger, entry = self.ledger, self.entry
+        ledger.pending.append(entry)
+        try:
+            await ledger.flush()
+        except BaseException:
+            # The intent may be on disk all the same.
+            ledger.pending.append(self.before)
+            raise
+        ledger.intents[entry.place] = entry
+        if entry.idempotency == "none":
+            ledger.unsettled[entry.place] = entry
+
+    async def withdraw(self) -> None:
+        ledger = self.ledger
+        del ledger.intents[self.entry.place]
+        ledger.unsettled.pop(self.entry.place, None)
+        ledger.pending.append(self.before)
+        await ledger.flush()
 
 
 def _finished_writes(entries: dict[str, Entry]) -> dict[tuple[str, bytes], list[str]]:
     places: dict[tuple[str, bytes], list[str]] = {}
     for entry in entries.values():
-        if entry.kind in _FINISHED:
+        if entry.kind in FINISHED:
             places.setdefault((without_names(entry.place), entry.digest), []).append(entry.place)
     return places
-
-
-def _parking_error(entry: Entry) -> FlowError:
-    step = step_of(entry.place)
-    if entry.kind == "changed":
-        text = f"step `{step}` has already sent this message's write, and would now send a different one"
-        error = FlowError("changed", text, status=409, parks=True)
-    elif entry.kind == "renamed":
-        former = ", ".join(f"`{place}`" for place in entry.former)
-        text = (
-            f"this version no longer writes at {former}, where this message has written, and its step `{step}` "
-            "may be such a write under a new name, so it is not sent"
-        )
-        error = FlowError("changed", text, status=409, parks=True)
-    elif entry.kind == "asked":
-        text = (
-            f"the write of `{entry.place}` has arrived, but its reply was lost, and the flow reads it; get it from "
-            "the far end, and give it with `farend dead_letters resolve ID --reply FILE` or in the admin"
-        )
-        error = FlowError("reply", text, status=409, parks=True)
-    else:
-        text = f"a write of step `{step}` may have taken effect, and its `idempotency` is none, so it is not repeated"
-        error = FlowError("unknown", text, status=409, outcome="unknown", parks=True)
-    error.step = step
-    return error
 
 
 def unavailable(cause: Exception) -> FlowError:

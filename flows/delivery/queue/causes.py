@@ -11,7 +11,7 @@ from flows.delivery.ledger.entries import Entry, load_entries, needs_a_person
 from flows.delivery.recording.record import decode_record
 from flows.models import Delivery, Message
 
-CAUSE_LENGTH = 300
+REASON_LENGTH, CAUSE_LENGTH = 1000, 300
 # How many of a message's latest deliveries are searched for a write.
 LOOK_BACK = 200
 # Quoted values, and words with a digit in them. A step's name and a status stay: they tell troubles apart.
@@ -61,7 +61,7 @@ def doubts(message: Message) -> list[tuple[Entry, Delivery | None, int]]:
 
     There is no delivery if the process died before it could write one.
     """
-    entries = [entry for entry in load_entries(message.id).values() if needs_a_person(entry)]
+    entries = [entry for entry in reversed(load_entries(message.id).values()) if needs_a_person(entry)]
     sent: dict[str, tuple[Delivery | None, int]] = {}
     for row in Delivery.objects.filter(message=message.id).order_by("-id")[:LOOK_BACK].iterator(10):
         for index, call in reversed(list(enumerate(decode_record(bytes(row.detail)).calls))):
@@ -71,6 +71,6 @@ def doubts(message: Message) -> list[tuple[Entry, Delivery | None, int]]:
     found = []
     for entry in entries:
         # A write that a new version has renamed went out under its former name.
-        places = entry.former if entry.kind == "renamed" else (entry.place, *entry.former)
+        places = {"renamed": entry.former, "undone": (entry.place,)}.get(entry.kind, (entry.place, *entry.former))
         found += [(entry, *call) for call in [sent[place] for place in places if place in sent] or [unsent]]
     return found

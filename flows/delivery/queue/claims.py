@@ -5,7 +5,7 @@ from django.db.models import F
 from msgspec import Struct
 from msgspec.structs import replace
 
-from flows.delivery.queue.causes import cause_in
+from flows.delivery.queue.causes import REASON_LENGTH, cause_in
 from flows.delivery.recording.row import column
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.store import sql
@@ -25,16 +25,14 @@ class Claim(Struct, gc=False):
     deduplicated: bool = True
     order_key: bytes | None = None
     previous: str | None = None
-    first_write: str | None = None  # The place whose intent is on disk with this very claim.
 
 
 class Ask(Struct):
-    """So many of a flow's due messages. Those that have yet to start get `version_id`, and its `first_write`."""
+    """So many of a flow's due messages. Those that have yet to start get `version_id`."""
 
     full_name: str
     count: int
     cap: int | None
-    first_write: str | None = None
     version_id: int | None = None
 
 
@@ -49,7 +47,6 @@ class Taken(Struct, gc=False):
     dedup: bytes | None
     order_key: bytes | None
     last_delivery: str | None
-    first_write: str | None
     lease_end: float
     size: int
     payload: bytes | None
@@ -70,7 +67,7 @@ def claim_due(session: Session, ask: Ask) -> list[Taken]:
         # The flow's own limit holds across all workers. No lease ends later than one taken about now.
         [(running,)] = session.query(sql.COUNT_RUNNING, ask.full_name, now, lease_end + 60)
         count = max(0, min(count, ask.cap - running))
-    rows = session.query(sql.CLAIM_DUE, lease_end, ask.first_write, ask.version_id, ask.full_name, now, count)
+    rows = session.query(sql.CLAIM_DUE, lease_end, ask.version_id, ask.full_name, now, count)
     return [Taken(*row) for row in sorted(rows)]
 
 
@@ -87,18 +84,15 @@ def shared_out(taken: list[Taken], flow: ReadyFlow) -> list[Taken]:
 def release(session: Session, claims: list[Claim]) -> None:
     """End the lease of an attempt that sent nothing and could not commit, so that a resend need not wait for it."""
     session.change(sql.RENEW_LEASES, [(claim.message, claim.epoch, session.now) for claim in claims])
-    unsent = [claim.message for claim in claims if claim.first_write]
-    Message.objects.filter(id__in=unsent, epoch=1).update(first_write=None)
 
 
 def give_back(session: Session, claims: list[list[Taken]]) -> None:
-    """A claim may be on disk although its commit failed. Its intents would then park writes that never began."""
+    """A claim may be on disk although its commit failed. That must cost no attempt, and no wait for the lease."""
     for taken in claims:
         messages = Message.objects.filter(seq__in=[each.seq for each in taken])
         list(messages.select_for_update().values_list("seq"))  # Waits for a commit that is still under way.
         # Had our claim not committed, the next would have the same epoch. Only the lease's end tells them apart.
         ours = messages.filter(state=State.RUNNING, due=taken[0].lease_end)
-        ours.filter(epoch=1).update(first_write=None)
         ours.update(state=State.WAITING, due=session.now, attempts=F("attempts") - 1)
 
 
@@ -110,6 +104,6 @@ def give_up(session: Session, taken: Taken, reason: str) -> None:
         due=None,
         given_up=session.now,
         outcome="failed",
-        reason=column(reason, 1000),
-        cause=cause_in(column(reason, 1000)),
+        reason=column(reason, REASON_LENGTH),
+        cause=cause_in(column(reason, REASON_LENGTH)),
     )

@@ -1,21 +1,32 @@
 """What a person can do with a message that was given up or parked."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet
+from msgspec.structs import replace
 
-from connectors.calls import Reply
+from connectors.calls import Decided, Reply
 from flows.delivery.ledger.entries import Entry, keeping, load_entries, needs_a_person, sealed, sending_again
+from flows.delivery.ledger.questions import blocker_of
 from flows.delivery.queue import correlations
+from flows.delivery.queue.causes import REASON_LENGTH, cause_in
 from flows.delivery.store import sql
 from flows.delivery.store.session import Session, writing
 from flows.message.body import JSON, Body
 from flows.message.errors import MessageError
 from flows.models import Delivery, Effect, Message
+from flows.models.journal import Decision
 from flows.models.message import Mode, State
 from tenants import audit
+
+Verdict = Decision.Verdict
+# The places of the writes that a decision is about. With none, it is about the only one.
+Steps = Sequence[str]
+EVERY_WRITE = ("*",)
+_KIND_NAMES = {"intent": "unknown", "asked": "reply"}
+_MOST_NAMED = 20
 
 
 class DeadLetterError(Exception):
@@ -42,6 +53,9 @@ def describe(message: Message) -> dict[str, Any]:
         "since": datetime.fromtimestamp(message.given_up or 0, UTC),
         "delivery": message.last_delivery,
         "reason": message.reason,
+        "writes": [
+            {"step": entry.place, "kind": _KIND_NAMES.get(entry.kind, entry.kind)} for entry in questions(message)
+        ],
     }
 
 
@@ -51,27 +65,34 @@ def find(some_id: str) -> Message | None:
     return dead_letters().filter(Q(id=some_id) | Q(id__in=of_delivery)).first()
 
 
-def retry(ids: Iterable[str]) -> int:
+def retry(ids: Iterable[str], steps: Steps = ()) -> int:
     """Queue each again, on the live version. A parked write is sent again; finished ones are not."""
     with writing(serial=True) as session:
         messages = _locked(ids)
         for message in messages:
-            parked = message.state == State.PARKED
-            _requeue(session, message, _verdicts(message, sending_again) if parked else [])
-        _record("retried", messages)
+            doubts = _chosen(message, steps)
+            _decide(
+                session, message, Verdict.RETRIED, doubts, [entry for each in doubts for entry in sending_again(each)]
+            )
+        _record(Verdict.RETRIED, messages, steps)
     return len(messages)
 
 
-def resolve(ids: Iterable[str]) -> int:
+def resolve(ids: Iterable[str], steps: Steps = ()) -> int:
     """The parked write stands as it was sent, and the flow goes on after its step."""
     with writing(serial=True) as session:
-        messages = _locked(ids)
+        messages, decided = _locked(ids), Decided(audit.actor(), session.now, gave_reply=False)
         for message in messages:
-            verdicts = _verdicts(message, keeping) if message.state == State.PARKED else []
-            if not verdicts:
+            if not (doubts := _chosen(message, steps)) and not questions(message):
                 raise DeadLetterError(f"{message.id} has no write in doubt to resolve; retry or discard it")
-            _requeue(session, message, verdicts)
-        _record("resolved", messages)
+            _decide(
+                session,
+                message,
+                Verdict.RESOLVED,
+                doubts,
+                [entry for each in doubts for entry in keeping(each, decided)],
+            )
+        _record(Verdict.RESOLVED, messages, steps)
     return len(messages)
 
 
@@ -82,11 +103,24 @@ def resolve_with(given: Given, ids: Iterable[str]) -> int:
         messages = _locked(ids)
         for message in messages:
             write = _answered_by(given, message)
-            answered = Entry("given", write.place, write.digest, reply, former=write.former)
-            _requeue(session, message, [*_verdicts(message, keeping), answered])
+            decided = Decided(audit.actor(), session.now, gave_reply=True)
+            *others, kept = keeping(write, decided)
+            answered = replace(kept, kind="given", reply=reply, decided=decided)
+            _decide(session, message, Verdict.RESOLVED, [write], [*others, answered])
             detail = f"{message.id} with a reply for {write.place}"
             audit.record(message.tenant, "dead_letter.resolved", message.flow, detail, message.flow)
     return len(messages)
+
+
+def questions(message: Message) -> list[Entry]:
+    """The writes that wait for a person, in the order in which they were made."""
+    entries = load_entries(message.id).values() if message.state == State.PARKED else ()
+    return [entry for entry in entries if needs_a_person(entry)][::-1]
+
+
+def in_doubt(message: Message) -> list[Entry]:
+    """Those that need a decision, and not just their reply."""
+    return [entry for entry in questions(message) if entry.kind != "asked"]
 
 
 def open_to_reply(message: Message) -> list[Entry]:
@@ -102,10 +136,11 @@ def discard(ids: Iterable[str]) -> int:
         messages = _locked(ids)
         for message in messages:
             correlations.cancel(session, message.id)
+        Decision.objects.bulk_create(_decision(session, message, Verdict.DISCARDED) for message in messages)
         session.change(sql.DROP_MESSAGES, [(message.id, message.epoch) for message in messages])
         session.change(sql.DROP_EFFECTS, [(message.id,) for message in messages])
         session.change(sql.UNBLOCK_OLDEST, [(bytes(message.order_key),) for message in messages if message.order_key])
-        _record("discarded", messages)
+        _record(Verdict.DISCARDED, messages)
     return len(messages)
 
 
@@ -113,12 +148,14 @@ def _locked(ids: Iterable[str]) -> list[Message]:
     return list(dead_letters().filter(id__in=list(ids)).select_for_update().order_by("seq"))
 
 
-def _record(verb: str, messages: list[Message]) -> None:
+def _record(verb: str, messages: list[Message], steps: Steps = ()) -> None:
     by_flow: dict[tuple[str, str], list[str]] = {}
     for message in messages:
         by_flow.setdefault((message.tenant, message.flow), []).append(message.id)
     for (tenant, flow), ids in by_flow.items():
-        audit.record(tenant, f"dead_letter.{verb}", flow, " ".join(ids), flow)
+        audit.record(
+            tenant, f"dead_letter.{verb}", flow, " ".join(ids) + (f" at {', '.join(steps)}" if steps else ""), flow
+        )
 
 
 def _as_reply(given: Given) -> Reply:
@@ -150,22 +187,48 @@ def _answered_by(given: Given, message: Message) -> Entry:
     return meant[0]
 
 
-def _verdicts(message: Message, verdict: Callable[[Entry], list[Entry]]) -> list[Entry]:
-    doubts = filter(needs_a_person, load_entries(message.id).values())
-    return [entry for doubt in doubts for entry in verdict(doubt)]
+def _chosen(message: Message, steps: Steps) -> list[Entry]:
+    """One decision never covers several writes unless the person says so: one of them may have arrived, and one not."""
+    doubts = {entry.place: entry for entry in in_doubt(message)}
+    if steps == EVERY_WRITE or (not steps and len(doubts) <= 1):
+        return list(doubts.values())
+    if steps and set(steps) <= doubts.keys():
+        return [doubts[place] for place in dict.fromkeys(steps)]
+    names = ", ".join(list(doubts)[:_MOST_NAMED]) + ", …" * (len(doubts) > _MOST_NAMED)
+    if not steps:
+        raise DeadLetterError(f"{message.id} has {len(doubts)} writes in doubt; decide each by its step: {names}")
+    wrong = next(place for place in steps if place not in doubts)
+    raise DeadLetterError(f"{message.id} has no write in doubt at `{wrong}`" + f"; it has {names}" * bool(names))
 
 
-def _requeue(session: Session, message: Message, entries: list[Entry]) -> None:
+def _decide(session: Session, message: Message, verdict: str, writes: list[Entry], entries: list[Entry]) -> None:
+    """The message stays parked until its last write in doubt is decided."""
+    decided = {write.place for write in writes}
+    left = [entry for entry in questions(message) if entry.place not in decided]
+    gave_reply = any(entry.kind == "given" for entry in entries)
+    places = [write.place for write in writes] or [""]
+    Decision.objects.bulk_create(_decision(session, message, verdict, place, gave_reply) for place in places)
+    row = Message.objects.filter(seq=message.seq)
+    if doubts := [entry for entry in left if entry.kind != "asked"]:
+        reason = blocker_of(doubts).message[:REASON_LENGTH]
+        row.update(epoch=message.epoch + 1, reason=reason, cause=cause_in(reason))
+    else:
+        entries = entries + [entry for each in left for entry in sending_again(each)]
+        # A restore may have held several messages of one order key.
+        behind = message.order_key and Message.objects.filter(order_key=message.order_key, seq__lt=message.seq).exists()
+        row.update(
+            state=State.BLOCKED if behind else State.WAITING,
+            mode=Mode.QUEUE if message.mode == Mode.QUEUE else Mode.ADOPTED,
+            due=None if behind else session.now,
+            epoch=message.epoch + 1,
+            attempts=0,
+            version_id=None,
+            given_up=None,
+        )
     if entries:
         Effect.objects.create(message=message.id, entries=sealed(entries))
-    # A restore may have held several messages of one order key.
-    behind = message.order_key and Message.objects.filter(order_key=message.order_key, seq__lt=message.seq).exists()
-    Message.objects.filter(seq=message.seq).update(
-        state=State.BLOCKED if behind else State.WAITING,
-        mode=Mode.QUEUE if message.mode == Mode.QUEUE else Mode.ADOPTED,
-        due=None if behind else session.now,
-        epoch=message.epoch + 1,
-        attempts=0,
-        version_id=None,
-        given_up=None,
-    )
+
+
+def _decision(session: Session, message: Message, verdict: str, place: str = "", gave_reply: bool = False) -> Decision:
+    about = {"message": message.id, "tenant": message.tenant, "place": place}
+    return Decision(**about, verdict=verdict, gave_reply=gave_reply, author=audit.actor(), at=session.now)

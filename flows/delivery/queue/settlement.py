@@ -6,10 +6,11 @@ from msgspec import Struct
 
 from flows.delivery.answers import Answer
 from flows.delivery.ledger.entries import append
-from flows.delivery.queue import correlations
+from flows.delivery.queue import correlations, values
 from flows.delivery.queue.admission import BUSY, Admission, admit
 from flows.delivery.queue.causes import cause_in
 from flows.delivery.queue.claims import Claim
+from flows.delivery.queue.values import ValueChanges
 from flows.delivery.store import sql
 from flows.delivery.store.session import Session
 from flows.delivery.store.sql import JournalRow
@@ -34,11 +35,11 @@ class NextState(Struct, gc=False):
 
 
 class SideEffects(Struct):
-    """What few deliveries have. `values` are key, tenant, value and time to live; `cancels` are correlation keys."""
+    """What few deliveries have. `cancels` are correlation keys."""
 
     message: str
     forks: list[Admission]
-    values: list[tuple[bytes, str, bytes, float | None]]
+    values: ValueChanges | None
     cancels: list[bytes]
     hold: int | None
     settles: bool
@@ -138,15 +139,12 @@ def _move_messages(session: Session, claimed: list[tuple[str, Claim, NextState]]
 
 
 def _apply(session: Session, all_side_effects: list[tuple[str, SideEffects]]) -> None:
-    values = {}
     for delivery, side_effects in all_side_effects:
         if side_effects.hold is not None:
             correlations.let_go(session, side_effects.hold, delivery, side_effects.settles)
         if side_effects.cancels:
             correlations.cancel(session, side_effects.message, side_effects.cancels)
-        for key, tenant, value, ttl in side_effects.values:
-            values[key] = (key, tenant, value, None if ttl is None else session.now + ttl)
-    session.change(sql.PUT_VALUES, [values[key] for key in sorted(values)])
+    values.apply(session, [side_effects.values for _, side_effects in all_side_effects if side_effects.values])
     forks = [fork for _, side_effects in all_side_effects for fork in side_effects.forks]
     if forks and BUSY in admit(session, forks):
         raise KeyBusy

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import zstandard
 from msgspec import Struct, msgpack
 
-from connectors.calls import HeaderPairs
+from connectors.calls import Decided, HeaderPairs
 from connectors.wire import Loss
 from tenants.crypto import seal, unseal
 
@@ -37,6 +37,7 @@ class CallRecord(Struct, array_like=True, gc=False):
     error: str | None = None
     recalled: bool = False
     loss: Loss | None = None
+    decided: Decided | None = None
 
 
 class ErrorRecord(Struct, array_like=True, gc=False):

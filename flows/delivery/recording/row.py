@@ -5,6 +5,7 @@ import time
 
 from msgspec import Struct
 
+from connectors.calls import LostReply
 from connectors.executor import Exchange
 from flows.delivery.answers import Answer
 from flows.delivery.arrival import Arrival
@@ -88,7 +89,7 @@ def column(text: str, length: int = KEY_LENGTH) -> str:
 
 
 def call_record(exchange: Exchange) -> CallRecord:
-    call, reply = exchange.call, exchange.reply
+    call, reply = exchange.call, None if type(exchange.reply) is LostReply else exchange.reply
     return CallRecord(
         call.place,
         call.method,
@@ -101,4 +102,5 @@ def call_record(exchange: Exchange) -> CallRecord:
         exchange.error,
         exchange.recalled,
         exchange.loss,
+        exchange.decided,
     )

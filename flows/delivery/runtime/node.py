@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from django.conf import settings
 
@@ -30,7 +31,10 @@ STALE_SECONDS = 5.0
 
 
 class Node:
-    """`leases` holds the epoch of each message that runs here, `holds` the correlation of each closing delivery."""
+    """`leases` holds the epoch of each message that runs here, `holds` the correlation of each closing delivery.
+
+    `value_holders` has the delivery that holds each stored value, and `value_turns` the line of those that want it.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -43,6 +47,8 @@ class Node:
         self.lease: float = settings.FAREND_LEASE
         self.leases: dict[str, int] = {}
         self.holds: dict[str, int] = {}
+        self.value_holders: dict[bytes, str] = {}
+        self.value_turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
         self.queued_bytes: Counter[str] = Counter()
         self.due_flows: set[str] = set()
         self.work_arrived = asyncio.Event()
@@ -107,15 +113,16 @@ class Node:
             await self.store.probe()
 
     async def _renew(self) -> None:
-        leases, holds = sorted(self.leases.items()), self.holds.copy()
+        leases, holds, values = sorted(self.leases.items()), self.holds.copy(), sorted(self.value_holders.items())
 
         def renew(session: Session) -> None:
             until = session.now + self.lease
             session.change(sql.RENEW_LEASES, [(*lease, until) for lease in leases])
+            session.change(sql.RENEW_VALUE_LOCKS, [(*held, until) for held in values])
             if holds:
                 Correlation.objects.filter(pk__in=holds.values(), closer__in=holds).update(held_until=until)
 
-        if leases or holds:
+        if leases or holds or values:
             await self.store.write(renew)
 
 

@@ -16,7 +16,6 @@ from flows.delivery.runtime.versions import BrokenVersion, program_of, stored_ve
 from flows.engine.plan import Plan
 from flows.engine.planner import plan
 from flows.language.program import Program
-from flows.language.steps import Assign, Compose, Condition, Ntd, Validate
 from flows.message.body import ReadOptions
 from flows.message.masking import MaskRules
 from flows.models import Flow, FlowVersion
@@ -41,7 +40,6 @@ class ReadyFlow:
     ctx: dict[str, str]
     policy: Policy
     mask_rules: MaskRules
-    first_write: str | None
     canary: "ReadyFlow | None" = None
     canary_percent: int = 0
 
@@ -146,32 +144,9 @@ def ready_flow(tenant: TenantView, program: Program, planned: Plan, version_id: 
             (limit.count, limit.seconds) if limit else None,
         ),
         mask_rules(frozenset(program.mask), tenant.secrets, program.read_options),
-        first_write(program),
     )
 
 
 @lru_cache(maxsize=4096)
 def mask_rules(names: frozenset[str], secrets: tuple[str, ...], options: ReadOptions) -> MaskRules:
     return MaskRules(names, secrets, options)
-
-
-_INSTANT_BLOCKS = (Validate, Condition, Compose, Ntd, Assign, type(None))
-
-
-def first_write(program: Program) -> str | None:
-    """The first step, if any, that is unsafe to repeat and that a message reaches straight from its claim.
-
-    Nothing may wait or read before it: a crash there would put in doubt a write that had not begun. Its intent needs
-    no digest, since only a person can clear it, whatever was sent.
-    """
-    if program.correlation_key is not None:
-        return None
-    for step in program.main:
-        if step.when or step.correlation or step.kv_get or not isinstance(step.block, _INSTANT_BLOCKS):
-            return None
-        if step.endpoint or step.action or step.file:
-            paged = step.endpoint is not None and step.endpoint.pages is not None
-            return step.name if step.footprint().unsafe and not paged else None
-        if step.next is not None or step.on_error != "halt_flow":
-            return None
-    return None

@@ -53,7 +53,7 @@ ADD_DELIVERIES = Statement("INSERT INTO flows_delivery ({names}) SELECT {names} 
 ADD_MESSAGES = Statement(
     "INSERT INTO flows_message ({names}) SELECT {names} FROM {new} WHERE true ON CONFLICT DO NOTHING",
     "id text, tenant text, flow text, lane text, mode text, state text, due float8, epoch int, attempts int, "
-    "accepted float8, version_id bigint, dedup bytea, order_key bytea, closes bytea, first_write text, payload bytea",
+    "accepted float8, version_id bigint, dedup bytea, order_key bytea, closes bytea, payload bytea",
 )
 FIND_BY_DEDUP = Statement(
     "SELECT m.dedup, m.id, m.mode, m.state, m.due, m.epoch, m.attempts, m.accepted, m.expires, m.last_delivery, "
@@ -97,8 +97,31 @@ UNBLOCK_OLDEST = Statement(
 )
 PUT_VALUES = Statement(
     "INSERT INTO flows_storedvalue ({names}) SELECT {names} FROM {new} WHERE true "
-    "ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires = excluded.expires",
+    "ON CONFLICT (key) DO UPDATE SET value = excluded.value, expires = excluded.expires, overwritten = true",
     "key bytea, tenant text, value bytea, expires float8",
+)
+# A key with no value gets a row that has expired.
+LOCK_VALUE = Statement(
+    "INSERT INTO flows_storedvalue AS v (key, tenant, value, expires, holder, held_until, overwritten) "
+    "VALUES (?, ?, ?, 0, ?, ?, false) ON CONFLICT (key) DO UPDATE "
+    "SET holder = excluded.holder, held_until = excluded.held_until, overwritten = false "
+    "WHERE coalesce(v.held_until, 0) <= ? OR v.holder = excluded.holder RETURNING value, expires"
+)
+UPDATE_VALUES = Statement(
+    "UPDATE flows_storedvalue AS v SET value = CASE WHEN v.overwritten THEN v.value ELSE new.value END, "
+    "expires = CASE WHEN v.overwritten THEN v.expires ELSE new.expires END, holder = NULL, held_until = NULL "
+    "FROM {new} WHERE v.key = new.key AND v.holder = new.holder",
+    "key bytea, holder text, value bytea, expires float8",
+)
+UNLOCK_VALUES = Statement(
+    "UPDATE flows_storedvalue AS v SET holder = NULL, held_until = NULL FROM {new} "
+    "WHERE v.key = new.key AND v.holder = new.holder",
+    "key bytea, holder text",
+)
+RENEW_VALUE_LOCKS = Statement(
+    "UPDATE flows_storedvalue AS v SET held_until = new.held_until FROM {new} "
+    "WHERE v.key = new.key AND v.holder = new.holder",
+    "key bytea, holder text, held_until float8",
 )
 ADD_REFUSALS = Statement(
     "INSERT INTO flows_refusalcount ({names}) SELECT {names} FROM {new} WHERE true "
@@ -120,11 +143,9 @@ PUT_HEARTBEATS = Statement(
 # No IS NULL in the RETURNING clause: SQLite 3.40 answers it wrongly there.
 CLAIM_DUE = Statement(
     "UPDATE flows_message SET state = 'running', due = ?, epoch = epoch + 1, attempts = attempts + 1, "
-    "first_write = CASE WHEN epoch = 0 AND version_id IS NULL AND length(payload) <= 65536 "
-    "THEN ? ELSE first_write END, "
     "version_id = coalesce(version_id, ?) WHERE seq {among}(SELECT seq FROM flows_message "
     "WHERE lane = ? AND due <= ? ORDER BY due, seq LIMIT ? {skip_locked}){end_among} "
-    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, first_write, "
+    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, "
     "due, length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
 )
 COUNT_RUNNING = Statement(

@@ -2,7 +2,7 @@
 
 import re
 
-from flows.language.catalog.model import AUTH_TYPES, ErrorClass, ErrorTable, Version
+from flows.language.catalog.model import AUTH_TYPES, Version
 from flows.language.nodes import Node
 from flows.language.readers.base import Invalid, Key, Reader, Type, table
 from flows.language.readers.http import RETRY
@@ -19,6 +19,7 @@ from flows.language.readers.plain import (
     matching,
     text_of,
 )
+from flows.language.steps import ErrorClass, ErrorTable
 
 NAMESPACE_PATTERN = "[a-z][a-z0-9_-]{0,62}"
 MEMBER_PATTERN = "[A-Za-z_][A-Za-z0-9_-]{0,199}"
@@ -72,6 +73,9 @@ def _errors(node: Node, reader: Reader) -> ErrorTable:
     return ErrorTable({code.lower() if re.fullmatch(r"\dXX", code) else code: kind for code, kind in classes.items()})
 
 
+ERRORS = Type("map of classes", _errors, keys=_ERROR_KEYS)
+
+
 _ABOUT = (Key("title", TEXT, "What people call it."), Key("description", TEXT, "What it is for."))
 _SCOPES = Key("scopes", _NAMES, "The scopes that a connection must have.")
 _DATA = (
@@ -99,7 +103,7 @@ ACTION_KEYS = table(
     *_ABOUT,
     _SCOPES,
     *_DATA,
-    Key("errors", Type("map of classes", _errors, keys=_ERROR_KEYS), "The class of each code, or range of codes."),
+    Key("errors", ERRORS, "The class of each code, or range of codes."),
     Key("retry", RETRY, "How a retryable failure is tried again within a delivery."),
     Key("idempotency", choice("inherent", "keyed", "none"), "Whether a call may be repeated when in doubt."),
     Key("idempotency_input", LABEL, "The input that the step's `idempotency_key` fills."),

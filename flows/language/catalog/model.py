@@ -6,12 +6,11 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from flows.language.catalog.data import DataSpec, walk
 from flows.language.expressions.compiler import Filter
-from flows.language.steps import Idempotency, RetryPolicy
+from flows.language.steps import ErrorTable, Idempotency, RetryPolicy
 from flows.message.values import Value
 
 AuthType = Literal["none", "api_key", "basic", "bearer", "oauth2", "mtls"]
 AUTH_TYPES = get_args(AuthType)
-ErrorClass = Literal["retryable", "fatal", "unknown"]
 
 
 class Version(NamedTuple):
@@ -53,21 +52,6 @@ class ConnectionField:
     enum: tuple[Value, ...] = ()
     default: Value = None
     sensitive: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class ErrorTable:
-    """Classes by code. A code that ends in `x`s is a range: `5xx`, or SQL's `23xxx`."""
-
-    classes: Mapping[str, ErrorClass] = field(default_factory=dict)
-
-    def classify(self, *codes: str) -> ErrorClass:
-        """By the first of `codes` that is covered. An exact code beats a range, and a narrow range a wide one."""
-        for code in codes:
-            for wild in range(len(code) + 1):
-                if found := self.classes.get(code[: len(code) - wild] + "x" * wild):
-                    return found
-        return "unknown"
 
 
 @dataclass(frozen=True, slots=True)

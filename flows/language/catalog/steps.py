@@ -11,7 +11,7 @@ from flows.language.links import links_of
 from flows.language.nodes import Node
 from flows.language.readers.base import Invalid, Reader, Type, Values, either
 from flows.language.source import Source
-from flows.language.steps import Action
+from flows.language.steps import Action, Idempotency
 from flows.message.schemas import Schema
 
 
@@ -37,12 +37,18 @@ def _action(node: Node, draft: Draft, values: Values, reader: Reader) -> Action:
         hint = suggestion(name, actions) or (f"; it has {either(list(actions), 'and')}" if 0 < len(actions) < 9 else "")
         raise Invalid(f"{entry} has no action `{excerpt(name)}`{hint}")
     spec = actions[name]
-    _check_keys(spec, draft, node, source)
+    idempotency = values.get("idempotency", spec.idempotency)
+    _check_keys(spec, idempotency, draft, node, source)
 
     named = entries["connection"].value if "connection" in entries else None
     wanted = named.text if named else None
     choose = Type("connection", lambda *_: reader.resolver.connection(entry, wanted, spec.scopes, name))
     facts = reader.read(named or node, choose)
+    if idempotency == "keyed" != spec.idempotency:
+        binding = entry.binding(facts.binding if facts else "")
+        if not (binding and not binding.unsupported(name) and binding.key_header(name)):
+            problem = f"`{node.text}` has no way to send a key; if a repeat does no harm, write `inherent`"
+            source.error(entries["idempotency"].value, problem)
     overlay = facts.overlay if facts else {}
     given = entries["with"].value if "with" in values else None
     if given or "with" not in entries:
@@ -63,17 +69,21 @@ def _action(node: Node, draft: Draft, values: Values, reader: Reader) -> Action:
         values.get("retry", spec.retry),
         values.get("idempotency_key"),
         values.get("cache", "run" if spec.deterministic else None),
+        idempotency,
+        values.get("errors"),
+        values.get("idempotency_window"),
     )
 
 
-def _check_keys(spec: ActionSpec, draft: Draft, node: Node, source: Source) -> None:
+def _check_keys(spec: ActionSpec, idempotency: Idempotency, draft: Draft, node: Node, source: Source) -> None:
     entries, key = draft.section.entries, spec.idempotency_input
     if draft.section.fence:
         source.error(draft.section.fence.tag, "an action takes its input from `with`; give this block its own step")
     if "cache" in entries and spec.writes:
         source.error(entries["cache"].key, f"`cache` is for reads, and `{node.text}` is a write")
-    if "idempotency_key" in entries and spec.idempotency != "keyed":
-        source.error(entries["idempotency_key"].key, f"`{node.text}` takes no key: it is not `keyed`")
+    for name in ("idempotency_key", "idempotency_window"):
+        if name in entries and idempotency != "keyed" and not key:
+            source.error(entries[name].key, f"`{node.text}` takes no key: it is not `keyed`")
     if key and "with" in entries and key in entries["with"].value.entries:
         where = entries["with"].value.entries[key].key
         source.error(where, f"`{key}` is the action's idempotency key; give it as the step's `idempotency_key`")

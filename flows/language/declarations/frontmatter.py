@@ -228,6 +228,13 @@ FRONTMATTER_KEYS = table(
         needs=("dedup_key", "trigger"),
     ),
     Key(
+        "idempotency_window",
+        DURATION,
+        "How long far ends remember an idempotency key. A `keyed` write that is still in doubt after that is parked.",
+        Example("idempotency_window: 7d"),
+        default="24h",
+    ),
+    Key(
         "correlation_key",
         ARRIVAL_KEY,
         "A message closes the correlation that has this key, and reads its state as `correlation.state`.",

@@ -1,5 +1,6 @@
 """The keys of a step."""
 
+from flows.language.catalog.keys import ERRORS
 from flows.language.declarations.frontmatter import EFFECTS
 from flows.language.readers.base import Example, Key, table
 from flows.language.readers.bodies import SCHEMA
@@ -123,13 +124,28 @@ STEP_KEYS = table(
         "Whether a call whose outcome is unknown may be repeated. `keyed` sends the same `Idempotency-Key` each time. "
         "POST and PATCH are `none` unless you say otherwise; the other methods are `inherent`.",
         Example(f"{_ORDERS}idempotency: keyed"),
-        needs=_CALL,
+        needs=_ANY_CALL,
     ),
     Key(
         "idempotency_key",
         template("header"),
         "The key to send, in place of one that Farend derives. It makes the call `keyed`.",
         Example(_ORDERS + 'idempotency_key: "order-{{ $.id }}"'),
+        needs=_ANY_CALL,
+    ),
+    Key(
+        "idempotency_window",
+        DURATION,
+        "How long the far end remembers a key, in place of the flow's `idempotency_window`.",
+        Example(f"{_ORDERS}idempotency: keyed\nidempotency_window: 1h"),
+        needs=_ANY_CALL,
+    ),
+    Key(
+        "errors",
+        ERRORS,
+        "What a status, a range such as `5xx`, a SOAP Fault's code or an action's code means at this far end. "
+        "`retryable` and `fatal` both promise that the call has had no effect.",
+        Example(_ORDERS + "errors: { 502: retryable, Server.Validation: fatal }"),
         needs=_ANY_CALL,
     ),
     Key(

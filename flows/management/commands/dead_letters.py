@@ -10,6 +10,7 @@ from django.core.management import CommandError
 from django.db.models import QuerySet
 
 from flows.delivery.queue import dead_letters
+from flows.journal.terminal import harmless
 from flows.message.body import JSON
 from flows.models import Message
 from flows.models.journal import Outcome
@@ -39,7 +40,9 @@ class Command(base.Command):
         resolve.add_argument("--content-type", metavar="TYPE", help="if the file's name does not tell; JSON by default")
         resolve.add_argument("--status", type=int, help="the reply's status; 200 by default")
         resolve.add_argument("--header", action="append", type=base.pair, metavar="NAME=VALUE", help="of the reply")
-        resolve.add_argument("--step", metavar="PLACE", help="the write that it answers, if several lack a reply")
+        for action in (retry, resolve):
+            about = "the write to decide, if several are in doubt; may be repeated, and '*' stands for all"
+            action.add_argument("--step", action="append", default=[], metavar="PLACE", help=about)
 
     def handle_list(self, **options: Any) -> None:
         rows = map(dead_letters.describe, _filtered(options).iterator())
@@ -50,28 +53,40 @@ class Command(base.Command):
         filtered = options["all"] or any(options[name] for name in FILTERS)
         if filtered == bool(options["ids"]):
             raise CommandError("name the dead letters to retry either by their ids, or by filters or --all")
+        retry = partial(dead_letters.retry, steps=tuple(options["step"]))
         if not filtered:
-            self.apply(dead_letters.retry, _named(options["ids"]), "Queued again")
+            self.decide(retry, _named(options["ids"]), "Queued again")
             return
         # Sending a write in doubt again is a decision, which a filter must not make by accident.
         matching = _filtered(options)
         chosen = matching if options["outcome"] == Outcome.UNKNOWN else matching.exclude(state=State.PARKED)
-        self.apply(dead_letters.retry, list(chosen.values_list("id", flat=True)), "Queued again")
+        if options["step"] not in ([], ["*"]):
+            raise CommandError("a step belongs to one message; name that by its ID")
+        ids = [each.id for each in chosen.iterator() if options["step"] or len(dead_letters.in_doubt(each)) <= 1]
+        self.apply(retry, ids, "Queued again")
         if parked := matching.filter(state=State.PARKED).count():
             self.stderr.write(f"Left parked: {parked}. Retry or resolve those by their ids.", style_func=str)
 
     def handle_resolve(self, **options: Any) -> None:
-        action: Callable[[list[str]], int] = dead_letters.resolve
+        action: Callable[[list[str]], int] = partial(dead_letters.resolve, steps=tuple(options["step"]))
         if options["reply"] is not None:
-            if len(options["ids"]) > 1:
-                raise CommandError("a reply belongs to one message; name only one ID")
+            if len(options["ids"]) > 1 or len(options["step"]) > 1:
+                raise CommandError("a reply belongs to one message; name only one ID, and one step")
             action = partial(dead_letters.resolve_with, _given(options))
-        elif any(options[name] is not None for name in ("content_type", "status", "header", "step")):
-            raise CommandError("--content-type, --status, --header and --step describe a --reply, and there is none")
-        self.apply(action, _named(options["ids"]), "Resolved")
+        elif any(options[name] is not None for name in ("content_type", "status", "header")):
+            raise CommandError("--content-type, --status and --header describe a --reply, and there is none")
+        self.decide(action, _named(options["ids"]), "Resolved")
 
     def handle_discard(self, **options: Any) -> None:
         self.apply(dead_letters.discard, _named(options["ids"]), "Discarded")
+
+    def decide(self, action: Callable[[list[str]], int], ids: list[str], done: str) -> None:
+        """A message with several writes in doubt stays parked until the last is decided."""
+        several = [each for each in map(dead_letters.find, ids) if each and len(dead_letters.in_doubt(each)) > 1]
+        self.apply(action, ids, "Decided" if several else done)
+        for message in several:
+            if left := [entry.place for entry in dead_letters.in_doubt(message)]:
+                self.stdout.write(harmless(f"{message.id} stays parked for {', '.join(left)}"))
 
     def apply(self, action: Callable[[list[str]], int], ids: list[str], done: str) -> None:
         count = 0
@@ -108,7 +123,7 @@ def _given(options: dict[str, Any]) -> dead_letters.Given:
         options["content_type"] or mimetypes.guess_type(name)[0] or JSON,
         200 if status is None else status,
         options["header"] or (),
-        options["step"] or "",
+        "".join(options["step"]),
     )
 
 

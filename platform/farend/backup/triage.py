@@ -20,7 +20,7 @@ from flows.models.journal import FAILURES, Outcome
 from flows.models.message import Mode, State
 from tenants.crypto import UnsealError
 
-IN_DOUBT = "restored from a backup: it may have been sent since, and it has a write whose `idempotency` is none"
+IN_DOUBT = "restored from a backup: it may have been sent since, and it has a write that is not safe to repeat"
 INCOMPLETE = (
     "finished during the backup, which may lack its forks, correlations, stored values or files; "
     "a retry makes them, and sends its writes again"
@@ -35,8 +35,8 @@ class Counts(NamedTuple):
     incomplete: int
 
 
-def sort_out(ended: list[Ended], everything: bool) -> Counts:
-    """With `everything`, a message is in doubt even if it had not begun when the backup ended."""
+def sort_out(ended: list[Ended], taken: float, send_waiting: bool) -> Counts:
+    """The old installation may have gone on after the backup was `taken`. `send_waiting` says that it did not."""
     session = Session()
     # A version that was published during the backup is not in it.
     Message.objects.filter(version_id__gt=0).exclude(version_id__in=FlowVersion.objects.values("pk")).update(
@@ -44,16 +44,28 @@ def sort_out(ended: list[Ended], everything: bool) -> Counts:
     )
     finished = sum(_finish(session, each) for each in ended)
     queued = Message.objects.exclude(mode=Mode.SYNC).filter(state__in=_QUEUED)
-    suspects = queued if everything else queued.filter(state=State.RUNNING)
+    suspects = queued.filter(state=State.RUNNING) if send_waiting else queued
     in_doubt = 0
     for tenant, flow, version_id in list(suspects.values_list("tenant", "flow", "version_id").distinct()):
-        find = _programs(tenant, flow, version_id)
-        if (program := find(flow)) and any(
-            each.footprint.unsafe for each in walk(program, program.main + program.fault, find)
-        ):
+        if not _may_repeat(flow, _programs(tenant, flow, version_id), session.now - taken):
             in_doubt += _hold(session, suspects.filter(lane=f"{tenant}/{flow}", version_id=version_id), IN_DOUBT)
     _mend_order()
     return Counts(queued.count(), finished, in_doubt, len(ended) - finished)
+
+
+def _may_repeat(flow: str, find: FindFlow, age: float) -> bool:
+    """Whether a message may run again with no ledger of what it did `age` seconds ago."""
+    program, windows, varies = find(flow), [], False
+    for visit in walk(program, program.main + program.fault, find) if program else ():
+        if visit.footprint.unsafe:
+            return False
+        call = visit.step.endpoint or visit.step.action
+        if call and call.idempotency == "keyed":
+            windows.append(call.idempotency_window or visit.program.idempotency_window)
+            varies |= bool(visit.queued)  # A fork is a new message, with keys of its own.
+        else:
+            varies |= bool(call or visit.step.kv_get)  # A key is made from the request, which a fresh reply can change.
+    return not windows or (not varies and age < min(windows))
 
 
 def _finish(session: Session, ended: Ended) -> bool:

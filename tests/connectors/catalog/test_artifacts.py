@@ -10,7 +10,7 @@ from connectors.catalog.sources import FileCatalog
 from connectors.connection import ConnectionView
 from connectors.wire import NotAllowed
 from flows.language.catalog.lookup import Unsupported
-from flows.language.catalog.model import ErrorTable
+from flows.language.steps import ErrorTable
 from tests.support import ROOT
 
 MANIFEST, BINDING = ((ROOT / f"examples/book-parcel/{name}.yaml").read_text() for name in ("manifest", "binding"))

@@ -4,19 +4,23 @@ import itertools
 import json
 from typing import NamedTuple
 
-from tests.far_end.chaos.traffic import REFUSED
+from tests.far_end.chaos.traffic import IDEMPOTENCY, REFUSED
 from tests.far_end.receiver import Answer
 
-# How often each answer comes, and whether a write takes effect before it. A reset or a 500 hides that from the sender.
+# How often each answer comes, and whether a write takes effect before it. Only a 429, and a 503 with
+# Retry-After, prove to the sender that it did not.
 BEHAVIOUR = [
-    (955, True, {}),
+    (952, True, {}),
     (20, True, {"delay": 0.1}),
-    (10, False, {"status": 503}),
+    (10, False, {"status": 503, "headers": {"Retry-After": "0"}}),
     (10, False, {"status": 429}),
     (1, False, {"status": 429, "headers": {"Retry-After": "1"}}),
     (2, True, {"reset": True}),
     (1, False, {"reset": True}),
     (1, True, {"status": 500}),
+    (1, True, {"status": 503}),
+    (1, False, {"status": 503}),
+    (1, True, {"status": 303}),
 ]
 _WEIGHTS = list(itertools.accumulate(weight for weight, _, _ in BEHAVIOUR))
 
@@ -30,6 +34,7 @@ class Arrival(NamedTuple):
     body: bytes
     applied: bool = True
     declined: bool = False
+    status: int | None = None
 
 
 class FarEnd:
@@ -45,13 +50,18 @@ class FarEnd:
 
     def __call__(self, request):
         [(_, applied, options)] = self._rng.choices(BEHAVIOUR, cum_weights=_WEIGHTS)
+        step, key = request.path[1:], request.header("idempotency-key")
+        if options.get("status") == 303 and IDEMPOTENCY.get(step) != "none":
+            options = {}
         if request.method == "GET":
             return Answer(body={"price": next(self._counter)}, **options)
-        number, step = json.loads(request.body)["number"], request.path[1:]
+        number = json.loads(request.body)["number"]
+        if key and (number, step) in self.applied and self._rng.random() < 0.5:
+            applied, options = False, {"status": 409}  # As if it were still at work on the first.
         if step == REFUSED and number in self._doomed:
             applied, options = False, {"status": 400}
-        declined = not applied and "status" in options
-        self.arrivals.append(Arrival(number, step, request.header("idempotency-key"), request.body, applied, declined))
+        declined = options.get("status") in (400, 429) or "headers" in options
+        self.arrivals.append(Arrival(number, step, key, request.body, applied, declined, options.get("status")))
         reply = {"receipt": next(self._counter)}
         if applied:
             self.applied[number, step] = reply

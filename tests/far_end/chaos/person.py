@@ -1,12 +1,9 @@
 """Decides about parked messages as a person would: by asking the far end whether the write arrived, and its reply."""
 
 import json
-import re
 from collections import Counter
 
-from tests.far_end.chaos.traffic import IDEMPOTENCY
-
-_WRITE = re.compile(rf"\b({'|'.join(IDEMPOTENCY)})\b")
+from tests.far_end.chaos.traffic import step_at
 
 
 class Person:
@@ -16,20 +13,17 @@ class Person:
         self.decisions = Counter()
 
     def decide(self):
-        choices = {"resolve": [], "retry": []}
         for letter in self.tenant.dead_letters():
-            if letter["state"] == "parked":
-                step = _WRITE.findall(letter["reason"])[-1]
-                reply = self.far_end.applied.get((self._number(letter), step))
-                if "--reply" in letter["reason"]:
-                    given = ("resolve", letter["id"], "--reply", "-")
-                    self.tenant.installation.run("dead_letters", *given, stdin=json.dumps(reply))
-                else:
-                    choices["resolve" if reply else "retry"].append(letter["id"])
-        for action, ids in choices.items():
-            if ids:
-                self.tenant.installation.run("dead_letters", action, *ids)
-                self.decisions[action] += len(ids)
+            number = letter["writes"] and self._number(letter)
+            self.decisions["several"] += len(letter["writes"]) > 1
+            for write in letter["writes"]:
+                reply, about = self.far_end.applied.get((number, step_at(write["step"]))), ("--step", write["step"])
+                action = "resolve" if reply else "retry"
+                given = ("--reply", "-") * (write["kind"] == "reply")
+                self.tenant.installation.run(
+                    "dead_letters", action, letter["id"], *about, *given, stdin=json.dumps(reply)
+                )
+                self.decisions[action] += not given
 
     def dead_letters(self):
         return {self._number(letter) for letter in self.tenant.dead_letters()}

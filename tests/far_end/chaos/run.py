@@ -50,6 +50,7 @@ class _Run:
         receiver.answer(self.far_end)
         self.tenant = installation.tenant(receiver)
         self.tenant.publish(
+            traffic.TALLY,
             *(traffic.flow_text(sender, kind) for sender in SENDERS for kind in sender.kinds),
             files={name: content for sender in SENDERS for name, content in sender.files().items()},
         )
@@ -76,6 +77,7 @@ class _Run:
                 self._inflict(faults)
                 self._wait(lambda: all(caller.done() for caller in callers), "the callers to be answered")
                 self._wait(self._drained, "the queue to drain", pause=0.2)
+                self._check_tally()
             except _Stuck as stuck:
                 self.breaches.append(f"stuck: waited {PATIENCE} s in vain for {stuck}")
             finally:
@@ -154,6 +156,14 @@ class _Run:
             with self._database_up:
                 self.person.decide()
 
+    def _check_tally(self):
+        counted, delivered = (
+            self.tenant.post("tally", {}).json()["count"],
+            sum(not each.doomed for each in self.accepted),
+        )
+        if counted != delivered:
+            self.breaches.append(f"counter: {delivered} messages were delivered, and {counted} counted")
+
     def _drained(self):
         return not self.installation.sql("SELECT 1 FROM flows_message WHERE state NOT IN ('done', 'dead') LIMIT 1")
 
@@ -183,6 +193,8 @@ class _Run:
             "writes seen": len(arrivals),
             "writes declined": sum(arrival.declined for arrival in arrivals),
             "safe writes repeated": sum(arrival.applied for arrival in arrivals) - len(self.far_end.applied),
+            **{f"answered {code}": sum(each.status == code for each in arrivals) for code in (303, 409, 503)},
+            "parked for several writes": self.person.decisions["several"],
             "parked, and had arrived": self.person.decisions["resolve"],
             "parked, and had not": self.person.decisions["retry"],
             "dead letters": len(dead_letters),

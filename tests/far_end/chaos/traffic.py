@@ -1,5 +1,6 @@
 """The messages of a run, and the flows that they go through."""
 
+import re
 from dataclasses import dataclass
 
 # Each write's name is its step, and its path at the far end.
@@ -7,6 +8,7 @@ IDEMPOTENCY = {
     "charge": "none",
     "reserve": "keyed",
     "record": "inherent",
+    **dict.fromkeys(["line0", "line1", "line2"], "none"),
     "notify": "none",
     "invoice": "keyed",
     "index": "inherent",
@@ -20,7 +22,7 @@ _QUEUE = "mode: queue\nqueue_backoff: 20ms"
 _MODES = {"sync": "", "queued": _QUEUE, "ordered": _QUEUE + '\nqueue_order_key: "{{ $.account }}"'}
 _TOP = """---
 flow: {name}
-effects: [http_egress]
+effects: [http_egress, kv_read, kv_write]
 config: [RECEIVER]
 dedup_key: "{{{{ $.number }}}}"
 {frontmatter}
@@ -31,6 +33,11 @@ dedup_key: "{{{{ $.number }}}}"
 endpoint: "{{{{ ctx.RECEIVER }}}}/quote"
 method: GET
 into: quote
+
+## Step: note
+```assign
+number = $.number
+```
 """
 _WRITE = """
 {heading} Step: {step}
@@ -42,6 +49,33 @@ into: {step}
 {{ number: $.number, price: assigns.quote.price, reference: uuid(), at: now() }}
 ```
 """
+_LINES = """
+## Step: lines
+```foreach
+over: [0, 1, 2]
+do: one-line
+concurrency: 3
+```
+"""
+# Every message adds itself to one stored value.
+_COUNT = """
+## Step: look
+kv_get: tally
+into: tally
+
+## Step: count
+kv_put: tally
+kv_value: { count: "{{ (assigns.tally.count ?? 0) + 1 }}" }
+"""
+_ONE_LINE = """
+## Subflow: one-line
+### Step: line
+endpoint: "{{ ctx.RECEIVER }}/line{{ item }}"
+```compose
+{ number: assigns.number, price: assigns.quote.price }
+```
+"""
+TALLY = "flow: tally\neffects: [kv_read]\n\n## Step: look\nkv_get: tally\n"
 _FORK = """
 ## Step: hand-over
 ```fork
@@ -83,8 +117,14 @@ def flow_name(door, kind):
 def flow_text(sender, kind):
     frontmatter = "\n".join(filter(None, [_MODES[kind], sender.frontmatter(kind)]))
     text = _TOP.format(name=flow_name(sender.door, kind), frontmatter=frontmatter)
-    text += "".join(_write(step, "##") for step in WRITES[kind] if step != FORKED)
-    return text + _FORK + _write(FORKED, "###") if FORKED in WRITES[kind] else text
+    for step in WRITES[kind]:
+        text += _LINES * (step == "line0") if step.startswith("line") else _write(step, "##") * (step != FORKED)
+    return text + _COUNT + (_FORK + _write(FORKED, "###") + _ONE_LINE) * (FORKED in WRITES[kind])
+
+
+def step_at(place):
+    """The write that a place stands for."""
+    return re.sub(r"lines\[(\d)\]/line", r"line\1", place)
 
 
 def plan(count, senders, callers, rng):

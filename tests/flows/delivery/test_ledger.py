@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 from django.conf import settings
@@ -9,7 +10,7 @@ from django.conf import settings
 from connectors.calls import Call, CallFailed, Contract, Reply
 from connectors.executor import Executor
 from connectors.wire import AnswerLost, NeverSent
-from flows.delivery.ledger.entries import load_entries, sealed
+from flows.delivery.ledger.entries import load_history, sealed
 from flows.delivery.ledger.ledger import Ledger
 from flows.delivery.queue import dead_letters
 from flows.engine.errors import FlowError
@@ -31,14 +32,17 @@ class FarEnd:
         self.happens = happens
         self.effects, self.keys, self.reads = Counter(), set(), 0
 
-    async def send(self, tenant, method, url, headers, body, deadline, ceiling):
+    async def send(self, tenant, method, url, headers, body, deadline, ceiling, tls, sending):
         if method == "GET":
             self.reads += 1
             return Reply(200, [], b"%d" % self.reads)
         what, key = self.happens(), dict(headers).get("Idempotency-Key")
         if what == "refused":
             raise NeverSent("refused")
-        if what in ("ok", "lost", "crash", 500) and key not in self.keys:
+        if what == "crash dialling":
+            raise Crash
+        await sending.begin()
+        if what in ("ok", "lost", "crash", 303, 500, 503) and key not in self.keys:
             self.effects[url, body] += 1
             self.keys |= {key} - {None}
         if what == "crash":
@@ -60,7 +64,7 @@ def attempt(table, far_end, *calls):
     """Each of `calls` is one, or makes one from the last reply. Gives the message's state."""
     table.now += settings.FAREND_LEASE
     [claim] = table.take()
-    ledger = Ledger(table, claim.message, claim.epoch, None, load_entries(claim.message))
+    ledger = Ledger(table, Mock(), claim.message, claim.epoch, load_history(claim.message))
     executor = Executor(far_end, None, claim.message, float("inf"), 1000, ledger)
 
     async def run():
@@ -111,6 +115,7 @@ def test_a_read_before_no_write_is_made_afresh(table, message):
     ("idempotency", "first", "body", "state", "effects"),
     [
         ("none", "refused", b"2", None, 1),
+        ("none", "crash dialling", b"2", None, 1),
         ("none", 400, b"2", None, 1),
         ("none", "crash", b"1", "parked", 1),
         ("keyed", "lost", b"1", None, 1),
@@ -136,7 +141,11 @@ def test_a_finished_write_that_would_now_differ_parks(table, message):
 @pytest.mark.parametrize("seed", range(20))
 def test_every_write_takes_effect_once_if_the_person_tells_the_truth(table, message, seed):
     chance = random.Random(seed)
-    far_end = FarEnd(lambda: chance.choice(["ok", "ok", "ok", "refused", "lost", "lost early", "crash", 429, 500]))
+    far_end = FarEnd(
+        lambda: chance.choice(
+            ["ok", "ok", "ok", "refused", "lost", "lost early", "crash", "crash dialling", 303, 429, 500, 503]
+        )
+    )
     kinds = {f"w{number}": chance.choice(["none", "keyed"]) for number in range(6)}
     while state := attempt(table, far_end, *(write(*each) for each in kinds.items())):
         if state == "parked":
@@ -144,3 +153,10 @@ def test_every_write_takes_effect_once_if_the_person_tells_the_truth(table, mess
             (dead_letters.resolve if far_end.effects[f"/{doubt.place}", b"1"] else dead_letters.retry)([message])
             table.now = max(table.now, Message.objects.get().due)
     assert far_end.effects == {(f"/{place}", b"1"): 1 for place in kinds}
+
+
+@pytest.mark.parametrize("refusal", [400, 409, 429, "refused"])
+def test_no_refusal_ends_the_doubt_about_a_keyed_write(table, message, refusal):
+    far_end = scripted("lost", refusal)
+    states = [attempt(table, far_end, write("pay", "keyed", body)) for body in (b"1", b"1", b"2")]
+    assert (states, far_end.effects) == (["waiting", "waiting", "parked"], {("/pay", b"1"): 1})

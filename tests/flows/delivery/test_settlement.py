@@ -6,6 +6,7 @@ import pytest
 from django.conf import settings
 
 from flows.delivery.queue.settlement import SideEffects
+from flows.delivery.queue.values import ValueChanges
 from flows.delivery.store.transaction import KeyBusy, LeaseLost
 from flows.models import Delivery, Effect, Message, StoredValue
 from tests.flows.delivery.stored import asking, state_of
@@ -14,7 +15,9 @@ pytestmark = pytest.mark.database
 
 
 def leaving(claim, forks=()):
-    return SideEffects(claim.message, list(forks), [(b"key", "acme", b"value", None)], [], None, True)
+    return SideEffects(
+        claim.message, list(forks), ValueChanges("acme", "", [(b"key", b"value", None)], frozenset()), [], None, True
+    )
 
 
 def test_an_attempt_that_was_taken_over_commits_nothing(table):

@@ -76,10 +76,10 @@ class RecordingPort:
             raise answer
         return answer
 
-    async def kv_get(self, place, key):
+    async def kv_get(self, place, key, for_update):
         return self.store.get(key)
 
-    def kv_put(self, key, value, ttl):
+    async def kv_put(self, key, value, ttl):
         self.store[key] = value
         self.events.append(("put", key, ttl))
 

@@ -31,9 +31,11 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path, metavar="FILE")
         parser.add_argument("--no-files", action="store_true", help="leave the tenants' folders as they are")
-        parser.add_argument(
-            "--hold-all", action="store_true", help="hold every queued message whose writes are unsafe to repeat"
-        )
+        queue = parser.add_mutually_exclusive_group()
+        about = "hold every queued message whose writes are unsafe to repeat; this is the default"
+        queue.add_argument("--hold-all", action="store_true", help=about)
+        about = "for a planned move: the old installation sent nothing after the backup, so send what was waiting"
+        queue.add_argument("--send-waiting", action="store_true", help=about)
 
     def handle(self, *args: Any, **options: Any) -> None:
         path = options["file"]
@@ -49,7 +51,7 @@ class Command(base.Command):
             self.load_database(file, manifest)
             if not settings.FAREND_KEY_FILE.exists():
                 keyring.save(settings.FAREND_KEY_FILE, keys)
-            counts = triage.sort_out(manifest.sequel.ended, options["hold_all"])
+            counts = triage.sort_out(manifest.sequel.ended, manifest.taken, options["send_waiting"])
             Heartbeat.objects.all().delete()
             folders.load(file, files, settings.FAREND_FILES)
         call_command("migrate", verbosity=0)

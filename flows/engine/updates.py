@@ -1,0 +1,50 @@
+"""Tells the stored values that a flow updates from those that it mostly reads, such as a cached token."""
+
+from collections.abc import Iterator
+
+from flows.language.program import Program
+from flows.language.steps import END, Callee, Route, Step
+from flows.language.walk import walk
+
+
+def always_stored(program: Program) -> frozenset[str]:
+    """The shapes of the keys that every run stores, unless it is filtered or fails."""
+    seen: set[int] = set()
+
+    def shapes(steps: tuple[Step, ...]) -> Iterator[str]:
+        if id(steps) in seen:
+            return
+        seen.add(id(steps))
+        for step in _unavoidable(steps):
+            if step.kv_put:
+                yield step.kv_put.shape
+            for start in step.footprint().starts:
+                if not isinstance(start.target, Callee):
+                    yield from shapes(start.target)
+                elif start.target.is_subflow:
+                    yield from shapes(program.subflows[start.target.name])
+
+    return frozenset(shapes(program.main))
+
+
+def may_update(program: Program) -> bool:
+    """Whether one delivery can both read a value and store it. What another flow does is not known here."""
+    gets = puts = False
+    for visit in walk(program, program.main, lambda _: None):
+        starts = visit.footprint.starts
+        if any(isinstance(each.target, Callee) and not (each.target.is_subflow or each.queued) for each in starts):
+            return True
+        gets, puts = gets or bool(visit.step.kv_get), puts or bool(visit.step.kv_put)
+    return gets and puts
+
+
+def _unavoidable(steps: tuple[Step, ...]) -> Iterator[Step]:
+    indexes = {step.name: index for index, step in enumerate(steps)} | {END: len(steps)}
+    jumped_to = 0
+    for index, step in enumerate(steps):
+        if index >= jumped_to and step.when is None:
+            yield step
+        targets = (
+            [arm.target for arm in step.block.arms] + [step.block.otherwise] if isinstance(step.block, Route) else []
+        )
+        jumped_to = max([jumped_to, *(indexes[target] for target in (*targets, step.next) if target)])
