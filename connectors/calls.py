@@ -29,6 +29,9 @@ class Contract(Struct, frozen=True):
     retry: RetryPolicy = RetryPolicy()
     errors: ErrorTable | None = None
     idempotency_window: float = 86400.0
+    # The pause before `on_unknown` looks a write up, and whether the flow goes on if this read fails.
+    check_after: float | None = None
+    optional: bool = False
 
     @property
     def safe_to_repeat(self) -> bool:

@@ -61,11 +61,16 @@ class Context(Struct):
 
     def addresses(self, host: str, port: int) -> Awaitable[list[str]]:
         """The addresses of a host that the tenant may reach. Dial one of these, never the name."""
+        self._note_dialled(host, port)
         return allowed_addresses(self.tenant, host, port)
 
     def dial(self, host: str, port: int) -> Awaitable[socket.socket]:
         """A non-blocking socket to the first of those addresses that answers. Raises NotAllowed or NeverSent."""
+        self._note_dialled(host, port)
         return dial(self.tenant, host, port, self.seconds_left)
+
+    def _note_dialled(self, host: str, port: int) -> None:
+        self.client.dialled[self.tenant.slug, self.connection.connector, self.connection.name] = f"{host}:{port}"
 
     async def about_to_send(self) -> None:
         """For a binding that `announces_sending`: await this once it is connected, before a write's first byte."""

@@ -25,6 +25,9 @@ class Watchdog:
             self._ticking = True
             asyncio.get_running_loop().call_later(TICK, self._tick)
 
+    def watched(self) -> list[Watched]:
+        return list(self._watched)
+
     def _tick(self) -> None:
         now = monotonic()
         for item in [item for item in self._watched if item.deadline <= now]:

@@ -120,13 +120,13 @@ class Executor:
                     doubted, intent = ledger.doubts(call.place), ledger.intent(call, digest)
             tries += 1
             try:
-                reply = await self._send(call, intent, doubted)
+                reply = await self.try_once(call, intent, doubted)
             except CallFailed as failed:
                 if ledger is not None:
                     ledger.failed(call, digest, failed)
                 # A refusal says nothing about an earlier sending whose answer was lost.
                 doubted = failed.in_doubt = failed.in_doubt or (doubted and contract.writes)
-                await self._wait_or_give_up(call, failed, tries)
+                await self.wait_or_give_up(call, failed, tries)
             else:
                 if ledger is not None:
                     ledger.succeeded(call, digest, reply)
@@ -163,7 +163,7 @@ class Executor:
             return await context.http(request)
         return await action.binding.send(action.spec.name, action.input, request, context)
 
-    async def _send(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
+    async def try_once(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
         contract, body = call.contract, call.body
         ceiling = contract.max_size or self.max_size
         began = monotonic()
@@ -207,13 +207,17 @@ class Executor:
     def scrub(self, failed: CallFailed) -> None:
         """A place to take secrets out of what the far end said, before a flow can quote it."""
 
-    async def _wait_or_give_up(self, call: Call, failed: CallFailed, tries: int) -> None:
+    async def wait_or_give_up(self, call: Call, failed: CallFailed, tries: int) -> None:
         contract = call.contract
         self.in_doubt |= failed.in_doubt and contract.writes
         if failed.failure == "unknown":
             if not contract.safe_to_repeat:
                 advice = "it may have taken effect, and is not repeated because the step's `idempotency` is none"
-                raise CallFailed("unknown", f"{failed}: {advice}", reply=failed.reply) from failed
+                if contract.check_after is not None and self.ledger is not None:
+                    advice = "it may have taken effect, and its `on_unknown` is to look it up"
+                raise CallFailed(
+                    "unknown", f"{failed}: {advice}", reply=failed.reply, retry_after=contract.check_after
+                ) from failed
             failed.failure = "retryable"
         if failed.failure != "retryable" or tries >= contract.retry.attempts:
             raise failed

@@ -59,6 +59,14 @@ class NeverSent(WireError):
     """No byte of the request left."""
 
 
+class NotNow(NeverSent):
+    """We must not call this far end for so many `seconds`, as at a rate limit. Queued messages wait for that."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class AnswerLost(WireError):
     """The request went out, and no whole answer came back."""
 

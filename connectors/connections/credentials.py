@@ -14,7 +14,7 @@ from connectors.connections.account import Account
 from connectors.connections.echoes import scrubber
 from connectors.connections.tokens import TokenKeeper
 from connectors.http.request import origin_of
-from connectors.wire import NeverSent, NotAllowed, OutboundRequest, Reply
+from connectors.wire import NotAllowed, NotNow, OutboundRequest, Reply
 
 _HEAVY_BYTES = 256 * 1024
 
@@ -38,7 +38,7 @@ class StoredCredentials(Credentials):
         turn = turns[-limit.count] + limit.seconds if len(turns) >= limit.count else now
         # A call that starts with its time nearly spent would end in doubt.
         if turn - now > (deadline - now) / 2:
-            raise NeverSent(f"the connection `{self.account.name}` is at its rate limit")
+            raise NotNow(f"the connection `{self.account.name}` is at its rate limit", turn - now)
         turns.append(turn)
         if turn > now:
             await asyncio.sleep(turn - now)

@@ -28,6 +28,8 @@ class Client:
         self._idle: dict[tuple[str, Origin, ssl.SSLContext | None], list[Connection]] = defaultdict(list)
         self._watchdog = Watchdog()
         self.resources = Resources()
+        # The HOST:PORT that each tenant's connection to a connector dialled last.
+        self.dialled: dict[tuple[str, str, str], str] = {}
 
     async def send(
         self,

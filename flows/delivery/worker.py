@@ -8,6 +8,7 @@ from time import monotonic
 
 from django.conf import settings
 
+from flows.delivery.attempt.attempt import Attempt
 from flows.delivery.attempt.queued import run_queued
 from flows.delivery.queue.claims import Ask, Taken, claim_due, claim_each, give_back, seconds_until_due, shared_out
 from flows.delivery.runtime.node import Node
@@ -38,6 +39,9 @@ class Worker:
             timer = loop.call_later(max(0.01, self._next_look - monotonic()), node.work_arrived.set)
             await node.work_arrived.wait()
             timer.cancel()
+        for each in node.watchdog.watched():
+            if isinstance(each, Attempt):
+                each.interrupt()
         if self._tasks:
             await asyncio.wait(self._tasks)
 
@@ -47,6 +51,8 @@ class Worker:
             waits = await node.store.read(seconds_until_due)
             node.due_flows.update(full_name for full_name, wait in waits if wait <= 0)
             self._next_look = monotonic() + min([LOOK_SECONDS, *(wait for _, wait in waits if wait > 0)])
+        if node.health.troubled:
+            node.due_flows -= node.health.resting()
         asks = []
         reserved: Counter[str] = Counter()
         for full_name in sorted(node.due_flows, key=self._busy.__getitem__):
@@ -62,7 +68,7 @@ class Worker:
             if len(taken) == count or (taken and self._cap(full_name)):
                 node.due_flows.add(full_name)
             for each in taken:
-                self._start(full_name, each)
+                self.start(full_name, each)
 
     def _cap(self, full_name: str) -> int | None:
         flow = self.node.snapshot.flows.get(full_name)
@@ -71,9 +77,7 @@ class Worker:
     def _room(self, full_name: str, reserved: Counter[str]) -> int:
         """A tenant may hold no more slots than are left free, so others always find some. An idle flow gets one."""
         slug = full_name.partition("/")[0]
-        snapshot = self.node.snapshot
-        tenant = snapshot.directory.tenants.get(slug)
-        if tenant is None or not tenant.enabled or full_name in snapshot.broken:
+        if not self.node.snapshot.runs(full_name):
             self.node.due_flows.discard(full_name)
             return 0
         free = settings.FAREND_WORKER_CONCURRENCY - len(self._tasks) - reserved.total()
@@ -93,18 +97,18 @@ class Worker:
             ask.version_id = flow.version_id
         return store.submit(claim_each, ask, ask.cap is not None)
 
-    def _start(self, full_name: str, taken: Taken) -> None:
+    def start(self, full_name: str, taken: Taken, is_trial: bool = False) -> None:
         self._busy[full_name] += 1
         self._busy[full_name.partition("/")[0]] += 1
         self.node.leases[taken.id] = taken.epoch
-        task = asyncio.create_task(self._run(full_name, taken))
+        task = asyncio.create_task(self._run(full_name, taken, is_trial))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _run(self, full_name: str, taken: Taken) -> None:
+    async def _run(self, full_name: str, taken: Taken, is_trial: bool) -> None:
         node = self.node
         try:
-            await run_queued(node, full_name, taken)
+            await run_queued(node, full_name, taken, is_trial)
         except (StoreError, LeaseLost):
             pass  # The lease runs out, and the message is taken again.
         except Exception:

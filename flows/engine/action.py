@@ -11,13 +11,13 @@ from connectors.wire import WireError
 from flows.engine.endpoint import send, send_cached
 from flows.engine.errors import FlowError
 from flows.engine.frame import Frame, Part
+from flows.engine.lookups import checking
 from flows.engine.lost import LostBody, body_of
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
 from flows.language.catalog.data import DataSpec
 from flows.language.expressions.errors import ExpressionError
-from flows.language.program import Program
-from flows.language.steps import Action
+from flows.language.steps import Action, OnUnknown
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.schemas import SchemaError
@@ -28,27 +28,19 @@ from flows.message.values import Value
 _OPTIONS = ReplyOptions()
 
 
-def perform(program: Program, action: Action) -> Part:
-    return _Performer(program, action).perform
+def perform(contract: Contract, action: Action, lookup: OnUnknown | None) -> Part:
+    return _Performer(contract, action, lookup).perform
 
 
 class _Performer:
-    def __init__(self, program: Program, action: Action) -> None:
+    def __init__(self, contract: Contract, action: Action, lookup: OnUnknown | None) -> None:
         spec, manifest = action.spec, action.entry.manifest
         self.action = action
         self.spec = spec
         self.connector = manifest.name
         self.label = f"`{manifest.name}.{spec.name}`"
-        self.contract = Contract(
-            spec.writes,
-            action.idempotency,
-            action.timeout,
-            action.max_size,
-            retry=action.retry,
-            errors=action.errors,
-            idempotency_window=action.idempotency_window or program.idempotency_window,
-        )
-        self.send = send_cached if action.cache else send
+        self.contract = contract
+        self.send = checking(lookup, send) if lookup else send_cached if action.cache else send
         self.bound: tuple[ConnectionView, ConnectionView, Binding] | None = None
         # Compiled now, off the event loop.
         spec.input.checker, spec.output.checker  # noqa: B018

@@ -11,7 +11,7 @@ from flows.engine.lost import response_of
 from flows.engine.places import step_of
 from flows.language.expressions.values import as_text
 from flows.language.program import Program
-from flows.language.steps import Endpoint
+from flows.language.steps import CHECK, Action, Endpoint, Step
 from flows.language.token import Response, Token
 from flows.message.body import Body
 
@@ -19,18 +19,24 @@ Prepare = Callable[[Token, Body], Call]
 Send = Callable[[Frame, Call], Awaitable[Reply]]
 
 
-def preparer(program: Program, endpoint: Endpoint) -> Prepare:
-    """The address and headers see the message as the step found it; the body is the step's result so far."""
-    contract = Contract(
-        writes=endpoint.writes,
-        idempotency=endpoint.idempotency,
-        timeout=endpoint.timeout,
-        max_size=endpoint.max_size,
-        accept=endpoint.accept,
-        retry=endpoint.retry,
-        errors=endpoint.errors,
-        idempotency_window=endpoint.idempotency_window or program.idempotency_window,
+def contract_of(program: Program, step: Step, call: Endpoint | Action) -> Contract:
+    writes = step.footprint().writes
+    return Contract(
+        writes=writes,
+        idempotency=call.idempotency,
+        timeout=call.timeout,
+        max_size=call.max_size,
+        accept=call.accept if isinstance(call, Endpoint) else frozenset(),
+        retry=call.retry,
+        errors=call.errors,
+        idempotency_window=call.idempotency_window or program.idempotency_window,
+        check_after=step.on_unknown.after if step.on_unknown else None,
+        optional=not writes and step.on_error != "halt_flow",
     )
+
+
+def preparer(contract: Contract, endpoint: Endpoint) -> Prepare:
+    """The address and headers see the message as the step found it; the body is the step's result so far."""
     method, url, query, key = endpoint.method, endpoint.url, endpoint.query, endpoint.idempotency_key
     named = [(name.lower(), value) for name, value in endpoint.headers]
     sends_body = endpoint.sends_body
@@ -87,6 +93,8 @@ def through(connection: str, send: Send) -> Send:
 
 async def send_cached(frame: Frame, call: Call) -> Reply:
     run = frame.run
+    if CHECK in call.place:
+        return await send(frame, call)  # What was read before the write says nothing about it.
     account, action = call.connection, call.action
     through = (account and (account.connector, account.name), action and action.spec.name)
     request = repr((call.method, call.url, call.headers, call.body, sorted(call.contract.accept), through))

@@ -97,3 +97,17 @@ class Conflict(FlowError):
     def __init__(self, key: str) -> None:
         text = f"the stored value `{key}` was changed while this delivery was updating it"
         super().__init__("conflict", text, status=409, retryable=True, parks=True)
+
+
+class Postponed(FlowError):
+    """A queued message cannot go on just now. It is no failure: the message waits, and goes on from its ledger."""
+
+    def __init__(self, why: str, seconds: float = 0.0) -> None:
+        super().__init__("postponed", why, status=202, retryable=True, retry_after=seconds, parks=True)
+
+
+class CheckFirst(FlowError):
+    """An earlier sending of this write is in doubt, and its `on_unknown` is due."""
+
+    def __init__(self) -> None:
+        super().__init__("unknown", "this write must be looked up first", status=504, outcome="unknown", parks=True)

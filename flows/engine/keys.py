@@ -3,7 +3,7 @@
 from connectors.calls import FILE_SCHEME, OVERWRITE, WRITE_FILE, Call, CallFailed, Contract
 from flows.engine import limits
 from flows.engine.branches import target_of
-from flows.engine.errors import Conflict, FlowError
+from flows.engine.errors import Conflict, FlowError, Postponed
 from flows.engine.frame import Frame, Part
 from flows.engine.lost import LostBody, assign_lost
 from flows.engine.messages import checked, retyped
@@ -51,7 +51,7 @@ def correlated(correlation: CorrelationOpen, work: Pipeline) -> Part:
             for inner, waits in work:
                 result = await inner(frame, result) if waits else inner(frame, result)
         except Exception as error:
-            if not (isinstance(error, FlowError) and (error.parks or error.in_doubt)):
+            if isinstance(error, Postponed) or not (isinstance(error, FlowError) and (error.parks or error.in_doubt)):
                 port.cancel_correlation(key)
             raise
         return result

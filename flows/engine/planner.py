@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from flows.engine import blocks, keys
 from flows.engine.action import perform
-from flows.engine.endpoint import Send, preparer, send, send_cached, through
+from flows.engine.endpoint import Send, contract_of, preparer, send, send_cached, through
 from flows.engine.frame import Frame, Part, pipeline
+from flows.engine.lookups import checking
 from flows.engine.lost import body_of
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
@@ -91,19 +92,21 @@ def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part
     if step.content_type and not isinstance(step.block, Compose):
         work.append(keys.content_type(step.content_type))
     if step.endpoint:
-        work.append(_call(program, step.endpoint))
+        work.append(_call(program, step, step.endpoint))
     if step.action:
-        work.append(perform(program, step.action))
+        work.append(perform(contract_of(program, step, step.action), step.action, step.on_unknown))
     if step.file:
         work.append(keys.write_file(step.file))
     return work
 
 
-def _call(program: Program, endpoint: Endpoint) -> Part:
-    prepare = preparer(program, endpoint)
+def _call(program: Program, step: Step, endpoint: Endpoint) -> Part:
+    prepare = preparer(contract_of(program, step, endpoint), endpoint)
     sender: Send = send_cached if endpoint.cache and not endpoint.writes else send
     if endpoint.connection:
         sender = through(endpoint.connection, sender)
+    if step.on_unknown:
+        sender = checking(step.on_unknown, sender)
     # A flow's read options describe what callers send. A scheduled one is sent nothing, so its `csv` is for replies.
     options = ReplyOptions(csv=program.read_options.csv if program.schedules else None)
     if endpoint.pages:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from flows.language.program import Program
-from flows.language.steps import END, Callee, Route, Step
-from flows.language.walk import walk
+from flows.language.steps import Callee, Step
+from flows.language.walk import unavoidable, walk
 
 
 def always_stored(program: Program) -> frozenset[str]:
@@ -15,7 +15,7 @@ def always_stored(program: Program) -> frozenset[str]:
         if id(steps) in seen:
             return
         seen.add(id(steps))
-        for step in _unavoidable(steps):
+        for step in unavoidable(steps):
             if step.kv_put:
                 yield step.kv_put.shape
             for start in step.footprint().starts:
@@ -36,15 +36,3 @@ def may_update(program: Program) -> bool:
             return True
         gets, puts = gets or bool(visit.step.kv_get), puts or bool(visit.step.kv_put)
     return gets and puts
-
-
-def _unavoidable(steps: tuple[Step, ...]) -> Iterator[Step]:
-    indexes = {step.name: index for index, step in enumerate(steps)} | {END: len(steps)}
-    jumped_to = 0
-    for index, step in enumerate(steps):
-        if index >= jumped_to and step.when is None:
-            yield step
-        targets = (
-            [arm.target for arm in step.block.arms] + [step.block.otherwise] if isinstance(step.block, Route) else []
-        )
-        jumped_to = max([jumped_to, *(indexes[target] for target in (*targets, step.next) if target)])

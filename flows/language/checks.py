@@ -10,9 +10,10 @@ from flows.language.drafts import INCLUDE, Draft, Sequences
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.frontmatter import Frontmatter
 from flows.language.nodes import Entry
-from flows.language.program import QUEUED_TIMEOUT, SYNC_TIMEOUT
+from flows.language.program import QUEUED_TIMEOUT, SYNC_TIMEOUT, Program
 from flows.language.readers.base import Reader, Use
 from flows.language.source import Located, Source
+from flows.language.walk import walk
 
 if TYPE_CHECKING:
     from flows.message.schemas.schema import Schema
@@ -88,6 +89,14 @@ def warn_of_idle_keys(sequences: Sequences, frontmatter: Frontmatter, source: So
     for draft in sequences.main if values["mode"] == "queue" else ():
         if entry := draft.section.entries.get("response_headers"):
             source.warning(entry.key, "with `mode: queue` the caller has its 202 before this step runs")
+    for draft in sequences.main if not (queued or values["library"] or "dedup_key" in entries) else ():
+        if entry := draft.section.entries.get("on_unknown"):
+            source.warning(
+                entry.key, "a caller's message is checked only if the flow has a `dedup_key` or `mode: queue`"
+            )
+    for draft in sequences.fault:
+        if entry := draft.section.entries.get("on_unknown"):
+            source.error(entry.key, "the fault sequence is not run again, so it cannot check a write; `fork` this step")
     limit = values.get("timeout") or (QUEUED_TIMEOUT if queued else SYNC_TIMEOUT)
     for draft in () if values["library"] else sequences.main:
         entry, endpoint = draft.section.entries.get("timeout"), draft.step.endpoint
@@ -135,3 +144,17 @@ def _check_fit(use: Use, schema: "Schema | None", source: Source) -> None:
     for path in use.compiled.paths if schema else ():
         if schema and path.root == "$" and not source.full and (reason := schema.lacks(path.steps)):
             source.error(use.node.locate(source.text, path.start, path.end), reason)
+
+
+def check_lookups(program: Program, drafts: list[Draft], source: Source) -> None:
+    """The check of an `on_unknown` is a subflow that only reads."""
+    for draft in drafts:
+        if (lookup := draft.step.on_unknown) is None:
+            continue
+        where = draft.section.entries["on_unknown"].value.entries["check"].value
+        steps = program.subflows[lookup.check.name] if lookup.check.is_subflow else ()
+        if not steps:
+            source.error(where, f"the check is a subflow of this flow, and `{lookup.check.name}` is another flow")
+        for visit in walk(program, steps, lambda _: None):
+            if visit.footprint.writes or visit.footprint.stores:
+                source.error(where, f"a check may only read, and its step `{visit.step.name}` writes or stores")

@@ -170,6 +170,8 @@ class _Flow:
                 mask=tuple(sorted(outline.mask)),
                 connections=tuple(sorted(_connections(drafts, frontmatter))),
             )
+            checks.check_lookups(outline.program, drafts, self.source)
+            outline.program = None if self.source.failed else outline.program
         return outline
 
     def _loop_names(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from flows.language.catalog.steps import read_action, read_http_connection
 from flows.language.declarations.blocks import BLOCKS, CODE_TAGS
 from flows.language.declarations.steps import STEP_KEYS
-from flows.language.drafts import TIMEOUT, Draft, Link, LinkKind
+from flows.language.drafts import BRANCH, TIMEOUT, Draft, Link, LinkKind, Name
 from flows.language.expressions.errors import excerpt, suggestion
 from flows.language.nodes import Node
 from flows.language.readers.base import Reader, Type, Values, either
@@ -14,7 +14,18 @@ from flows.language.readers.blocks import BlockSite, BlockType
 from flows.language.readers.templated import is_moment
 from flows.language.sections import Fence, Section
 from flows.language.source import Source
-from flows.language.steps import END, Block, Compose, CorrelationOpen, Endpoint, FileWrite, KvGet, KvPut, Step
+from flows.language.steps import (
+    END,
+    Block,
+    Compose,
+    CorrelationOpen,
+    Endpoint,
+    FileWrite,
+    KvGet,
+    KvPut,
+    OnUnknown,
+    Step,
+)
 
 Resolve = Callable[[LinkKind, Node], Link]
 
@@ -74,6 +85,7 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         endpoint=_endpoint(section, values, reader) if "endpoint" in values else None,
         file=FileWrite(values["file"], values["overwrite"]) if "file" in values else None,
         action=read_action(draft, values, reader) if "action" in values else None,
+        on_unknown=_on_unknown(values["on_unknown"], draft, resolve) if "on_unknown" in values else None,
         correlation=_correlation(values, draft, resolve),
         kv_get=KvGet(values["kv_get"], _shape(entries["kv_get"].value)) if "kv_get" in values else None,
         kv_put=KvPut(values["kv_put"], _shape(entries["kv_put"].value), values.get("kv_value"), values.get("kv_ttl"))
@@ -82,6 +94,9 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         **{key: values[key].text for key in ("restore", "next") if key in values},
         **{key: values[key] for key in _PLAIN_KEYS if key in values},
     )
+    call = draft.step.endpoint or draft.step.action
+    if "on_unknown" in entries and call and (call.idempotency == "inherent" or not draft.step.footprint().writes):
+        source.error(entries["on_unknown"].key, "this call is safe to repeat, so it needs no `on_unknown`")
     return draft
 
 
@@ -169,3 +184,11 @@ def _correlation(values: Values, draft: Draft, resolve: Resolve) -> CorrelationO
         return None
     state = values.get("correlation_state")
     return CorrelationOpen(values["correlation_open"], values["correlation_deadline"], state, on_timeout)
+
+
+def _on_unknown(values: Values, draft: Draft, resolve: Resolve) -> OnUnknown | None:
+    if "check" not in values:
+        return None
+    draft.links.append(link := resolve(BRANCH, values["check"]))
+    link.gives = frozenset({Name("assign", "sent")})
+    return OnUnknown(link.callee, values["after"])

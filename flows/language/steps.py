@@ -21,6 +21,8 @@ Guard = Callable[["Token"], bool]
 Idempotency = Literal["inherent", "keyed", "none"]
 ErrorClass = Literal["retryable", "fatal", "unknown"]
 END = "end"
+# Follows the name of a write in the places of its check. No branch can have this name.
+CHECK = "[?]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -358,6 +360,17 @@ class CorrelationOpen(Operation):
 
 
 @dataclass(frozen=True, slots=True)
+class OnUnknown(Operation):
+    """`check` looks a write in doubt up at the far end, `after` that many seconds."""
+
+    check: Callee
+    after: float
+
+    def footprint(self) -> Footprint:
+        return replace(NO_FOOTPRINT, starts=(Start(self.check, CHECK),))
+
+
+@dataclass(frozen=True, slots=True)
 class Step(Operation):
     """One section. Its parts work in the order of these fields.
 
@@ -375,6 +388,7 @@ class Step(Operation):
     content_type: str | None = None
     endpoint: Endpoint | None = None
     action: Action | None = None
+    on_unknown: OnUnknown | None = None
     file: FileWrite | None = None
     kv_get: KvGet | None = None
     schema: Schema | None = None

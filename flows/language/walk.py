@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from flows.language.program import Program
-from flows.language.steps import Callee, Footprint, Start, Step
+from flows.language.steps import END, Callee, Footprint, Route, Start, Step
 
 FindFlow = Callable[[str], Program | None]
 
@@ -62,3 +62,16 @@ def _target(start: Start, program: Program, find_flow: FindFlow) -> tuple[Progra
         return program, program.subflows[start.target.name]
     other = find_flow(start.target.name)
     return (other, other.main) if other else None
+
+
+def unavoidable(steps: tuple[Step, ...]) -> Iterator[Step]:
+    """Those that no `when`, route or jump can pass by."""
+    indexes = {step.name: index for index, step in enumerate(steps)} | {END: len(steps)}
+    jumped_to = 0
+    for index, step in enumerate(steps):
+        if index >= jumped_to and step.when is None:
+            yield step
+        targets = (
+            [arm.target for arm in step.block.arms] + [step.block.otherwise] if isinstance(step.block, Route) else []
+        )
+        jumped_to = max([jumped_to, *(indexes[target] for target in (*targets, step.next) if target)])

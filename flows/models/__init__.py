@@ -1,5 +1,6 @@
 from flows.models.bulk import BulkJob, DeadLetter
 from flows.models.correlation import Correlation
+from flows.models.far_end import FarEnd
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.models.journal import Decision, Delivery, RefusalCount
 from flows.models.message import Effect, Message
@@ -13,6 +14,7 @@ __all__ = [
     "Decision",
     "Delivery",
     "Effect",
+    "FarEnd",
     "Flow",
     "FlowVersion",
     "Heartbeat",

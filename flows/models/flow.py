@@ -17,6 +17,7 @@ class Flow(models.Model):
     canary_percent = models.PositiveSmallIntegerField(default=0)
     canary_since = models.FloatField(default=0)
     canary_note = models.TextField(blank=True, default="", help_text="Why the last canary was withdrawn.")
+    paused = models.BooleanField(default=False, help_text="It accepts messages, but its queue rests.")
 
     class Meta:
         constraints = (models.UniqueConstraint(fields=["tenant", "name"], name="one_flow_per_name"),)

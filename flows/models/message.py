@@ -21,6 +21,8 @@ class Mode(models.TextChoices):
     ADOPTED = "adopted"  # A sync message that a person put on the queue. Its duplicates still want the answer.
 
 
+# The `due` of a message that waits until its far end wakes it.
+UNTIL_WOKEN = 1e12
 # A dead letter that was retried and given up again is a new one.
 UNALERTED = Q(given_up__isnull=False) & (Q(alerted__isnull=True) | Q(alerted__lt=F("given_up")))
 # The tenant, in a form that only `message_unalerted` serves. SQLite would as soon walk all of `dead_by_tenant`.
@@ -54,6 +56,7 @@ class Message(models.Model):
     order_key = models.BinaryField(null=True)
     closes = models.BinaryField(null=True, help_text="The key of the correlation that it replies to.")
     first_write = models.TextField(null=True, help_text="The ledger's first intent, as storage format 1 kept it.")
+    awaits = models.TextField(null=True, help_text="The far end that holds it, or at which its last attempt failed.")
     expires = models.FloatField(null=True)
     given_up = models.FloatField(null=True)
     alerted = models.FloatField(null=True, help_text="The `given_up` that alerts have dealt with.")
@@ -72,6 +75,7 @@ class Message(models.Model):
         indexes = (
             _index_where_set("lane", "due", "seq", column="due"),
             _index_where_set("order_key", "seq", column="order_key"),
+            _index_where_set("lane", "awaits", "seq", column="awaits"),
             _index_where_set("closes", column="closes"),
             _index_where_set("expires", column="expires"),
             models.Index(fields=["tenant", "given_up", "seq"], condition=_GIVEN_UP, name="dead_by_tenant"),

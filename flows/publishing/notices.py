@@ -33,7 +33,12 @@ class _Notices:
             if (program := self.program(root)) is None:
                 continue
             for visit in walk(program, program.main + program.fault, self.program, _why_it_comes_again(program)):
-                if visit.queued and visit.footprint.unsafe and (visit.program.name, visit.step.name) not in told:
+                if (
+                    visit.queued
+                    and visit.footprint.unsafe
+                    and not visit.step.on_unknown
+                    and (visit.program.name, visit.step.name) not in told
+                ):
                     told.add((visit.program.name, visit.step.name))
                     self._warn(root, visit)
         for name, candidate in self.batch.items():
@@ -62,7 +67,7 @@ class _Notices:
         message = (
             f"the step {step} is unsafe to repeat, and {visit.queued}: if its answer is lost, the message waits "
             "for a person. Set `idempotency: keyed` if the far end honours Idempotency-Key, or `inherent` if a "
-            "repeat does no harm"
+            "repeat does no harm; or have `on_unknown` look it up"
         )
         candidate.findings.append(Finding(line, 1, message, "warning"))
 

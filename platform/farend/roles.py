@@ -15,6 +15,7 @@ import uvloop
 from django.conf import settings
 from django.db import connection
 
+from flows.delivery import recovery
 from flows.delivery.retention import schedule_sweep
 from flows.delivery.runtime import canary
 from flows.delivery.runtime.node import Node, repeat
@@ -33,7 +34,10 @@ Service = Callable[[Node], Coroutine[Any, Any, None]]
 
 async def worker(node: Node) -> None:
     node.roles.add("worker")
-    await Worker(node).serve()
+    work = Worker(node)
+    await asyncio.gather(
+        work.serve(), repeat(recovery.Recovery(node, work.start).look, recovery.LOOK_SECONDS, node.stopping)
+    )
 
 
 async def scheduler(node: Node) -> None:

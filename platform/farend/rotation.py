@@ -12,7 +12,7 @@ from connectors.models import Connection, TriggerState
 from connectors.models.connection import Grant
 from flows.delivery.recording.record import compressed, decode_record, encode_record
 from flows.delivery.recording.redaction import BODY_LIMIT
-from flows.models import Correlation, Delivery, Effect, Message, StoredValue
+from flows.models import Correlation, Delivery, Effect, FarEnd, Message, StoredValue
 from tenants.crypto import UnsealError, has_newest_key, seal, unseal
 from tenants.models import ConfigValue
 
@@ -54,6 +54,7 @@ SEALED = (
     Column(TriggerState, "watermark"),
     Column(StoredValue, "value"),
     Column(Correlation, "payload"),
+    Column(FarEnd, "outage"),
     Column(Effect, "entries"),
     Column(Message, "payload"),
     Column(Message, "answer"),

@@ -68,7 +68,7 @@ BUSY = Answer(503, headers={"Retry-After": "0"})
 
 
 class Receiver(socketserver.ThreadingTCPServer):
-    """Answers 200 `{"ok":true}` until told otherwise.
+    """Answers 200 `{"ok":true}` until told otherwise. Probes are kept apart, and get `probe_answer`.
 
     receiver.answer(BUSY, Answer(429, headers={"Retry-After": "1"}), 200) # In turn; the last one repeats.
     receiver.answer(Answer(reset=True), path="/charge")                   # For one path only.
@@ -84,6 +84,7 @@ class Receiver(socketserver.ThreadingTCPServer):
         self.port = self.server_address[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.requests = []
+        self.probes, self.probe_answer = [], Answer()
         self.connections = []
         self._scripts = {None: [Answer()]}
         self._lock = threading.Lock()
@@ -101,6 +102,7 @@ class Receiver(socketserver.ThreadingTCPServer):
     def forget(self):
         with self._lock:
             self.requests, self._scripts, self._released = [], {None: [Answer()]}, threading.Event()
+            self.probes, self.probe_answer = [], Answer()
 
     def bodies(self, path=None):
         return [request.json() for request in self.seen(path)]
@@ -144,6 +146,9 @@ class Receiver(socketserver.ThreadingTCPServer):
         super().process_request(request, client_address)
 
     def react(self, request):
+        if "health probe" in (request.header("user-agent") or ""):
+            self.probes.append(request)
+            return self.probe_answer
         with self._lock:
             self.requests.append(request)
             script = self._scripts.get(request.path) or self._scripts[None]

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable
 from functools import partial
+from time import monotonic
 
 from connectors.tracing import traceparent_in
 from flows.delivery.answers import Answer, not_recorded, problem
 from flows.delivery.arrival import Arrival
+from flows.delivery.attempt.calls import Held, WatchedPort
 from flows.delivery.attempt.execution import CheckAnswer, Execution
-from flows.delivery.attempt.port import DeliveryPort
 from flows.delivery.ids import correlation_digest, value_digest
 from flows.delivery.ledger.entries import Entry, sealed
 from flows.delivery.ledger.ledger import Ledger, unavailable
@@ -16,11 +17,14 @@ from flows.delivery.ledger.questions import and_others
 from flows.delivery.queue import correlations
 from flows.delivery.queue.causes import REASON_LENGTH
 from flows.delivery.queue.claims import Claim, release
+from flows.delivery.queue.postponement import Postponement, postpone
 from flows.delivery.queue.settlement import (
+    NextState,
     Settlement,
     SideEffects,
     after_failure,
     after_success,
+    backoff,
     settle,
     settle_late,
     will_retry,
@@ -30,14 +34,21 @@ from flows.delivery.recording.row import Lineage, column, journal_row
 from flows.delivery.recording.trace import Trace
 from flows.delivery.runtime.node import Node
 from flows.delivery.store.transaction import KeyBusy, LeaseLost, StoreDown, StoreError
-from flows.engine.errors import FlowError
+from flows.engine.errors import FlowError, Postponed
 from flows.engine.run import Run
 from flows.language.token import Token
 from flows.message.masking import Masker
 from tenants.crypto import seal
 
+# How long a read may go on once the process is stopping.
+_READ_GRACE = 1.0
 
-class Attempt(Execution[DeliveryPort]):
+
+class Attempt(Execution[WatchedPort]):
+    _interrupted = False
+    # It stays on the queue, or goes there, for `on_unknown` to look a write up.
+    _checks = False
+
     def __init__(
         self,
         node: Node,
@@ -64,7 +75,9 @@ class Attempt(Execution[DeliveryPort]):
                 flow.plan.may_update or bool(arrival.incoming.subflow),
             )
         self.program, self.limit = flow.program, flow.program.time_limit(self.lineage.queued)
-        port = self.port = DeliveryPort(node, flow, arrival.id, self.lineage.message or arrival.id, self.ledger)
+        port = self.port = WatchedPort(node, flow, arrival.id, self.lineage.message or arrival.id, self.ledger)
+        if self.lineage.queued:
+            port.claim = claim
         if history and self.ledger:
             self.ledger.run_on(port.outline(arrival.incoming.subflow))
         port.traceparent = traceparent_in(arrival.incoming.headers)
@@ -84,6 +97,34 @@ class Attempt(Execution[DeliveryPort]):
             error = blocker
         running = self.follow(error, handle)
         return self._letting_go(running) if self.ledger or self.arrival.keys.correlation else running
+
+    def interrupt(self) -> None:
+        """The process is stopping. A queued message makes no more calls; this ends whatever else it waits for."""
+        if self.lineage.queued and not self.port.has_failed:
+            self._interrupted, self.deadline = True, min(self.deadline, monotonic() + _READ_GRACE)
+
+    def expire(self) -> None:
+        if self._interrupted and self.ledger and self.ledger.intents and monotonic() < self.port.deadline:
+            self.watchdog.watch(self)  # A write that is cut off would be in doubt.
+        else:
+            super().expire()
+
+    def _review(self, error: FlowError) -> FlowError:
+        ledger = self.ledger
+        if self._interrupted and error.kind == "timeout" and monotonic() < self.port.deadline:
+            error = Postponed("Farend was stopping")
+        if ledger is None or self.claim is None:
+            return error
+        if isinstance(error, Postponed) and not self.lineage.queued:
+            error = FlowError("unknown", error.message, status=504, outcome="unknown", retry_after=error.retry_after)
+        if ledger.awaiting_check():
+            may_recover = error.retryable or error.kind in ("unknown", "crashed")
+            has_attempts = isinstance(error, Postponed) or self.claim.attempt < self.program.queue.max_attempts
+            if may_recover and has_attempts and not ledger.unsettled:
+                self._checks = error.retryable = True
+            else:
+                ledger.give_up_checks()
+        return (ledger.blocker() or error) if isinstance(error, Postponed) else error
 
     async def _letting_go(self, running: Awaitable[Answer]) -> Answer:
         try:
@@ -113,6 +154,8 @@ class Attempt(Execution[DeliveryPort]):
         return self.arrival.token(self.lineage.message or "", self.lineage.attempt)
 
     def _will_retry(self, error: FlowError) -> bool:
+        if isinstance(error, Postponed) or self._checks:
+            return not self._parked()
         return will_retry(self.program, self.lineage.queued, self.lineage.attempt, error) and not self._parked()
 
     def _parked(self) -> bool:
@@ -123,12 +166,16 @@ class Attempt(Execution[DeliveryPort]):
         if self.ledger is not None:
             await self.ledger.close()
         side_effects = self._side_effects(answer) if port.deferred or self.hold or port.locks else None
+        if isinstance(error, Postponed) and claim is not None and self.ledger is not None:
+            await self._postpone(claim, self.ledger, error, trace, side_effects)
+            return answer
         settlement = Settlement(await journal_row(arrival, answer, self.lineage, trace), claim, None, side_effects)
         if error is not None:
             self._fail(settlement, answer, error, trace)
         elif claim is not None and self.ledger is not None:
             settlement.next_state = after_success(self.program, claim, answer)
             settlement.next_state.has_ledger = self.ledger.written
+            port.delivered()
 
         if self.node.spans is not None:
             self.node.spans.end(self.span, settlement.row, self.lineage.attempt, error)
@@ -173,9 +220,34 @@ class Attempt(Execution[DeliveryPort]):
             reason = f"{masker.text(self.arrival.incoming.path)}: {reason}"
         reason = column(reason, REASON_LENGTH)
         settlement.next_state = after_failure(self.program, self.claim, error, reason, self._parked(), self.run.acked)
-        if self.ledger.written or self.ledger.pending:
-            self.ledger.leave(self.port.outline(self.arrival.incoming.subflow))
-        settlement.next_state.entries = sealed(self.ledger.pending) if self.ledger.pending else None
+        if self._checks:
+            wait = max(backoff(self.program.queue.backoff, self.claim.attempt, None), error.retry_after or 0.0)
+            settlement.next_state = NextState("waiting", wait, error.outcome, reason)
+        settlement.next_state.entries, settlement.next_state.awaits = self._entries(self.ledger), self.port.failed_at
+
+    async def _postpone(
+        self, claim: Claim, ledger: Ledger, why: Postponed, trace: Trace, side_effects: SideEffects | None
+    ) -> None:
+        node, far_end, row = self.node, why.far_end if isinstance(why, Held) else None, None
+        if self.port.has_written:
+            row = await journal_row(self.arrival, Answer("queued", 202, [], "", b""), self.lineage, trace)
+        # Reads alone are not in force, and a long outage must not pile them up.
+        entries = (
+            self._entries(ledger) if ledger.has_flushed or any(each.kind != "read" for each in ledger.pending) else None
+        )
+        work = Postponement(self.arrival.id, claim, why.retry_after or 0.0, far_end, entries, row, side_effects)
+        try:
+            seen = await node.store.submit(postpone, work)
+        except StoreDown:
+            node.store.owe(postpone, work)
+        else:
+            if far_end and seen:
+                node.health.see(far_end[0], seen)
+
+    def _entries(self, ledger: Ledger) -> bytes | None:
+        if ledger.written or ledger.pending:
+            ledger.leave(self.port.outline(self.arrival.incoming.subflow))
+        return sealed(ledger.pending) if ledger.pending else None
 
     def _side_effects(self, answer: Answer) -> SideEffects:
         arrival, deferred = self.arrival, self.port.deferred

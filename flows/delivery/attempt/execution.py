@@ -55,6 +55,10 @@ class Execution(ABC, Generic[OwnPort]):
     @abstractmethod
     async def _commit(self, answer: Answer, error: FlowError | None, trace: Trace) -> Answer: ...
 
+    def _review(self, error: FlowError) -> FlowError:
+        """What the error means, in the light of all that the message has done."""
+        return error
+
     async def follow(self, error: FlowError | None = None, handle: bool = True) -> Answer:
         """With an `error` the steps do not run. Without `handle`, neither does the fault sequence."""
         extras = None
@@ -64,7 +68,7 @@ class Execution(ABC, Generic[OwnPort]):
             except FlowError as raised:
                 error = raised
         if error is not None:
-            extras = Extras(error)
+            extras = Extras(error := self._review(error))
             answer = await self._failure(error, extras, handle)
         run = self.run
         if extras or run.swallowed or run.logs or run.states or self.program.persist or self.port.left_out:

@@ -1,6 +1,5 @@
 """The port of a real delivery. Calls go out at once; puts, forks and cancellations wait for its commit."""
 
-import re
 from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING
@@ -18,6 +17,7 @@ from flows.delivery.ledger.ledger import Ledger, unavailable
 from flows.delivery.queue import correlations, values
 from flows.delivery.queue.admission import Admission, for_queue
 from flows.delivery.recording.record import Forked
+from flows.delivery.runtime.far_ends import address_of
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.store.transaction import StoreError
 from flows.engine.errors import Conflict, FlowError
@@ -78,6 +78,9 @@ class FlowPort(Executor):
 
     async def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
         self._defer().puts[key] = (self._packed(value, "the value to store"), ttl)
+
+    def settle_doubt(self, place: str, found: Reply | None) -> None:
+        """Only a ledger raises CheckFirst."""
 
     async def start_over(self) -> None:
         """The steps are about to run again, after a Conflict."""
@@ -186,6 +189,10 @@ class DeliveryPort(FlowPort):
         self._conflicts[digest] += times
         return Conflict(key)
 
+    def settle_doubt(self, place: str, found: Reply | None) -> None:
+        if self.ledger is not None:
+            self.ledger.looked_up(place, found)
+
     def fork(self, place: str, target: Target, token: Token) -> None:
         flow, body = self._ready(target.flow), token.body
         incoming = Incoming(
@@ -215,15 +222,11 @@ class DeliveryPort(FlowPort):
         """Those that a fork can write to. None if only running it would tell."""
         found = set()
         for visit in walk(program, program.entry(subflow), self._program):
-            step, ctx = visit.step, self._ready(visit.program.name).ctx
-            if step.endpoint and step.endpoint.writes:
-                found.add(_origin_in(step.endpoint.written, ctx))
-            elif step.action and step.action.spec.writes:
-                key = self.tenant.slug, step.action.entry.manifest.name, step.action.connection
-                connection = self._node.snapshot.connections.get(key) or anonymous(key[1])
-                binding = step.action.entry.binding(connection.binding)
-                found.add(far_end_of(binding.base_url(connection), connection) if binding else "")
-        return None if "" in found else tuple(sorted(found))
+            if visit.footprint.writes and (visit.step.endpoint or visit.step.action):
+                if (address := address_of(visit.step, self._ready(visit.program.name), self._node.snapshot)) is None:
+                    return None
+                found.add(far_end_of(*address))
+        return tuple(sorted(found))
 
     def _count_forked(self, size: int) -> None:
         """Forks wait in memory for the commit. One for each item of a list in an assign would hold n² items."""
@@ -293,10 +296,3 @@ class DeliveryPort(FlowPort):
                 raise FlowError("flow", f"the flow `{name}` cannot run: {why}")
             callees[name] = snapshot.flows[full_name]
         return callees[name]
-
-
-def _origin_in(template: str, ctx: dict[str, str]) -> str:
-    """Empty unless literals and plain `ctx` names spell it."""
-    address = re.sub(r"\{\{\s*ctx\.(\w+)\s*\}\}", lambda name: ctx.get(name[1], "{"), template)
-    start = re.match(r"\w+://[^/?#{]+(?=[/?#]|\Z)", address)
-    return far_end_of(start[0], None) if start else ""

@@ -4,9 +4,9 @@ import asyncio
 
 from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.attempt import Attempt
-from flows.delivery.incoming import unsealed
-from flows.delivery.ledger.entries import in_force, load_history, needs_a_person
-from flows.delivery.queue.claims import Claim, Taken, give_up
+from flows.delivery.incoming import Incoming, unsealed
+from flows.delivery.ledger.entries import NOTES, Entry, in_force, load_history, needs_a_person
+from flows.delivery.queue.claims import Claim, Taken, give_back, give_up
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.runtime.versions import BrokenVersion
@@ -15,13 +15,20 @@ from flows.models import Message
 from tenants.crypto import UnsealError
 
 
-async def run_queued(node: Node, full_name: str, taken: Taken) -> None:
+async def run_queued(node: Node, full_name: str, taken: Taken, is_trial: bool) -> None:
     tenant = full_name.partition("/")[0]
     while not _reserve(node, tenant, taken.size):
+        if node.stopping.is_set():
+            return await node.store.submit(give_back, [taken])
         await asyncio.sleep(0.05)
     try:
-        flow = node.snapshot.versions.get(taken.version_id or 0) or await _version(node, full_name, taken)
-        await _attempt(node, flow, taken)
+        incoming = unsealed(taken.payload or await node.store.read(_payload, taken.seq))
+        history = await node.store.read(load_history, taken.id) if taken.epoch > 1 else []
+        flow = node.snapshot.versions.get(taken.version_id or 0) if taken.epoch == 1 else None
+        if flow := flow or await _version(node, full_name, taken, incoming, history):
+            await _attempt(node, Arrival(flow, incoming), taken, history, is_trial)
+        else:
+            await node.store.submit(give_back, [taken])
     except (BrokenVersion, UnsealError) as error:
         reason = str(error)
         await node.store.write(lambda session: give_up(session, taken, reason))
@@ -39,23 +46,28 @@ def _reserve(node: Node, tenant: str, size: int) -> bool:
     return True
 
 
-async def _version(node: Node, full_name: str, taken: Taken) -> ReadyFlow:
-    # Another node may have accepted the message under a publication that we have yet to see.
-    await node.refresh()
-    snapshot = node.snapshot
-    if taken.version_id is not None:
-        return await node.version(snapshot.directory.tenants[full_name.partition("/")[0]], taken.version_id)
-    if full_name not in snapshot.flows:
-        raise BrokenVersion(snapshot.broken.get(full_name, "the flow is not published"))
-    flow = snapshot.flows[full_name].version_for(taken.dedup, taken.id)
+async def _version(
+    node: Node, full_name: str, taken: Taken, incoming: Incoming, history: list[Entry]
+) -> ReadyFlow | None:
+    """The live one, unless the message has a write that rests on its own. None if the flow is no longer published."""
+    if taken.version_id is not None and taken.version_id not in node.snapshot.versions:
+        await node.refresh()  # Another node may have begun it under a publication that we have yet to see.
+    if (live := node.snapshot.flows.get(full_name)) is None:
+        return None
+    flow = live.version_for(taken.dedup, taken.id)
+    if flow.version_id == taken.version_id:
+        return flow
+    # A fork is made for the subflow of its own version, and leaves that only after a failure.
+    is_tied = incoming.subflow and (taken.attempts == 1 or incoming.subflow not in flow.program.subflows)
+    has_writes = any(entry.kind not in NOTES for entry in in_force(history).values())
+    if taken.version_id is not None and (is_tied or has_writes or taken.mode == "sync"):
+        return await node.version(live.tenant, taken.version_id)
     await node.store.write(lambda _: Message.objects.filter(seq=taken.seq).update(version_id=flow.version_id))
     return flow
 
 
-async def _attempt(node: Node, flow: ReadyFlow, taken: Taken) -> None:
-    incoming = unsealed(taken.payload or await node.store.read(_payload, taken.seq))
-    history = await node.store.read(load_history, taken.id) if taken.epoch > 1 else []
-    arrival = Arrival(flow, incoming)
+async def _attempt(node: Node, arrival: Arrival, taken: Taken, history: list[Entry], is_trial: bool) -> None:
+    flow, incoming = arrival.flow, arrival.incoming
     token = arrival.token(taken.id, taken.attempts)
     error, handle = None, True
     try:
@@ -71,7 +83,7 @@ async def _attempt(node: Node, flow: ReadyFlow, taken: Taken) -> None:
         handle = any(map(needs_a_person, in_force(history).values())) if taken.mode == "sync" else over == 1
     claim = Claim(
         *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
-        *(taken.dedup is not None, taken.order_key, taken.last_delivery),
+        *(taken.dedup is not None, taken.order_key, taken.last_delivery, taken.awaits, is_trial),
     )
     await Attempt(node, arrival, token, claim, history).deliver(error, handle)
 

@@ -35,6 +35,8 @@ Kind = Literal[
     "anew", "rekeyed", "outline",
 ]  # fmt: skip
 NOTES = ("read", "anew", "rekeyed", "outline")
+# In place of an intent's `idempotency`: it is unsafe to repeat, but its `on_unknown` can look it up.
+CHECKED = "checked"
 FINISHED = ("done", "kept", "given")
 _QUESTIONS = ("changed", "renamed", "expired", "undone", "asked")
 

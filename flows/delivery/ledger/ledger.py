@@ -14,6 +14,7 @@ from connectors.calls import Call, CallFailed, Decided, LostReply, Reply
 from connectors.deadlines import Watchdog
 from flows.delivery.ids import time_of
 from flows.delivery.ledger.entries import (
+    CHECKED,
     FINISHED,
     NOTES,
     Entry,
@@ -29,9 +30,10 @@ from flows.delivery.ledger.questions import MOST_FORMER, blocker_of, parking_err
 from flows.delivery.ledger.renames import Orphans
 from flows.delivery.store.transaction import LeaseLost, StoreError
 from flows.delivery.store.writer import Store
-from flows.engine.errors import FlowError
+from flows.engine.errors import CheckFirst, FlowError, Postponed
 from flows.engine.outline import Outline
 from flows.engine.places import FAULT, without_names
+from flows.language.steps import CHECK
 
 
 class Ledger:
@@ -57,7 +59,7 @@ class Ledger:
         self._passed: set[str] = set()
         self._stale: list[Entry] | None = None
         self.deadline = 0.0
-        self.written = epoch > 1
+        self.written, self.has_flushed = epoch > 1, False
         self.pending: list[Entry] = []
         self.intents: dict[str, Entry] = {}
         self.earlier = earlier = in_force(history) if history else {}
@@ -86,6 +88,8 @@ class Ledger:
             if recalled is None and self._has_result:
                 await self.flush()
             return recalled
+        if CHECK in place:
+            raise FlowError("check", "a check may only read")
         entry = self._meet(self._unmet, place, digest) if self._unmet else self.earlier.get(place)
         if self._orphans and (entry is None or entry.kind == "read"):
             entry = self._former(self._orphans, place, digest, contract.idempotency) or entry
@@ -93,7 +97,7 @@ class Ledger:
 
     def intent(self, call: Call, digest: bytes) -> "_Intent":
         before = self.earlier.get(call.place) if self.doubts(call.place) else None
-        entry = Entry("intent", call.place, digest, None, call.contract.idempotency, far_ends=(call.far_end,))
+        entry = Entry("intent", call.place, digest, None, _promise(call), far_ends=(call.far_end,))
         entry.since = self._doubted_since(before) if before else time.time()
         return _Intent(self, entry, before or Entry("void", call.place))
 
@@ -119,6 +123,9 @@ class Ledger:
         """No refusal ends the doubt about an earlier sending."""
         intent = self.intents.pop(call.place, None)
         if intent is not None and failed.in_doubt:
+            if intent.idempotency == CHECKED:
+                intent = replace(intent, since=time.time())  # Its pause runs from now.
+                self.pending.append(intent)
             self.earlier[call.place] = intent
         elif intent is not None and not self.doubts(call.place):
             self._note_result(Entry("void", call.place))
@@ -149,12 +156,32 @@ class Ledger:
         if self._flushing is not None:
             await self._flushing
 
+    def awaiting_check(self) -> list[Entry]:
+        entries = (*self.earlier.values(), *self.intents.values())
+        return [entry for entry in entries if entry.kind == "intent" and entry.idempotency == CHECKED]
+
+    def give_up_checks(self) -> None:
+        """A person must decide about those writes after all."""
+        for entry in self.awaiting_check():
+            self.intents.pop(entry.place, None)
+            self.earlier[entry.place] = self._ask(replace(entry, idempotency="none"))
+
+    def looked_up(self, place: str, found: Reply | None) -> None:
+        result = Entry("void", place)
+        if found is not None:
+            decided = Decided("the step's `on_unknown` check", time.time(), gave_reply=True)
+            result = replace(self.earlier[place], kind="done", reply=found, decided=decided)
+        self._note_result(result)
+        if found is not None:
+            self.earlier[place] = result
+
     def recall_read(self, place: str, digest: bytes) -> Reply | None:
         entry = self.earlier.get(place)
         return entry.reply if entry is not None and entry.kind == "read" and entry.digest == digest else None
 
     def note_read(self, place: str, digest: bytes, reply: Reply) -> None:
-        self.pending.append(Entry("read", place, digest, reply))
+        if CHECK not in place:  # A later check must ask afresh.
+            self.pending.append(Entry("read", place, digest, reply))
 
     def first_fork(self, place: str, target: str, far_ends: Callable[[], tuple[str, ...] | None]) -> bool:
         """Only a handler's fork needs an entry, but any fork may carry a write that a new version has moved there."""
@@ -173,7 +200,7 @@ class Ledger:
         if not entries:
             return
         self.pending = [entry for entry in self.pending if entry.kind == "forked"]
-        self._has_result, self.written = False, True
+        self._has_result, self.written, self.has_flushed = False, True, True
         if self._history is not None:
             self._history += entries
         if self._store is None:
@@ -262,6 +289,12 @@ class Ledger:
             return entry.reply or LostReply(200, [], b"", partial(self._reply_needed, entry))
         if entry.kind == "forked":
             return None
+        if entry.kind == "intent" and entry.idempotency == CHECKED:
+            if call.contract.check_after is None or call.place.startswith(FAULT):
+                raise parking_error(self._ask(replace(entry, idempotency="none")))
+            if (wait := entry.since + call.contract.check_after - time.time()) > 0:
+                raise Postponed("it waits to look a write up", wait)
+            raise CheckFirst
         if entry.kind == "intent" and entry.idempotency != "none":
             # A repeat is safe only under the promise that the first sending was made with.
             promised = entry.idempotency == call.contract.idempotency
@@ -270,6 +303,9 @@ class Ledger:
             if promised and same:
                 if time.time() < self._doubted_since(entry) + call.contract.idempotency_window:
                     return None
+                if call.contract.check_after is not None:
+                    self.earlier[entry.place] = replace(entry, idempotency=CHECKED)
+                    raise CheckFirst
                 entry = self._ask(replace(entry, kind="expired"))
         if not needs_a_person(entry):
             entry = self._ask(replace(entry, kind="changed"))
@@ -302,6 +338,11 @@ class _Intent(Struct, gc=False):
         ledger.unsettled.pop(self.entry.place, None)
         ledger.pending.append(self.before)
         await ledger.flush()
+
+
+def _promise(call: Call) -> str:
+    contract = call.contract
+    return CHECKED if contract.idempotency == "none" and contract.check_after is not None else contract.idempotency
 
 
 def _finished_writes(entries: dict[str, Entry]) -> dict[tuple[str, bytes], list[str]]:

@@ -25,6 +25,8 @@ class Claim(Struct, gc=False):
     deduplicated: bool = True
     order_key: bytes | None = None
     previous: str | None = None
+    awaits: str | None = None  # The far end that held it, or at which it failed.
+    is_trial: bool = False  # It is sent to see whether that far end is back.
 
 
 class Ask(Struct):
@@ -47,6 +49,7 @@ class Taken(Struct, gc=False):
     dedup: bytes | None
     order_key: bytes | None
     last_delivery: str | None
+    awaits: str | None
     lease_end: float
     size: int
     payload: bytes | None

@@ -224,6 +224,7 @@ def _decide(session: Session, message: Message, verdict: str, writes: list[Entry
             attempts=0,
             version_id=None,
             given_up=None,
+            awaits=None,
         )
     if entries:
         Effect.objects.create(message=message.id, entries=sealed(entries))

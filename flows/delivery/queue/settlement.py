@@ -32,6 +32,7 @@ class NextState(Struct, gc=False):
     answer: bytes | None = None
     entries: bytes | None = None
     has_ledger: bool = True
+    awaits: str | None = None
 
 
 class SideEffects(Struct):
@@ -98,7 +99,7 @@ def settle(session: Session, settlements: list[Settlement]) -> None:
     session.journal([each.row for each in settlements])
     all_side_effects = [(each.row.id, each.side_effects) for each in settlements if each.side_effects is not None]
     if all_side_effects:
-        _apply(session, all_side_effects)
+        apply_side_effects(session, all_side_effects)
 
 
 def settle_late(session: Session, settlements: list[Settlement]) -> None:
@@ -127,7 +128,7 @@ def _move_messages(session: Session, claimed: list[tuple[str, Claim, NextState]]
         given_up = now if state in ("dead", "parked") else None
         if given_up:
             causes.append((claim.message, cause_in(next_state.reason)))
-        result = delivery, next_state.outcome, next_state.reason, next_state.answer
+        result = delivery, next_state.outcome, next_state.reason, next_state.answer, next_state.awaits
         moves.append((claim.message, claim.epoch, state, due, expires, given_up, *result))
     append(session, appends)
     if session.change(sql.MOVE_MESSAGES, moves) + session.change(sql.DROP_MESSAGES, drops) != len(claimed):
@@ -138,7 +139,7 @@ def _move_messages(session: Session, claimed: list[tuple[str, Claim, NextState]]
     session.change(sql.UNBLOCK_OLDEST, list(freed))
 
 
-def _apply(session: Session, all_side_effects: list[tuple[str, SideEffects]]) -> None:
+def apply_side_effects(session: Session, all_side_effects: list[tuple[str, SideEffects]]) -> None:
     for delivery, side_effects in all_side_effects:
         if side_effects.hold is not None:
             correlations.let_go(session, side_effects.hold, delivery, side_effects.settles)

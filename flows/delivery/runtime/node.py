@@ -13,6 +13,7 @@ from django.conf import settings
 
 from connectors.deadlines import Watchdog
 from connectors.http.client import Client
+from flows.delivery.health.monitor import Monitor
 from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot, load_version, refreshed
 from flows.delivery.store import sql
 from flows.delivery.store.session import Session
@@ -40,6 +41,7 @@ class Node:
         self.snapshot = snapshot
         self.loop = asyncio.get_running_loop()
         self.store = Store()
+        self.health = Monitor(self.store, self.announce)
         self.gate = Gate(settings.FAREND_MEMORY_BUDGET)
         self.client = Client()
         self.watchdog = Watchdog()
@@ -93,6 +95,7 @@ class Node:
         """Runs until it is cancelled, since deliveries that finish during a shutdown need their leases too."""
         await asyncio.gather(
             repeat(self.refresh, REFRESH_SECONDS),
+            repeat(self.health.refresh, REFRESH_SECONDS),
             repeat(self._recover, 0.25),
             repeat(self._renew, self.lease / 4),
             repeat(self.tidy, 1.0),
@@ -100,6 +103,8 @@ class Node:
 
     async def tidy(self) -> None:
         self.client.close_idle()
+        if not self.store.down:
+            self.health.tidy()
         await self.client.resources.close_idle()
         if counts := self._refusals.copy():
             hour = time.time() // 3600 * 3600

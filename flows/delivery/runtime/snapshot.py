@@ -61,6 +61,12 @@ class Snapshot:
     broken: dict[str, str] = field(default_factory=dict)
     versions: dict[int, ReadyFlow] = field(default_factory=dict)
     connections: dict[tuple[str, str, str], ConnectionView] = field(default_factory=dict)
+    paused: frozenset[str] = frozenset()
+
+    def runs(self, full_name: str) -> bool:
+        """Whether the flow's queued messages may go on."""
+        flow = self.flows.get(full_name)
+        return flow is not None and flow.tenant.enabled and full_name not in self.paused
 
 
 def refreshed(old: Snapshot | None) -> Snapshot:
@@ -72,7 +78,8 @@ def refreshed(old: Snapshot | None) -> Snapshot:
     columns = ("tenant__slug", "name", "live", "live__number", "canary", "canary__number", "canary_percent")
     live = list(Flow.objects.filter(live__isnull=False).values_list(*columns))
     connections, problems = load_connections(old.connections if old else {})
-    new = Snapshot(current, load_directory(), connections=connections)
+    paused = frozenset(map("/".join, Flow.objects.filter(paused=True).values_list("tenant__slug", "name")))
+    new = Snapshot(current, load_directory(), connections=connections, paused=paused)
     tenants = new.directory.tenants
     add_secrets(tenants, connections)
     known = old.versions if old else {}

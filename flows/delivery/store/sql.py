@@ -74,13 +74,20 @@ DROP_MESSAGES = Statement(
 MOVE_MESSAGES = Statement(
     "UPDATE flows_message AS m SET epoch = m.epoch + 1, state = new.state, due = new.due, expires = new.expires, "
     "given_up = new.given_up, last_delivery = new.last_delivery, outcome = new.outcome, reason = new.reason, "
-    "answer = new.answer, "
+    "answer = new.answer, awaits = new.awaits, "
+    "mode = CASE WHEN new.state = 'waiting' AND m.mode = 'sync' THEN 'adopted' ELSE m.mode END, "
     "payload = CASE WHEN new.expires IS NULL THEN m.payload END, "
     "order_key = CASE WHEN new.expires IS NULL THEN m.order_key END, "
     "closes = CASE WHEN new.expires IS NULL THEN m.closes END "
     "FROM {new} WHERE m.id = new.id AND m.epoch = new.epoch",
     "id text, epoch int, state text, due float8, expires float8, given_up float8, last_delivery text, outcome text, "
-    "reason text, answer bytea",
+    "reason text, answer bytea, awaits text",
+)
+POSTPONE_MESSAGES = Statement(
+    "UPDATE flows_message AS m SET epoch = m.epoch + 1, state = 'waiting', due = new.due, attempts = m.attempts - 1, "
+    "awaits = coalesce(new.awaits, m.awaits), last_delivery = coalesce(new.last_delivery, m.last_delivery) "
+    "FROM {new} WHERE m.id = new.id AND m.epoch = new.epoch",
+    "id text, epoch int, due float8, awaits text, last_delivery text",
 )
 SET_CAUSES = Statement(
     "UPDATE flows_message AS m SET cause = new.cause FROM {new} WHERE m.id = new.id", "id text, cause text"
@@ -145,7 +152,7 @@ CLAIM_DUE = Statement(
     "UPDATE flows_message SET state = 'running', due = ?, epoch = epoch + 1, attempts = attempts + 1, "
     "version_id = coalesce(version_id, ?) WHERE seq {among}(SELECT seq FROM flows_message "
     "WHERE lane = ? AND due <= ? ORDER BY due, seq LIMIT ? {skip_locked}){end_among} "
-    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, "
+    "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, awaits, "
     "due, length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
 )
 COUNT_RUNNING = Statement(

@@ -2,7 +2,7 @@
 
 from flows.language.catalog.keys import ERRORS
 from flows.language.declarations.frontmatter import EFFECTS
-from flows.language.readers.base import Example, Key, table
+from flows.language.readers.base import Example, Key, Type, table
 from flows.language.readers.bodies import SCHEMA
 from flows.language.readers.connectors import ACTION
 from flows.language.readers.http import ACCEPT, HEADERS, MEDIA_TYPE, METHOD, PAGES, QUERY, RESPONSE_STATUS, RETRY
@@ -10,6 +10,16 @@ from flows.language.readers.plain import BOOLEAN, DURATION, LABEL, REFERENCE, SI
 from flows.language.readers.templated import MESSAGE_KEY, TEXT_TEMPLATE, VALUE, VALUE_MAP, expression, template
 
 _CALL = ("endpoint",)
+_CHECK_KEYS = table(
+    Key(
+        "check",
+        REFERENCE,
+        "The subflow that looks the write up. It gets the step's message, and `assigns.sent`.",
+        required=True,
+    ),
+    Key("after", DURATION, "How long the far end may need to show a write that it has taken.", default="1m"),
+)
+ON_UNKNOWN = Type("map", lambda node, reader: reader.read_map(node, _CHECK_KEYS), keys=_CHECK_KEYS)
 _ANY_CALL = ("endpoint", "action")
 _TRACK = 'action: parcels.track\nwith: { id: "{{ $.parcel }}" }'
 _ORDERS = 'endpoint: "{{ ctx.API }}/orders"\n'
@@ -138,6 +148,18 @@ STEP_KEYS = table(
         DURATION,
         "How long the far end remembers a key, in place of the flow's `idempotency_window`.",
         Example(f"{_ORDERS}idempotency: keyed\nidempotency_window: 1h"),
+        needs=_ANY_CALL,
+    ),
+    Key(
+        "on_unknown",
+        ON_UNKNOWN,
+        "Settles a write in doubt without a person. After a pause the subflow `check`, which may only read, looks the "
+        "write up. Null means that it never arrived, and it is sent again. Anything else is its reply.",
+        Example(
+            _ORDERS + "on_unknown: { check: find, after: 1m }\n\n## Subflow: find\n### Step: look\n"
+            'endpoint: "{{ ctx.API }}/orders/{{ $.id }}"\nmethod: GET\naccept: [404]\n\n'
+            "### Step: tell\n```compose\nresponse.status == 404 ? null : $\n```"
+        ),
         needs=_ANY_CALL,
     ),
     Key(

@@ -4,7 +4,7 @@ import itertools
 import json
 from typing import NamedTuple
 
-from tests.far_end.chaos.traffic import IDEMPOTENCY, REFUSED
+from tests.far_end.chaos.traffic import CHECKED, IDEMPOTENCY, REFUSED
 from tests.far_end.receiver import Answer
 
 # How often each answer comes, and whether a write takes effect before it. Only a 429, and a 503 with
@@ -44,15 +44,20 @@ class FarEnd:
         self.arrivals = []
         self.applied = {}  # The reply to each write that took effect.
         self.holding = False
+        self.is_down = False
         self._doomed = doomed
         self._rng = rng
         self._counter = itertools.count()
 
     def __call__(self, request):
         [(_, applied, options)] = self._rng.choices(BEHAVIOUR, cum_weights=_WEIGHTS)
+        if self.is_down:
+            applied, options = False, {"status": 502}
         step, key = request.path[1:], request.header("idempotency-key")
         if options.get("status") == 303 and IDEMPOTENCY.get(step) != "none":
             options = {}
+        if step == "search":
+            return Answer(body=self.applied.get((int(request.target.partition("?")[2]), CHECKED)), **options)
         if request.method == "GET":
             return Answer(body={"price": next(self._counter)}, **options)
         number = json.loads(request.body)["number"]

@@ -11,7 +11,7 @@ from tests.far_end.chaos.far_end import FarEnd
 from tests.far_end.chaos.person import Person
 from tests.far_end.chaos.senders import PARKED, SENDERS
 from tests.far_end.installation import FAREND
-from tests.far_end.receiver import Receiver
+from tests.far_end.receiver import Answer, Receiver
 from tests.support import free_port
 
 CALLERS = 32
@@ -47,6 +47,7 @@ class _Run:
         self.plans = traffic.plan(count, SENDERS, CALLERS, self.rng)
         self.messages = [message for plan in self.plans for message in plan]
         self.far_end = FarEnd({message.number for message in self.messages if message.doomed}, random.Random(seed))
+        self.receiver = receiver
         receiver.answer(self.far_end)
         self.tenant = installation.tenant(receiver)
         self.tenant.publish(
@@ -63,10 +64,13 @@ class _Run:
         self._database_up = threading.Lock()
 
     def report(self, kills, cluster):
+        self.restarts = kills // 3
         began = time.monotonic()
         for _ in range(2 if self.installation.database else 1):
             self._start_node()
         faults = [self._kill_node] * kills
+        for number in range(self.restarts):
+            faults[3 * number : 3 * number] = self._restart_node, self._take_far_end_away
         if cluster:
             faults.insert(kills // 2, lambda: self._restart(cluster))
         with ThreadPoolExecutor(CALLERS + 1) as pool:
@@ -117,6 +121,18 @@ class _Run:
         self.nodes = [node for node in self.nodes if node is not victim]
         victim.kill()
         self._start_node()
+
+    def _restart_node(self):
+        node = self.rng.choice(self.nodes)
+        self.nodes = [each for each in self.nodes if each is not node]
+        if (status := node.stop()) != 0:
+            self.breaches.append(f"restart: a node ended with status {status}")
+        self._start_node()
+
+    def _take_far_end_away(self):
+        self.far_end.is_down, self.receiver.probe_answer = True, Answer(502)
+        time.sleep(self.rng.uniform(0.5, 3))
+        self.far_end.is_down, self.receiver.probe_answer = False, Answer()
 
     def _restart(self, cluster):
         with self._database_up:
@@ -189,6 +205,9 @@ class _Run:
             "messages accepted": len(self.accepted),
             "resent for want of an answer": len(self.resent),
             "kills": kills,
+            "restarts": self.restarts,
+            "outages of the far end": self.restarts,
+            "probes": len(self.receiver.probes),
             "database restarts": int(cluster is not None),
             "writes seen": len(arrivals),
             "writes declined": sum(arrival.declined for arrival in arrivals),

@@ -17,6 +17,7 @@ IDEMPOTENCY = {
 WRITES = {"sync": list(IDEMPOTENCY), "queued": list(IDEMPOTENCY), "ordered": ["charge", "reserve", "record"]}
 FORKED = "audit"
 REFUSED = "reserve"
+CHECKED = "notify"
 
 _QUEUE = "mode: queue\nqueue_backoff: 20ms"
 _MODES = {"sync": "", "queued": _QUEUE, "ordered": _QUEUE + '\nqueue_order_key: "{{ $.account }}"'}
@@ -44,7 +45,7 @@ _WRITE = """
 endpoint: "{{{{ ctx.RECEIVER }}}}/{step}"
 method: {method}
 idempotency: {idempotency}
-into: {step}
+into: {step}{check}
 ```compose
 {{ number: $.number, price: assigns.quote.price, reference: uuid(), at: now() }}
 ```
@@ -74,6 +75,12 @@ endpoint: "{{ ctx.RECEIVER }}/line{{ item }}"
 ```compose
 { number: assigns.number, price: assigns.quote.price }
 ```
+"""
+_FIND = """
+## Subflow: find
+### Step: search
+endpoint: "{{ ctx.RECEIVER }}/search?{{ assigns.sent.number }}"
+method: GET
 """
 TALLY = "flow: tally\neffects: [kv_read]\n\n## Step: look\nkv_get: tally\n"
 _FORK = """
@@ -119,7 +126,7 @@ def flow_text(sender, kind):
     text = _TOP.format(name=flow_name(sender.door, kind), frontmatter=frontmatter)
     for step in WRITES[kind]:
         text += _LINES * (step == "line0") if step.startswith("line") else _write(step, "##") * (step != FORKED)
-    return text + _COUNT + (_FORK + _write(FORKED, "###") + _ONE_LINE) * (FORKED in WRITES[kind])
+    return text + _COUNT + (_FORK + _write(FORKED, "###") + _ONE_LINE + _FIND) * (FORKED in WRITES[kind])
 
 
 def step_at(place):
@@ -148,4 +155,5 @@ def plan(count, senders, callers, rng):
 
 def _write(step, heading):
     method = "PUT" if IDEMPOTENCY[step] == "inherent" else "POST"
-    return _WRITE.format(heading=heading, step=step, method=method, idempotency=IDEMPOTENCY[step])
+    check = "\non_unknown: { check: find, after: 500ms }" * (step == CHECKED)
+    return _WRITE.format(heading=heading, step=step, method=method, idempotency=IDEMPOTENCY[step], check=check)
