@@ -1,5 +1,6 @@
 """One tenant's account with a connector, as a delivery has it."""
 
+import asyncio
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ Send = Callable[[OutboundRequest, ssl.SSLContext | None], Awaitable[Reply]]
 
 
 class Caller(Protocol):
-    """What renewing a token needs of a call's `Context`."""
+    """What a token or a rate limit needs of a call's `Context`."""
 
     client: Client
     tenant: TenantView
@@ -27,8 +28,15 @@ class Caller(Protocol):
 class Credentials:
     """Stands between a request and the wire, after the ledger and the journal have seen it. This one adds nothing."""
 
-    async def take_turn(self, deadline: float) -> None:
-        """Wait until the connection's rate limit allows one more call. Raises NeverSent if that is too late."""
+    is_limited = False
+
+    async def reserve_turn(self, client: Client, patience: float) -> float:
+        """The seconds until the connection's rate limit allows this call. Raises NotNow if that is too late."""
+        return 0.0
+
+    async def take_turn(self, caller: Caller) -> None:
+        # A call that starts with its time nearly spent would end in doubt.
+        await asyncio.sleep(await self.reserve_turn(caller.client, caller.seconds_left / 2))
 
     def send(self, request: OutboundRequest, caller: Caller, send: Send) -> Awaitable[Reply]:
         """Call `send` with a changed copy of the request, and with a client certificate's context if there is one."""

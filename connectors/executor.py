@@ -157,11 +157,15 @@ class Executor:
             self.client, self.tenant, connection, deadline, ceiling, call.idempotency_key, call.refresh, simulate
         )
         context.traceparent, context.sending = self.traceparent, sending
-        await connection.credentials.take_turn(deadline)
+        if connection.credentials.is_limited:
+            await self.take_turn(context)
         request, action = OutboundRequest(call.method, call.url, call.headers, call.body), call.action
         if action is None:
             return await context.http(request)
         return await action.binding.send(action.spec.name, action.input, request, context)
+
+    async def take_turn(self, context: Context) -> None:
+        await context.connection.credentials.take_turn(context)
 
     async def try_once(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
         contract, body = call.contract, call.body

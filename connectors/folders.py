@@ -62,7 +62,7 @@ async def poll_folder(
     try:
         while True:
             began = monotonic()
-            await context.connection.credentials.take_turn(context.deadline)
+            await context.connection.credentials.take_turn(context)
             async with open_root(context) as root:
                 await Watcher(watch, lambda: root, offer, TAKEOVER_SECONDS, in_thread).drain()
             await asyncio.sleep(began + listener.every - monotonic())

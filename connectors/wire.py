@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from flows.language.program import RateLimit
+
 __all__ = [
     "ActionFailed",
     "AnswerLost",
@@ -42,6 +44,14 @@ class Reply(Struct, gc=False):
         return None
 
 
+class TurnWanted(NamedTuple):
+    """One call within a connection's rate limit. It is reserved only if it comes within `patience` seconds."""
+
+    connection: int
+    limit: RateLimit
+    patience: float
+
+
 class WireError(Exception):
     """The message is fit for a caller. `detail` may name an address, and goes to the journal only."""
 
@@ -65,6 +75,15 @@ class NotNow(NeverSent):
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
         self.seconds = seconds
+
+
+class NoToken(NeverSent):
+    """The token endpoint answered with something else."""
+
+    def __init__(self, message: str, status: int, retry_after: float) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
 
 
 class AnswerLost(WireError):

@@ -15,6 +15,7 @@ NOT_HIDDEN = frozenset({"username", "client_id", "client_cert", "ca_cert"})
 class Account:
     """`origins` are where HTTP calls may take the credentials. `grant` is the row that holds the OAuth tokens."""
 
+    pk: int
     name: str
     auth: str
     options: Mapping[str, str]

@@ -2,9 +2,7 @@
 
 import asyncio
 from base64 import b64encode
-from collections import deque
 from collections.abc import Mapping
-from time import monotonic
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -13,35 +11,32 @@ from connectors.connection import Caller, Credentials, Send
 from connectors.connections.account import Account
 from connectors.connections.echoes import scrubber
 from connectors.connections.tokens import TokenKeeper
+from connectors.http.client import Client
 from connectors.http.request import origin_of
-from connectors.wire import NotAllowed, NotNow, OutboundRequest, Reply
+from connectors.rates import reserve_alone
+from connectors.wire import NotAllowed, NotNow, OutboundRequest, Reply, TurnWanted
 
 _HEAVY_BYTES = 256 * 1024
 
 
 class StoredCredentials(Credentials):
-    """It lives until its connection is edited, and so do its token and its count of calls."""
+    """It lives until its connection is edited, and so does its token."""
 
     def __init__(self, account: Account) -> None:
         self.account = account
         self._hidden = account.hidden
         self._keeper = TokenKeeper(account) if account.grant else None
-        self._turns: deque[float] = deque()
+        self.is_limited = account.rate_limit is not None
 
-    async def take_turn(self, deadline: float) -> None:
-        limit, turns = self.account.rate_limit, self._turns
-        if limit is None:
-            return
-        now = monotonic()
-        while turns and turns[0] <= now - limit.seconds:
-            turns.popleft()
-        turn = turns[-limit.count] + limit.seconds if len(turns) >= limit.count else now
-        # A call that starts with its time nearly spent would end in doubt.
-        if turn - now > (deadline - now) / 2:
-            raise NotNow(f"the connection `{self.account.name}` is at its rate limit", turn - now)
-        turns.append(turn)
-        if turn > now:
-            await asyncio.sleep(turn - now)
+    async def reserve_turn(self, client: Client, patience: float) -> float:
+        account = self.account
+        if account.rate_limit is None:
+            return 0.0
+        wait = await (client.reserve_turn or reserve_alone)(TurnWanted(account.pk, account.rate_limit, patience))
+        if wait > patience:
+            # Those that wait for it come back in time to use the turn.
+            raise NotNow(f"the connection `{account.name}` is at its rate limit", wait - min(patience / 2, 1.0))
+        return wait
 
     async def current_secrets(self, caller: Caller) -> Mapping[str, str]:
         if self._keeper is None:

@@ -13,7 +13,7 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from connectors.connections.account import Account
 from connectors.connections.echoes import scrubber
 from connectors.http.client import Client
-from connectors.wire import NeverSent, WireError
+from connectors.wire import NeverSent, NoToken, WireError, retry_after
 from tenants.gate import TenantView
 
 TIMEOUT = 15.0
@@ -85,7 +85,8 @@ async def ask(client: Client, tenant: TenantView, account: Account, grant_type: 
         return msgspec.json.decode(response.content, type=Issued, strict=False)
     except msgspec.DecodeError:
         code = scrubber((*account.hidden, parameters.get("refresh_token", ""))).text(_code(response))
-        raise NeverSent(f"the token endpoint answered {response.status_code} {code}") from None
+        status, wait = response.status_code, retry_after(response.headers.get("retry-after"))
+        raise NoToken(f"the token endpoint answered {status} {code}", status, wait or 0.0) from None
 
 
 def _code(response: httpx.Response) -> str:

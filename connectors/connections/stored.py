@@ -30,7 +30,7 @@ def account_of(row: Connection) -> Account:
     grant, limit = grant_of(row), rate_in(row.rate_limit) if row.rate_limit else None
     secrets, origins = row.read_secrets(), tuple(row.origins)
     return Account(
-        row.name, row.auth, row.options, secrets, tuple(row.scopes), origins, limit, grant.pk if grant else None
+        row.pk, row.name, row.auth, row.options, secrets, tuple(row.scopes), origins, limit, grant.pk if grant else None
     )
 
 

@@ -11,10 +11,11 @@ from django.db.models.functions import Now
 from connectors.connection import Caller
 from connectors.connections.account import Account
 from connectors.models.connection import Grant, Tokens
-from connectors.wire import NeverSent
+from connectors.wire import NeverSent, NotNow, NoToken
 
 LEASE = 25.0
-PAUSE_AFTER_FAILURE = 1.0
+# The first and the longest pause before it is asked again: after a refusal, and after any other failure.
+_AFTER_REFUSAL, _AFTER_FAILURE = (10.0, 300.0), (1.0, 8.0)
 _LOOK_AGAIN = 0.05
 Result = TypeVar("Result")
 
@@ -26,11 +27,18 @@ class _Lease(NamedTuple):
     until: float
 
 
+class _Failure(NamedTuple):
+    """`throttled` is how much longer a 429 holds."""
+
+    text: str
+    throttled: float = 0.0
+
+
 class TokenKeeper:
     def __init__(self, account: Account) -> None:
         self.account = account
         self.held: Tokens | None = None
-        self._renewal: asyncio.Task[str | None] | None = None
+        self._renewal: asyncio.Task[_Failure | None] | None = None
 
     async def access(self, caller: Caller, rejected: str = "") -> str:
         """An access token that is good as far as we know, and is not the `rejected` one."""
@@ -39,18 +47,19 @@ class TokenKeeper:
                 self._renewal = asyncio.create_task(self._obtain(caller, rejected))
             # Not awaited itself: a delivery that gives up must not take a new refresh token's only copy with it.
             done, _ = await asyncio.wait([self._renewal], timeout=caller.seconds_left / 2)
-            if problem := done.pop().result() if done else "asking for one takes too long":
-                raise NeverSent(f"the connection `{self.account.name}` has no token: {problem}")
+            if failure := done.pop().result() if done else _Failure("asking for one takes too long"):
+                text = f"the connection `{self.account.name}` has no token: {failure.text}"
+                raise NotNow(text, failure.throttled) if failure.throttled else NeverSent(text)
         assert self.held
         return self.held.access
 
-    async def _obtain(self, caller: Caller, rejected: str) -> str | None:
+    async def _obtain(self, caller: Caller, rejected: str) -> _Failure | None:
         """Sets `held`, or gives the reason why not."""
         grant = self.account.grant
         try:
             while (found := await _transact(_claim, grant, rejected)) is None:
                 await asyncio.sleep(_LOOK_AGAIN)
-            if isinstance(found, str):
+            if isinstance(found, _Failure):
                 return found
             if isinstance(found, Tokens):
                 self.held = found
@@ -58,10 +67,9 @@ class TokenKeeper:
             try:
                 tokens = await self._renew(caller, found.tokens)
             except NeverSent as error:
-                await _transact(_note_failure, grant, found.until, str(error))
-                return str(error)
+                return await _transact(_note_failure, grant, found.until, error)
         except Error:
-            return "the database is unavailable"
+            return _Failure("the database is unavailable")
         while True:
             try:
                 await _transact(_keep, grant, tokens)
@@ -96,26 +104,37 @@ async def _transact(work: Callable[..., Result], *arguments: Any) -> Result:
     return await asyncio.to_thread(run)
 
 
-def _claim(grant: int, rejected: str) -> Tokens | _Lease | str | None:
+def _claim(grant: int, rejected: str) -> Tokens | _Lease | _Failure | None:
     """Tokens that serve, the lease to renew them, why there are none, or None while another process renews."""
     row = Grant.objects.select_for_update().filter(pk=grant).annotate(now=Now()).first()
     if row is None:
-        return "its credentials have just been changed"
+        return _Failure("its credentials have just been changed")
     tokens, now = row.read(), row.now.timestamp()
     if tokens.serves(time.time(), rejected):
         return tokens
     if row.held_until > now:
-        return row.error or None
+        return _failure_of(row, now) if row.error else None
     Grant.objects.filter(pk=grant).update(held_until=now + LEASE, error="")
     return _Lease(tokens, now + LEASE)
 
 
-def _note_failure(grant: int, until: float, error: str) -> None:
-    for row in Grant.objects.filter(pk=grant, held_until=until).select_for_update().annotate(now=Now()):
-        row.held_until, row.error = row.now.timestamp() + PAUSE_AFTER_FAILURE, error
-        row.save()
+def _note_failure(grant: int, until: float, error: NeverSent) -> _Failure:
+    row = Grant.objects.filter(pk=grant, held_until=until).select_for_update().annotate(now=Now()).first()
+    if row is None:
+        return _Failure(str(error))
+    status, asked = (error.status, error.retry_after) if isinstance(error, NoToken) else (0, 0.0)
+    first, longest = _AFTER_REFUSAL if 400 <= status < 500 else _AFTER_FAILURE
+    now, pause = row.now.timestamp(), min(first * 2 ** min(row.failures, 10), longest)
+    row.held_until, row.error = now + max(asked, pause if not asked or row.failures else 0), str(error)
+    row.failures, row.throttled = row.failures + 1, status == 429
+    row.save()
+    return _failure_of(row, now)
+
+
+def _failure_of(row: Grant, now: float) -> _Failure:
+    return _Failure(row.error, row.held_until - now if row.throttled else 0.0)
 
 
 def _keep(grant: int, tokens: Tokens) -> None:
     # Also if our lease has run out: the old refresh token is spent, so a later holder can have got nothing with it.
-    Grant.objects.filter(pk=grant).update(sealed=tokens.sealed(), held_until=0, error="")
+    Grant.objects.filter(pk=grant).update(sealed=tokens.sealed(), held_until=0, error="", failures=0)

@@ -6,6 +6,7 @@ It runs on the event loop itself. Clients that hand each call to another thread 
 import asyncio
 import ssl
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from functools import cache
 from time import monotonic
 
@@ -16,7 +17,7 @@ from connectors.http.connection import Connection, too_large
 from connectors.http.request import Origin, request_head, split_url
 from connectors.resources import Resources
 from connectors.sending import Sending
-from connectors.wire import AnswerUnusable, HeaderPairs, NeverSent, Reply
+from connectors.wire import AnswerUnusable, HeaderPairs, NeverSent, Reply, TurnWanted
 from tenants.gate import TenantView
 
 # A write that meets a connection just as the far end closes it is lost in doubt. Common servers wait 2 s or more.
@@ -30,6 +31,8 @@ class Client:
         self.resources = Resources()
         # The HOST:PORT that each tenant's connection to a connector dialled last.
         self.dialled: dict[tuple[str, str, str], str] = {}
+        # A process that delivers has its writer reserve the turns of a rate limit.
+        self.reserve_turn: Callable[[TurnWanted], Awaitable[float]] | None = None
 
     async def send(
         self,

@@ -108,6 +108,8 @@ class Grant(models.Model):
     sealed = models.BinaryField()
     held_until = models.FloatField(default=0, help_text="Until then, no other process asks for a token.")
     error = models.TextField(blank=True, help_text="Why the last request for a token failed.")
+    failures = models.PositiveIntegerField(default=0, help_text="How many requests for a token have failed in a row.")
+    throttled = models.BooleanField(default=False, help_text="The last one was answered 429.")
 
     class Meta:
         default_permissions = ()
@@ -117,3 +119,16 @@ class Grant(models.Model):
 
     def read(self) -> Tokens:
         return msgpack.decode(unseal(self.sealed), type=Tokens)
+
+
+class Turns(models.Model):
+    """The calls that a connection with a rate limit has made lately, or has reserved."""
+
+    connection = models.OneToOneField(Connection, models.CASCADE, primary_key=True, related_name="+")
+    taken = models.JSONField(default=list, help_text="Pairs of a time and a number of calls, oldest first.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"Turns of {self.connection}"

@@ -69,7 +69,9 @@ class ConnectionForm(forms.Form):
         if manifest.regions:
             about = f"YAML or JSON, with a schema for: {', '.join(manifest.regions)}."
             self._add("overlay", Setting("Overlay", about, multiline=True), row.overlay if row.regions else "")
-        self._add("rate_limit", Setting("Rate limit", "Such as 10/s, for each process. Calls wait."), row.rate_limit)
+        self._add(
+            "rate_limit", Setting("Rate limit", "Such as 10/s, for all nodes together. Calls wait."), row.rate_limit
+        )
         self._add_switch("default", "Default", "For flows that name no connection.").initial = row.default
         if needed_by:
             switch = self._add_switch("confirmed", f"Change it for these live flows: {', '.join(needed_by)}", "")

@@ -9,7 +9,7 @@ from connectors.tracing import traceparent_in
 from flows.delivery.answers import Answer, not_recorded, problem
 from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.calls import Held, WatchedPort
-from flows.delivery.attempt.execution import CheckAnswer, Execution
+from flows.delivery.attempt.execution import CANCEL_MARGIN, CheckAnswer, Execution
 from flows.delivery.ids import correlation_digest, value_digest
 from flows.delivery.ledger.entries import Entry, sealed
 from flows.delivery.ledger.ledger import Ledger, unavailable
@@ -104,8 +104,12 @@ class Attempt(Execution[WatchedPort]):
             self._interrupted, self.deadline = True, min(self.deadline, monotonic() + _READ_GRACE)
 
     def expire(self) -> None:
-        if self._interrupted and self.ledger and self.ledger.intents and monotonic() < self.port.deadline:
-            self.watchdog.watch(self)  # A write that is cut off would be in doubt.
+        # Waits for a rate limit move the port's deadline. And a write that is cut off would be in doubt.
+        if not self._interrupted and self.deadline < self.port.deadline + CANCEL_MARGIN:
+            self.deadline = self.port.deadline + CANCEL_MARGIN
+            self.watchdog.watch(self)
+        elif self._interrupted and self.ledger and self.ledger.intents and monotonic() < self.port.deadline:
+            self.watchdog.watch(self)
         else:
             super().expire()
 

@@ -1,9 +1,11 @@
 """A delivery's calls as far-end health meets them. All are evidence, and a queued message's may have to wait."""
 
+import asyncio
 from time import monotonic
 
 from connectors.bindings.base import CODE_HEADER
 from connectors.calls import FILE_SCHEME, Call, CallFailed, Reply
+from connectors.context import Context
 from connectors.sending import Intent
 from connectors.wire import NeverSent, NotAllowed, NotNow
 from flows.delivery.attempt.port import DeliveryPort
@@ -36,6 +38,7 @@ class WatchedPort(DeliveryPort):
     failed_at: str | None = None
     has_written = False
     _trial: Watch | None = None
+    _last_turn = 0.0
     _held: dict[str, Held] | None = None
 
     async def try_once(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
@@ -73,6 +76,20 @@ class WatchedPort(DeliveryPort):
                 health.succeeded(watch, self._flow.name, without_numbers(call.place))
             if window is not None:
                 window.leave(self._message, succeeded, failed)
+
+    async def take_turn(self, context: Context) -> None:
+        """A queued message's wait does not count against its timeout. Later turns are for calls that can't wait."""
+        if self.claim is None or self.has_failed:
+            return await super().take_turn(context)
+        wait = await context.connection.credentials.reserve_turn(self.client, context.seconds_left / 4)
+        now = monotonic()
+        self.deadline += max(0.0, now + wait - max(now, self._last_turn))
+        self._last_turn = max(self._last_turn, now + wait)
+        await asyncio.sleep(wait)
+        try:
+            self._stop_if_asked()
+        except Postponed as stop:
+            raise NotNow(stop.message, 0.0) from None
 
     async def wait_or_give_up(self, call: Call, failed: CallFailed, tries: int) -> None:
         if self._held and (held := self._held.pop(call.place, None)):
@@ -116,8 +133,9 @@ class WatchedPort(DeliveryPort):
         text = column(f"the far end answered {code}" if code else str(error), _ERROR_LENGTH)
         wait, must_wait = error.retry_after or 0.0, False
         if isinstance(cause, NotNow):
-            health.pause(watch, self._use(watch, call), cause.seconds, text)
-            must_wait = True
+            if cause.seconds:
+                health.pause(watch, self._use(watch, call), cause.seconds, text)
+            must_wait, may_wait = True, claim is not None and not self.has_failed
         elif error.reply is not None and error.reply.status == 429 and wait:
             health.pause(watch, self._use(watch, call), wait, text)
         elif is_trouble and self._trial is watch and claim is not None:

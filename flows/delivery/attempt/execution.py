@@ -29,7 +29,7 @@ CheckAnswer = Callable[[Answer], Awaitable[None]]
 Result = TypeVar("Result")
 OwnPort = TypeVar("OwnPort", bound=FlowPort)
 # Calls end by themselves at the deadline, and know what that means for a write. Anything else is stopped just after.
-_CANCEL_MARGIN = 0.25
+CANCEL_MARGIN = 0.25
 
 
 class Execution(ABC, Generic[OwnPort]):
@@ -92,7 +92,7 @@ class Execution(ABC, Generic[OwnPort]):
 
     async def _in_time(self, work: Awaitable[Result]) -> Result:
         self.port.deadline = monotonic() + self.limit
-        self.deadline = self.port.deadline + _CANCEL_MARGIN
+        self.deadline = self.port.deadline + CANCEL_MARGIN
         self._task, self._expired = asyncio.current_task(self.loop), False
         self.watchdog.watch(self)
         try:

@@ -143,7 +143,7 @@ class Outage(Struct):
         """The flow may be mended, or call another far end. Its messages are woken to find out."""
         own = self.flows[flow]
         own.use, own.forget_at = replace(own.use, setting=setting, always=False), now + FORGET_CHANGED_SECONDS
-        own.failures, own.repeats, own.waiting = 0, 0, False
+        own.failures, own.repeats, own.waiting, self.paused_until = 0, 0, False, 0.0
 
     def take_probe(self, now: float) -> Use | None:
         """The flows take turns, so that their number does not raise the number of probes."""

@@ -11,8 +11,10 @@ from weakref import WeakValueDictionary
 
 from django.conf import settings
 
+from connectors import rates
 from connectors.deadlines import Watchdog
 from connectors.http.client import Client
+from connectors.wire import NotNow, TurnWanted
 from flows.delivery.health.monitor import Monitor
 from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot, load_version, refreshed
 from flows.delivery.store import sql
@@ -44,6 +46,7 @@ class Node:
         self.health = Monitor(self.store, self.announce)
         self.gate = Gate(settings.FAREND_MEMORY_BUDGET)
         self.client = Client()
+        self.client.reserve_turn = self._reserve_turn
         self.watchdog = Watchdog()
         self.stopping = asyncio.Event()
         self.lease: float = settings.FAREND_LEASE
@@ -112,6 +115,12 @@ class Node:
             await self.store.write(lambda session: session.change(sql.ADD_REFUSALS, rows))
             self._refusals -= counts
 
+    async def _reserve_turn(self, wanted: TurnWanted) -> float:
+        try:
+            return await self.store.submit(_reserve_turns, wanted)
+        except StoreError as error:
+            raise NotNow("the rate limit cannot be kept while the database is unavailable", 0.0) from error
+
     async def _recover(self) -> None:
         if self.store.down:
             await self._renew()
@@ -129,6 +138,10 @@ class Node:
 
         if leases or holds or values:
             await self.store.write(renew)
+
+
+def _reserve_turns(session: Session, wanted: list[TurnWanted]) -> list[float]:
+    return rates.reserve_all(session.now, wanted)
 
 
 async def repeat(work: Callable[[], Awaitable[object]], seconds: float, until: asyncio.Event | None = None) -> None:

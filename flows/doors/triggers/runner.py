@@ -77,7 +77,7 @@ class Runner:
         binding, name, lease = self._binding(), self.trigger.spec.name, self._lease
         began, limit = monotonic(), self.flow.program.time_limit(queued=False)
         given, watermark, context = self._input(), await lease.watermark(), self._context(limit)
-        await self.connection.credentials.take_turn(context.deadline)
+        await self.connection.credentials.take_turn(context)
         async with asyncio.timeout(context.seconds_left + 1):
             polled = await binding.poll(name, given, watermark, context)
         intake = Intake(self.node, self.flow, "poll")

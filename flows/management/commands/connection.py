@@ -32,7 +32,9 @@ class Command(base.Command):
         add.add_argument("--scope", action="append", metavar="S", help="a scope that the account has")
         add.add_argument("--base-url", metavar="URL", help="replaces the binding's")
         add.add_argument("--default", action="store_const", const=True, help="for flows that name no connection")
-        add.add_argument("--rate-limit", metavar="RATE", help="the most calls that a process makes, such as 10/s")
+        add.add_argument(
+            "--rate-limit", metavar="RATE", help="the most calls that all processes make together, such as 10/s"
+        )
         add.add_argument("--overlay", metavar="FILE", help="a schema for each region that the manifest leaves open")
         add.add_argument("--auth", choices=SCHEMES, help="for `http`, where the secrets do not tell the type")
         add.add_argument("--binding", metavar="KIND", help="where the connector has several")
