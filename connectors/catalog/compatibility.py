@@ -80,7 +80,7 @@ def _action(old: ActionSpec, new: ActionSpec) -> Iterator[str]:
         if getattr(old, key) and not getattr(new, key):
             yield f"`{key}` is no longer promised"
     for code in {**old.errors.classes, **new.errors.classes}:
-        before, after = old.errors.classify(code), new.errors.classify(code)
+        before, after = old.errors.classify(code) or "unknown", new.errors.classify(code) or "unknown"
         if before not in ("unknown", after):
             yield f"`errors` changes {code} from {before} to {after}"
     if new.retry.attempts < old.retry.attempts:

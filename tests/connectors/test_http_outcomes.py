@@ -53,7 +53,7 @@ def test_no_retry_after_leads_to_an_error_or_to_a_wait_without_end(header):
 
 @pytest.mark.parametrize(
     ("status", "failure", "in_doubt"),
-    [(200, "fatal", True), (400, "fatal", False), (503, "retryable", False), (500, "unknown", True)],
+    [(200, "fatal", True), (400, "fatal", False), (429, "retryable", False), (500, "unknown", True)],
 )
 def test_the_status_still_counts_when_the_body_is_unusable(status, failure, in_doubt):
     call = Call("send", Contract(writes=True, idempotency="none"), "POST", "https://shop.example", [], b"")

@@ -125,8 +125,7 @@ def the_queue_drains(site, far_end, notes, way):
         site,
         far_end,
         *(shipped(name, "then") for name in ("o-waiting", "o-moved")),
-        # A restore holds a message that was running, if its flow has a write that is unsafe to repeat.
-        parked("orders") if way == "restore" else shipped("o-killed", "then"),
+        parked("orders"),
         "/price?id=o-blocked",
         '/charge {"id":"o-blocked","price":"now","rate":0.19}',
         shipped("o-blocked", "now"),
@@ -151,9 +150,16 @@ def the_queue_drains(site, far_end, notes, way):
         parked("charges"),
         parked("payments"),
     )
+    killed = notes["messages"]["o-killed"]
     if way == "restore":
-        site.run("dead_letters", "retry", notes["messages"]["o-killed"])
-        requests += sent(site, far_end, shipped("o-killed", "then"))
+        # A restore holds a message that was running, if its flow has a write that is unsafe to repeat.
+        site.run("dead_letters", "retry", killed)
+        sent(site, far_end, parked("orders"))
+    # Its keyed write has been in doubt for longer than a far end keeps a key.
+    [(reason,)] = site.sql(f"SELECT reason FROM flows_message WHERE id = '{killed}'")
+    assert "idempotency_window" in reason
+    site.run("dead_letters", "retry", killed)
+    requests += sent(site, far_end, shipped("o-killed", "then"))
 
     ships = {each.json()["id"]: each for each in requests if each.path == "/ship"}
     for name, headers in notes["shipped"].items():

@@ -44,6 +44,6 @@ RENAMED_FIELDS = {"Record.scene": "rerun_data"}
 NEVER_STORED = {Item}
 # Added since storage format 1, so its fixtures cannot hold them. The next release's fixtures must.
 NEWER_STRUCTS = {Decided}
-NEWER_TABLES = {"flows_decision", "flows_farend"}
+NEWER_TABLES = {"connectors_turns", "flows_decision", "flows_farend"}
 
 READER = Reader(STRUCTS, unseal, unpack, decode_record, RENAMED_FIELDS)

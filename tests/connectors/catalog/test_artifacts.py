@@ -102,17 +102,12 @@ def test_an_omitted_promise_is_the_weakest():
     action = read("manifest: 1\nconnector: a\nversion: 1.0.0\nactions: { go: {} }").manifest.actions["go"]
     assert (action.effects, action.idempotency, action.dry_run) == ("write", "none", "suppress")
     assert (action.deterministic, action.validated_output, action.retry.attempts) == (False, False, 1)
-    assert action.errors.classify("400") == "unknown"
+    assert action.errors.classify("400") is None
 
 
 def test_the_narrowest_code_decides():
     table = ErrorTable({"5xx": "retryable", "50x": "unknown", "501": "fatal"})
-    assert [table.classify(code) for code in ("501", "502", "599", "404")] == [
-        "fatal",
-        "unknown",
-        "retryable",
-        "unknown",
-    ]
+    assert [table.classify(code) for code in ("501", "502", "599", "404")] == ["fatal", "unknown", "retryable", None]
 
 
 def test_the_digest_follows_the_content_and_not_its_spelling():

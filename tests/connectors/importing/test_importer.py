@@ -84,7 +84,7 @@ def test_promises_are_cautious(tmp_path):
     )
     for write in (put, add):
         assert (write.effects, write.idempotency, write.validated_output) == ("write", "none", False)
-        assert [write.errors.classify(code) for code in ("400", "429", "503")] == ["fatal", "retryable", "unknown"]
+        assert [write.errors.classify(code) for code in ("400", "429", "503")] == ["fatal", "retryable", None]
     assert (list(put.input.fields), list(add.input.fields)) == (["id", "body"], ["name"])
     assert draft.binding == {"base_url": "https://eu.pets.example/v1", "auth": {"in": "query", "name": "k"}}
 

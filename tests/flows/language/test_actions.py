@@ -20,7 +20,7 @@ TRACK = "## Step: track\naction: parcels.track\nwith: { id: P1 }\n"
         (BOOK.replace('idempotency_key: "{{ $.id }}"\n', ""), "needs an `idempotency_key`"),
         (BOOK.replace('"{{ $.id }}"', "fixed"), "the same for every message"),
         (BOOK + "cache: run", "`cache` is for reads"),
-        (BOOK + "idempotency: inherent", "needs `endpoint`"),
+        (BOOK + "method: PUT", "needs `endpoint`"),
         (BOOK + "effects: [http_egress]", "needs the effect `connector`"),
         (BOOK + "into: booking\nlog: '{{ assigns.booking.idd }}'", "did you mean `id`?"),
         (BOOK + "## Step: next\nlog: '{{ $.colour }}'", "no `colour` in $, only id"),

@@ -38,7 +38,7 @@ def problems(tmp_path):
         (SEND + FAULT, "answers: { send: refused }\nexpect_status: 502\nexpect_body: { why: retryable }"),
         (
             SEND + "retry: { attempts: 3, initial: 20s }\n",
-            "answers: { send: [{ status: 503 }, { body: ok }] }\nexpect_sent: { send: [{}, {}] }\nexpect_body: ok",
+            "answers: { send: [{ status: 429 }, { body: ok }] }\nexpect_sent: { send: [{}, {}] }\nexpect_body: ok",
         ),
         ('dedup_key: "{{ $.id }}"\n' + SEND, "send: {}\nexpect_status: 400\nexpect_sent: { send: [] }"),
         (
