@@ -98,6 +98,7 @@ def database() -> dict[str, Any]:
             ),
         }
     elif find_spec("psycopg"):
+        config["ENGINE"] = "farend.postgresql"
         config["OPTIONS"] = POSTGRES_OPTIONS | config.get("OPTIONS", {})
     else:
         raise ImproperlyConfigured('DATABASE_URL names PostgreSQL, which needs an extra: pip install ".[postgres]"')

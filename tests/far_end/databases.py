@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import socket
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 DEFAULTS = {"postgresql": "postgres://root@127.0.0.1:5432/postgres", "mariadb": "mysql://root@127.0.0.1:3306/mysql"}
@@ -12,12 +13,12 @@ DEFAULTS = {"postgresql": "postgres://root@127.0.0.1:5432/postgres", "mariadb": 
 class Database:
     """It is made on entering and dropped on leaving. The server must be on 127.0.0.1."""
 
-    def __init__(self, engine):
+    def __init__(self, engine, url=None, name=None):
         self.engine = engine
         self.variable = f"TEST_{engine.upper()}_URL"
-        self.server = urlsplit(os.environ.get(self.variable, DEFAULTS[engine]))
+        self.server = urlsplit(url or os.environ.get(self.variable, DEFAULTS[engine]))
         self.port = self.server.port
-        self.name = f"farend_sql_{secrets.token_hex(6)}"
+        self.name = name or f"farend_sql_{secrets.token_hex(6)}"
 
     @property
     def absence(self):
@@ -44,6 +45,18 @@ class Database:
             return [session.run(statement) for statement in statements][-1]
         finally:
             session.close()
+
+    @contextmanager
+    def plain_user(self):
+        """Gives a name. That user may read and change the tables that exist by now, and nothing else."""
+        user, postgres = f"{self.name}_user", self.engine == "postgresql"
+        account = user if postgres else f"{user}@'127.0.0.1'"
+        tables = "ALL TABLES IN SCHEMA public" if postgres else f"{self.name}.*"
+        self.run(f"CREATE USER {account}", f"GRANT SELECT, INSERT, UPDATE ON {tables} TO {account}")
+        try:
+            yield user
+        finally:
+            self.run(*[f"DROP OWNED BY {account}"] * postgres, f"DROP USER {account}")
 
     def __enter__(self):
         charset = "CHARACTER SET utf8mb4" if self.engine == "mariadb" else "ENCODING UTF8 TEMPLATE template0"

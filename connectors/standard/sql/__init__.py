@@ -4,13 +4,16 @@ from collections.abc import Iterator
 
 from connectors.bindings.base import Binding, Context, Input, Polled
 from connectors.standard.sql import polling
+from connectors.standard.sql.database import PartlyDone
 from connectors.standard.sql.sessions import run
 from connectors.standard.sql.statements import ENGINES, mistake_in
 from connectors.values import Value
+from connectors.wire import AnswerLost
 
 
 class Connector(Binding):
     libraries = {"psycopg": "farend[sql]", "asyncmy": "farend[sql]"}
+    announces_sending = True
 
     def mistakes(self, name: str, input: Input) -> Iterator[tuple[str, str]]:
         text, given = input["statement"], input.get("parameters") or {}
@@ -21,7 +24,12 @@ class Connector(Binding):
                 yield "statement", found[0]
 
     async def perform(self, action: str, input: Input, context: Context) -> Value:
-        rows, count = await run(context, input["statement"], input["parameters"], writes=action == "execute")
+        try:
+            rows, count = await run(context, input["statement"], input["parameters"], writes=action == "execute")
+        except PartlyDone as failed:
+            if self.manifest.actions[action].errors.classify(failed.code, failed.wider) == "retryable":
+                raise AnswerLost(f"the procedure failed, perhaps after a commit of its own: {failed}") from failed
+            raise
         return {"rows": rows, "count": count}
 
     async def poll(self, trigger: str, input: Input, watermark: Value, context: Context) -> Polled:

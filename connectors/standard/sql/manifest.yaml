@@ -70,6 +70,7 @@ actions:
       70xxx: unknown
       XXxxx: unknown # internal
       1021: retryable
+      1047: retryable # a node that has left its cluster
       1114: retryable # table full
       1180: unknown # failed during the commit
       1205: retryable
@@ -87,7 +88,7 @@ triggers:
       watermark: { $ref: "#/schemas/column", required: true }
       key: { $ref: "#/schemas/column" }
       after: { type: [string, number] }
-      recheck_seconds: { type: integer, minimum: 0, maximum: 86400, default: 60 }
+      recheck_seconds: { type: integer, minimum: 0, maximum: 86400 }
     output:
       id: { type: string, required: true }
       row: { type: object, required: true }

@@ -1,47 +1,73 @@
 """A MariaDB session. Every statement is prepared on the server, so no value is ever written into its text."""
 
+import asyncio
+import random
+import secrets
 import ssl
-from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
+from time import monotonic
 from typing import Any
 
 from asyncmy.connection import Connection, PreparedStatement
-from asyncmy.constants import CLIENT, FIELD_TYPE, SERVER_STATUS
+from asyncmy.constants import CLIENT, SERVER_STATUS
 from asyncmy.errors import MySQLError
+from asyncmy.protocol import FieldDescriptorPacket, MysqlPacket
 
 from connectors.bindings.base import Context
-from connectors.standard.sql.database import LOST_AFTER, LOST_BEFORE, MOST_PREPARED, NO_SESSION, Result, TooLarge
-from connectors.values import Value, read_decimal, to_json
+from connectors.standard.sql.database import (
+    LONGEST_LIFE,
+    LOST_AFTER,
+    LOST_BEFORE,
+    MOST_PREPARED,
+    NO_SESSION,
+    PartlyDone,
+    Result,
+    TooLarge,
+    Unseen,
+)
+from connectors.standard.sql.mariadb_values import column, parameter, value_of
+from connectors.standard.sql.statements import Statement
+from connectors.values import Value
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, WireError
 
+PORT = 3306
 # Unless it is strict, the server cuts a value that does not fit, and reports success.
 _SETTINGS = "SET time_zone = '+00:00', sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')"
 _TRANSACTION = SERVER_STATUS.SERVER_STATUS_AUTOCOMMIT | SERVER_STATUS.SERVER_STATUS_IN_TRANS
+_NOT_PERMITTED, _TRUNCATED = "1227", 1292
+_ROWS_CHANGED = "SHOW SESSION STATUS WHERE variable_name IN ('Handler_write', 'Handler_update', 'Handler_delete')"
+_IS_REPLICA = (
+    "SHOW GLOBAL STATUS WHERE variable_name IN ('Slaves_running', 'wsrep_cluster_size') AND value NOT IN ('0', '')"
+)
+# A statement has its NOW() from its start, which may be long before InnoDB knows of its transaction.
+_STATEMENTS = "SELECT query_id FROM information_schema.processlist WHERE info IS NOT NULL AND id <> connection_id()"
+_TRANSACTIONS = (
+    "SELECT /* {0} */ CONCAT(trx_mysql_thread_id, ':', trx_started), trx_mysql_thread_id = connection_id(),"
+    " trx_query LIKE '%{0}%' FROM information_schema.innodb_trx"
+)
 
 
-async def connect(context: Context) -> "MariaDB":
-    fields, problems = context.connection.fields, []
-    port = fields.get("port", 3306)
-    for address in await context.addresses(fields["host"], port):
-        connection = _Metered(
-            host=address,
-            port=port,
-            user=fields["user"],
-            password=context.connection.secrets.get("password", "").encode(),
-            database=fields["database"],
-            ssl=None if fields["tls"] == "none" else _ForHost.of(context.tls(), fields["host"]),
-            client_flag=CLIENT.FOUND_ROWS,
-            init_command=_SETTINGS,
-            autocommit=True,
-            local_infile=False,
-        )
-        try:
-            await connection.connect()
-            return MariaDB(connection)
-        except MySQLError as error:
-            problems.append(str(error.args[-1]))
-    raise NeverSent(NO_SESSION, "; ".join(problems))
+async def connect(context: Context, address: str, port: int) -> "MariaDB":
+    fields = context.connection.fields
+    connection = _Metered(
+        host=address,
+        port=port,
+        user=fields["user"],
+        password=context.connection.secrets.get("password", "").encode(),
+        database=fields["database"],
+        ssl=None if fields["tls"] == "none" else _ForHost.of(context.tls(), fields["host"]),
+        client_flag=CLIENT.FOUND_ROWS,
+        init_command=_SETTINGS,
+        autocommit=True,
+        local_infile=False,
+    )
+    try:
+        await connection.connect()
+    except MySQLError as error:
+        raise NeverSent(NO_SESSION, str(error.args[-1])) from error
+    return MariaDB(connection)
 
 
 class _ForHost(ssl.SSLContext):
@@ -69,10 +95,21 @@ class _Metered(Connection):
     server_status: int
     _stream_broken: bool
     _proto: Any
+    _result: Any
 
     @property
     def broken(self) -> bool:
         return self._stream_broken
+
+    async def select(self, text: str) -> Sequence[Sequence[Any]]:
+        """For the connector's own questions to the server."""
+        self.ceiling, self.received = 2**24, 0
+        await self.query(text)
+        return self._result.rows or ()
+
+    def read_packet(self, packet_type: Any = MysqlPacket) -> Awaitable[Any]:  # type: ignore[override]
+        packet = super().read_packet(packet_type)
+        return column(packet) if packet_type is FieldDescriptorPacket else packet
 
     async def _fill_buffer(self, need: int) -> None:
         if self.received > self.ceiling:
@@ -88,10 +125,12 @@ class MariaDB:
         self._connection = connection
         self._prepared: dict[str, PreparedStatement] = {}
         self._writes = True
+        self._ends = monotonic() + LONGEST_LIFE
 
     @property
     def usable(self) -> bool:
-        return not self._connection.broken and self._commits and len(self._prepared) < MOST_PREPARED
+        is_worn = len(self._prepared) >= MOST_PREPARED or monotonic() >= self._ends
+        return not self._connection.broken and self._commits and not is_worn
 
     @property
     def _commits(self) -> bool:
@@ -100,31 +139,96 @@ class MariaDB:
     def close(self) -> None:
         self._connection.close()
 
-    async def run(self, text: str, values: Sequence[Value], writes: bool, ceiling: int) -> Result:
-        connection = self._connection
-        connection.ceiling, connection.received = ceiling, 0
+    async def is_read_only(self) -> bool:
+        with _nothing_sent():
+            [[read_only]] = await self._connection.select("SELECT @@read_only")
+        return read_only not in (0, "OFF")
+
+    async def open_transactions(self, context: Context) -> set[str] | None:
+        select = self._connection.select
         try:
+            with _nothing_sent():
+                if await select(_IS_REPLICA):
+                    raise Unseen("the server replicates another, where they are open")
+                statements = {str(number) for [number] in await select(_STATEMENTS)}
+                # The list is a copy, renewed only once nobody has read it for 0.1 s. A new one shows this very query.
+                for _ in range(4):
+                    await select("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+                    found = await select(_TRANSACTIONS.format(secrets.token_hex(8)))
+                    await select("ROLLBACK")
+                    if any(is_new for _, _, is_new in found):
+                        return statements | {name for name, is_ours, _ in found if not is_ours}
+                    await asyncio.sleep(random.uniform(0.11, 0.3))
+        except ActionFailed as failed:
+            if failed.code == _NOT_PERMITTED:
+                raise Unseen("the user lacks the PROCESS privilege") from failed
+            raise
+        return None
+
+    async def run(self, statement: Statement, values: Sequence[Value], writes: bool, context: Context) -> Result:
+        connection, text, parameters = self._connection, statement.text, tuple(map(parameter, values))
+        # Text is compared with a number as a number, so 0 equals most text. Other writes fail for that by themselves.
+        is_checked = bool(values) and (not writes or statement.verb == "DELETE")
+        with _nothing_sent():
             if writes != self._writes:
                 # For the whole session, since a statement such as DROP would first end a read-only transaction.
-                await connection.query(f"SET SESSION TRANSACTION READ {'WRITE' if writes else 'ONLY'}")
+                await connection.select(f"SET SESSION TRANSACTION READ {'WRITE' if writes else 'ONLY'}")
                 self._writes = writes
+            changed = await connection.select(_ROWS_CHANGED) if writes and statement.verb == "CALL" else None
+            if is_checked and writes:
+                await connection.select("START TRANSACTION")
+            connection.ceiling, connection.received = context.ceiling, 0
             if text not in self._prepared:
                 self._prepared[text] = await connection.prepare(text)
-        except MySQLError as error:
-            raise _failure(error, NeverSent, LOST_BEFORE) from error
+        if writes:
+            await context.about_to_send()
+        if connection.broken:
+            raise NeverSent(LOST_BEFORE)
         try:
-            result = await self._prepared[text].execute(tuple(map(_parameter, values)))
+            result = await self._prepared[text].execute(parameters)
+            if is_checked and result.warning_count:
+                _check_comparisons(await connection.select("SHOW WARNINGS"), values)
+            if is_checked and writes:
+                await connection.select("COMMIT")
         except MySQLError as error:
+            failure = _failure(error, AnswerLost, LOST_AFTER)
+            # Each statement of a procedure commits by itself, unless the procedure starts a transaction.
+            if changed and isinstance(failure, ActionFailed) and await self._has_changed_rows_since(changed):
+                failure = PartlyDone(failure.code, failure.reason, wider=failure.wider)
             if "call" in text.lower():
                 # An error does not say whether the procedure left a transaction open, which would swallow later writes.
                 self.close()
-            raise _failure(error, AnswerLost, LOST_AFTER) from error
+            raise failure from error
         if not self._commits:
             raise AnswerLost("the statement left a transaction open, which is rolled back")
         columns = result.description or ()
-        kinds = [column[1] for column in columns]
-        rows = [list(map(_value, row, kinds)) for row in result.rows or ()]
-        return Result([column[0] for column in columns], rows, result.affected_rows)
+        kinds = [each[1] for each in columns]
+        rows = [list(map(value_of, row, kinds)) for row in result.rows or ()]
+        return Result([each[0] for each in columns], rows, result.affected_rows)
+
+    async def _has_changed_rows_since(self, before: Sequence[Sequence[Any]]) -> bool:
+        try:
+            return await self._connection.select(_ROWS_CHANGED) != before
+        except MySQLError:
+            return True
+
+
+def _check_comparisons(warnings: Sequence[Sequence[Any]], values: Sequence[Value]) -> None:
+    has_number = any(isinstance(value, int | Decimal) for value in values)
+    for _, code, message in warnings:
+        is_ours = has_number or any(isinstance(value, str) and f"'{value[:100]}" in message for value in values)
+        if code == _TRUNCATED and is_ours and ("DOUBLE" in message or "DECIMAL" in message):
+            # The server's own words would quote a row that the caller did not ask for.
+            reason = "the statement takes text for a number, and would match wrong rows; check the parameters' types"
+            raise ActionFailed(str(code), reason, wider="22007")
+
+
+@contextmanager
+def _nothing_sent() -> Iterator[None]:
+    try:
+        yield
+    except MySQLError as error:
+        raise _failure(error, NeverSent, LOST_BEFORE) from error
 
 
 def _failure(error: MySQLError, lost: type[WireError], message: str) -> Exception:
@@ -132,27 +236,3 @@ def _failure(error: MySQLError, lost: type[WireError], message: str) -> Exceptio
     if state := getattr(error, "sqlstate", None):
         return ActionFailed(str(error.args[0]), error.args[1], wider=state)
     return lost(message, str(error.args[-1]))
-
-
-def _parameter(value: Value) -> Any:
-    if isinstance(value, datetime):
-        return value.astimezone(UTC)
-    if isinstance(value, dict | list):
-        return to_json(value).decode()
-    if isinstance(value, Decimal) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
-        return Decimal(value)
-    return value
-
-
-def _value(value: Any, kind: int) -> Value:
-    if isinstance(value, float):
-        return read_decimal(f"{value:.7g}" if kind == FIELD_TYPE.FLOAT else repr(value))
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=UTC) if kind == FIELD_TYPE.TIMESTAMP else value.isoformat()
-    if isinstance(value, timedelta):
-        minutes, rest = divmod(abs(value), timedelta(minutes=1))
-        fraction = f".{rest.microseconds:06}" if rest.microseconds else ""
-        return f"{'-' * (value.days < 0)}{minutes // 60:02}:{minutes % 60:02}:{rest.seconds:02}{fraction}"
-    if kind == FIELD_TYPE.BIT and value is not None:
-        return int.from_bytes(value)
-    return value

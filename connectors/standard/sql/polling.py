@@ -1,38 +1,51 @@
 """Reads a statement's rows in the order of a column, from where the last poll stopped.
 
 A row gets its number or time before it is committed, so it can turn up behind rows that were read already. Each
-stretch is therefore read once more, later. Its known rows have the same ids as before, and are passed over.
+stretch is therefore read again, later. Its known rows have the same ids as before, and are passed over.
 """
 
-import time
 from hashlib import sha256
 from itertools import pairwise
 
 from connectors.bindings.base import Context, Event, Input, Polled
-from connectors.standard.sql.database import TooLarge
-from connectors.standard.sql.sessions import Row, run
+from connectors.standard.sql.database import TooLarge, Unseen
+from connectors.standard.sql.rechecks import Position, Progress
+from connectors.standard.sql.sessions import Row, open_transactions, run
 from connectors.standard.sql.statements import MARIADB, parse
 from connectors.values import Value, to_json
 from connectors.wire import NotAllowed
 
 PAGE_SIZES = (500, 20, 1)
-# The values of the watermark and key columns. The empty position is before all rows.
-Position = list[Value]
+RECHECK_SECONDS = 60
 
 
 async def poll(input: Input, watermark: Value, context: Context) -> Polled:
-    """All up to `head` was read, and all up to `checked` twice. The stretch up to `mark` is read again when `due`."""
-    source, start = _Source(input, context), [input["after"]] if "after" in input else []
-    state = dict(watermark or {"head": start, "checked": start, "mark": None, "due": 0})
-    again = state["mark"] is not None and time.time() >= state["due"]
-    rows, more = await (source.page(state["checked"], state["mark"]) if again else source.page(state["head"]))
-    if rows:
-        state["checked" if again else "head"] = source.position(rows[-1])
-    if again and not more:
-        state["checked"], state["mark"] = state["mark"], None
-    if input["recheck_seconds"] and state["mark"] is None and state["head"] != state["checked"]:
-        state["mark"], state["due"] = state["head"], int(time.time()) + 1 + input["recheck_seconds"]
-    return Polled([Event({"id": source.identity(row), "row": row}) for row in rows], state, more or again)
+    source, seconds = _Source(input, context), input.get("recheck_seconds", RECHECK_SECONDS)
+    progress = Progress.of(watermark, [input["after"]] if "after" in input else [])
+    if recheck := progress.due():
+        rows, more = await source.page(recheck.checked, recheck.mark)
+        recheck.note_read(source.position(rows[-1]) if more else None)
+    else:
+        rows, more = await source.page(progress.head)
+        if rows:
+            progress.head = source.position(rows[-1])
+        if seconds and (watermark is None or progress.is_unchecked):
+            # After the rows, so that whoever may yet commit behind them is among these.
+            progress.note_open(await _open_transactions(input, context), seconds)
+    events = [Event({"id": source.identity(row), "row": row}) for row in rows]
+    return Polled(events, progress.stored(), more or recheck is not None or progress.due() is not None)
+
+
+async def _open_transactions(input: Input, context: Context) -> set[str] | None:
+    try:
+        return await open_transactions(context)
+    except Unseen as unseen:
+        if "recheck_seconds" in input:
+            return set()
+        raise NotAllowed(
+            f"the poll cannot see which transactions are open, and could miss their rows: {unseen}. "
+            "Change that, or set `recheck_seconds` to more than any transaction lasts"
+        ) from unseen
 
 
 class _Source:

@@ -1,42 +1,59 @@
 """Values to and from PostgreSQL's text forms. A type that messages have no kind for stays text."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 from psycopg import postgres
 from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap, Loader
 
+from connectors.standard.sql.postgresql_types import Type
 from connectors.values import Value, from_json, read_decimal, to_json
 from connectors.wire import NotAllowed
 
 _BYTEA = postgres.types["bytea"].oid
+_TIMESTAMP = postgres.types["timestamp"].oid
 _JSON = frozenset(postgres.types[name].oid for name in ("json", "jsonb"))
-_TEXT = frozenset(postgres.types[name].oid for name in ("text", "varchar"))
 
 
-def parameter(value: Value, type: int) -> bytes | None:
+def parameter(value: Value, type: Type) -> bytes | None:
     """`type` is what the server expects in this place."""
     if value is None:
         return None
-    if type in _JSON:
+    if type.oid in _JSON:
         return to_json(value)
-    if isinstance(value, list) and type not in _TEXT:
-        return _array(value)
-    raw = value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else to_json(value)
-    if type == _BYTEA:
+    if isinstance(value, list) and not type.is_text:
+        if type.element is None:
+            raise NotAllowed("a parameter is a list, and its place takes neither an array, JSON nor text")
+        return _array(value, type.element, type.delimiter)
+    if type.oid == _TIMESTAMP and isinstance(value, datetime):
+        value = value.astimezone(UTC)  # The server would drop the offset.
+    raw = value if isinstance(value, bytes) else value.encode() if isinstance(value, str) else _text(value)
+    if type.oid == _BYTEA:
         return b"\\x" + raw.hex().encode()
     if b"\0" in raw:
         # libpq would silently cut the value there.
         raise NotAllowed("a parameter holds a NUL character, which PostgreSQL cannot store in text")
-    return raw if isinstance(value, str | bytes) else raw.strip(b'"')
+    return raw
 
 
-def _array(items: list[Value]) -> bytes:
-    return b"{%s}" % b",".join(_array(item) if isinstance(item, list) else _element(item) for item in items)
+def _text(value: Value) -> bytes:
+    written = to_json(value)
+    return from_json(written).encode() if written.startswith(b'"') else written
 
 
-def _element(item: Value) -> bytes:
-    text = parameter(item, _BYTEA if isinstance(item, bytes) else 0)
+def _array(items: list[Value], element: Type, delimiter: bytes) -> bytes:
+    """A list in the list is a further dimension, unless it can be an element itself."""
+    holds_lists = element.oid in _JSON or element.element is not None
+    parts = (
+        _array(item, element, delimiter) if isinstance(item, list) and not holds_lists else _element(item, element)
+        for item in items
+    )
+    return b"{%s}" % delimiter.join(parts)
+
+
+def _element(item: Value, type: Type) -> bytes:
+    text = parameter(item, type)
     return b"NULL" if text is None else b'"%s"' % text.replace(b"\\", b"\\\\").replace(b'"', b'\\"')
 
 

@@ -31,6 +31,13 @@ _SESSION_WORDS = frozenset(
     {"BEGIN", "START", "COMMIT", "END", "ROLLBACK", "SAVEPOINT", "XA", "SET", "RESET", "USE", "LOCK", "DISCARD"}
     | {"PREPARE", "EXECUTE", "DEALLOCATE", "DECLARE", "LISTEN"}
 )
+# These may stand anywhere in a statement, so they are allowed, and the session is not used again.
+_LEAVES_STATE = {
+    POSTGRESQL: re.compile(
+        r"\bPG_(TRY_)?ADVISORY_LOCK|\b(CREATE|INTO|REPLACE|LOCAL|GLOBAL) TEMP(ORARY)?\b|\bPG_TEMP\b"
+    ),
+    MARIADB: re.compile(r"\bGET_LOCK\b|\bTEMPORARY TABLE\b|(?<!@ )@(?! @)"),
+}
 
 
 class Statement(NamedTuple):
@@ -40,6 +47,8 @@ class Statement(NamedTuple):
     names: tuple[str, ...]
     bare: str
     mistake: str
+    verb: str
+    leaves_state: bool
 
 
 @lru_cache(maxsize=1024)
@@ -56,7 +65,14 @@ def parse(text: str, engine: str) -> Statement:
         parts.append(token[0] if not name else "?" if engine == MARIADB else f"${names.index(name) + 1}")
     words = [token[0].upper() for token in tokens if not token["blank"]]
     bare = text[: tokens[-1].end()] if tokens else ""
-    return Statement("".join(parts), tuple(names), bare, _mistake(words, engine, text))
+    mistake, verb = _mistake(words, engine, text), words[0] if words else ""
+    return Statement("".join(parts), tuple(names), bare, mistake, verb, _leaves_state(words, engine))
+
+
+def _leaves_state(words: list[str], engine: str) -> bool:
+    code = " ".join(word for word in words if word[-1] not in "'\"`")
+    # A setting ends with its transaction if the last argument is true.
+    return bool(_LEAVES_STATE[engine].search(code)) or words.count("SET_CONFIG") > code.count(", TRUE )")
 
 
 def _mistake(words: list[str], engine: str, text: str) -> str:

@@ -1,6 +1,7 @@
 """The sql connector, against real PostgreSQL and MariaDB servers."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date
@@ -10,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.far_end.catalog import connect
-from tests.far_end.databases import DEFAULTS, Database
 from tests.far_end.proxy import Proxy
+from tests.far_end.standard.sql_flows import ALL, flow, poll
 from tests.support import eventually
 
 TABLES = {
@@ -22,35 +23,6 @@ TABLES = {
 }
 SERIES = {"postgresql": "generate_series(1, 3000000) seq", "mariadb": "seq_1_to_3000000"}
 SLEEP = {"postgresql": "pg_sleep", "mariadb": "sleep"}
-
-
-def flow(name, action, statement, parameters="{}", keys="", connection="main"):
-    return f"""
-        flow: {name}
-        effects: [connector]
-        ## Step: run
-        action: sql.{action}
-        connection: {connection}
-        with: {{ statement: {json.dumps(statement)}, parameters: {parameters} }}
-        {keys}
-        """
-
-
-def poll(name, statement, more):
-    return f"""
-        flow: {name}
-        effects: [http_egress, connector]
-        config: [RECEIVER]
-        trigger: sql.rows
-        every: 1s
-        with: {{ statement: "{statement}", {more} }}
-        ## Step: send
-        endpoint: "{{{{ ctx.RECEIVER }}}}/{name}"
-        idempotency: keyed
-        """
-
-
-ALL = '"{{ $ }}"'
 NOTE = "INSERT INTO kept (id, note) VALUES (:id, :note)"
 STORE = "INSERT INTO kept VALUES (:id, :huge, :amount, :day, :at, :note, :data, :ratio, :span)"
 TYPED = (
@@ -60,18 +32,9 @@ TYPED = (
 )
 
 
-@pytest.fixture(scope="module", params=DEFAULTS)
-def database(request):
-    database = Database(request.param)
-    if reason := database.absence:
-        pytest.skip(reason)
-    with database:
-        database.run(TABLES[database.engine])
-        yield database
-
-
 @pytest.fixture(scope="module")
 def sql(database, installation):
+    database.run(TABLES[database.engine])
     tenant = installation.tenant()
     with Proxy(database.port) as proxy:
         connect(tenant, "sql", "main", *database.options(port=proxy.port, pool_size=2))
@@ -216,6 +179,109 @@ def test_json_arrays_and_rarer_types_of_postgresql(sql):
     assert answer.text == f'{{"rows":[{{{both},"n":true,"x":"NaN","i":"P1D","r":"[1,3)"}}],"count":1}}'
 
 
+# A column's type, a value as JSON, and the text that the server must then hold.
+MADE_TYPES = [
+    ("blob", r'"\\x41"', r"\x5c783431"),
+    ("small_blob", r'"\\x41"', r"\x5c783431"),
+    ("bytea[]", r'["\\x41"]', r'{"\\x5c783431"}'),
+    ("small_blob[]", r'["\\x41",null]', r'{"\\x5c783431",NULL}'),
+    ("doc", '"123"', '"123"'),
+    ("doc", '[1,"a"]', '[1, "a"]'),
+    ("jsonb[]", '["123",123,[1,[2]],{"a":true}]', r'{"\"123\"",123,"[1, [2]]","{\"a\": true}"}'),
+    ("doc[]", '["true"]', r'{"\"true\""}'),
+    ("docs", '["123"]', r'{"\"123\""}'),
+    ("numbers[]", "[[1,2],[3]]", '{"{1,2}","{3}"}'),
+    ("amount[]", "[[1.50,2],[3,null]]", "{{1.50,2},{3,NULL}}"),
+    ("mood[]", '["so so"]', '{"so so"}'),
+    ("moment[]", '["2027-01-31T22:30:00Z"]', '{"2027-01-31 22:30:00+00"}'),
+    ("box[]", '["(1,1),(0,0)","(2,2),(1,1)"]', "{(1,1),(0,0);(2,2),(1,1)}"),
+    ("label", '["a"]', '["a"]'),
+]
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_domains_and_arrays_take_their_base_type(sql, database):
+    domains = {"blob": "bytea", "small_blob": "blob", "doc": "jsonb", "docs": "doc[]", "numbers": "int[]"}
+    domains |= {"amount": "numeric", "moment": "timestamptz", "label": "varchar(20)"}
+    names = [f"c{number}" for number in range(len(MADE_TYPES))]
+    kinds, given, held = zip(*MADE_TYPES, strict=True)
+    database.run(
+        *(f"CREATE DOMAIN {name} AS {base}" for name, base in domains.items()),
+        "CREATE TYPE mood AS ENUM ('so so')",
+        f"CREATE TABLE made ({', '.join(map('{} {}'.format, names, kinds))})",
+    )
+    sql.tenant.publish(flow("made", "execute", f"INSERT INTO made VALUES (:{', :'.join(names)}) RETURNING *", ALL))
+    row = "{" + ",".join(map('"{}":{}'.format, names, given)) + "}"
+    answer = sql.post("made", row)
+    assert database.run("SET TimeZone = UTC", f"SELECT {'::text, '.join(names)}::text FROM made") == [held]
+    read = row.replace(r"\\x41", "XHg0MQ==").replace('"c14":["a"]', r'"c14":"[\"a\"]"')
+    assert answer.text == f'{{"rows":[{read}],"count":1}}'
+
+
+def test_an_instant_is_stored_in_utc_where_the_column_has_no_zone(sql, database):
+    database.run(f"CREATE TABLE plain (at {'timestamp' if database.engine == 'postgresql' else 'datetime'})")
+    statement = "INSERT INTO plain VALUES (:at) RETURNING at"
+    sql.tenant.publish(flow("plain", "execute", statement, '{ at: "{{ date_parse($.at) }}" }'))
+    assert sql.post("plain", {"at": "2027-01-31T23:30:00+01:00"}).json()["rows"] == [{"at": "2027-01-31T22:30:00"}]
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_floats_and_odd_dates_of_mariadb_are_kept_exactly(sql, database):
+    database.run("CREATE TABLE odd (f float, d double, day date, at datetime(3))")
+    sql.tenant.publish(flow("odd", "execute", "INSERT INTO odd VALUES (:f, :d, :day, :at) RETURNING *", ALL))
+    for row in (
+        '{"f":12345678,"d":1e-300,"day":"2027-03-00","at":"0000-00-00T00:00:00"}',
+        '{"f":123456792,"d":1.5e+300,"day":"0000-00-00","at":"2027-03-00T01:02:03.004000"}',
+        '{"f":0.1,"d":1.2345678901234568e-30,"day":null,"at":"2027-03-01T00:00:00"}',
+        '{"f":1.0000001,"d":0.1,"day":"2027-03-01","at":null}',
+        '{"f":3000000000000,"d":-2.5,"day":null,"at":null}',
+    ):
+        assert sql.post("odd", row).text == f'{{"rows":[{row}],"count":1}}'
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_a_number_matches_no_text_that_is_not_one(sql, database):
+    database.run("CREATE TABLE codes (id int, code text)", "INSERT INTO codes VALUES (1, 'secret')")
+    sql.tenant.publish(
+        flow("code", "query", "SELECT * FROM codes WHERE code = :code OR id = :id", ALL),
+        flow("uncode", "execute", "DELETE FROM codes WHERE code = :code", ALL),
+        flow("recode", "execute", "UPDATE codes SET id = 9 WHERE code = :code", ALL),
+    )
+    for answer in (sql.post("code", {"code": 0, "id": 2}), sql.post("code", {"code": "x", "id": "1st"})):
+        assert "takes text for a number" in answer.text and "secret" not in answer.text
+    assert [sql.post(name, {"code": 0}).status_code for name in ("uncode", "recode")] == [502, 502]
+    assert sql.post("code", {"code": "secret", "id": 2}).json()["rows"] == [{"id": 1, "code": "secret"}]
+    assert sql.post("uncode", {"code": "secret"}).json()["count"] == 1
+    assert database.run("SELECT * FROM codes") == []
+
+
+def test_what_a_statement_leaves_in_its_session_meets_no_later_message(sql, database):
+    leave, look = {
+        "postgresql": ("SELECT set_config('app.who', 'me', false)", "nullif(current_setting('app.who', true), '')"),
+        "mariadb": ("SELECT @who := 'me'", "@who"),
+    }[database.engine]
+    sql.tenant.publish(flow("leave", "execute", leave), flow("look", "query", f"SELECT {look} who"))
+    assert sql.post("leave", {}).status_code == 200
+    assert sql.post("look", {}).json()["rows"] == [{"who": None}]
+
+
+def test_a_procedure_that_fails_after_a_commit_of_its_own_is_not_repeated(sql, database):
+    half = "INSERT INTO halves VALUES (1)"
+    procedure = {
+        "postgresql": f"LANGUAGE plpgsql AS 'BEGIN {half}; COMMIT; RAISE deadlock_detected; END'",
+        "mariadb": f"BEGIN {half}; SIGNAL SQLSTATE '40001'; END",
+    }[database.engine]
+    whole = procedure.replace("COMMIT;" if database.engine == "postgresql" else f"{half};", "")
+    database.run(
+        "CREATE TABLE halves (n int)", f"CREATE PROCEDURE half() {procedure}", f"CREATE PROCEDURE whole() {whole}"
+    )
+    retry = "retry: { attempts: 2, initial: 1ms }"
+    sql.tenant.publish(*(flow(name, "execute", f"CALL {name}()", keys=retry) for name in ("half", "whole")))
+    assert failure_of(sql, sql.post("half", {})) == (504, "unknown")
+    assert failure_of(sql, sql.post("whole", {})) == (502, "retryable")
+    assert database.run("SELECT n FROM halves") == [(1,)]
+
+
 @pytest.mark.parametrize("database", ["mariadb"], indirect=True)
 @pytest.mark.parametrize("ending", ["DO 0", "SIGNAL SQLSTATE '45000'"])
 def test_a_transaction_that_a_procedure_leaves_open_swallows_no_later_write(sql, database, ending):
@@ -235,18 +301,44 @@ def test_a_host_that_the_tenant_may_not_reach_is_not_dialled(installation, datab
         assert "farend tenant allow" in tenant.post("one", {}).text and proxy.accepted == 0
 
 
-def test_a_poll_finds_a_row_that_was_committed_late(tenant, receiver, database):
-    database.run("CREATE TABLE late (id int PRIMARY KEY)", "INSERT INTO late VALUES (1), (2)")
-    connect(tenant, "sql", "main", *database.options())
-    with closing(database.session()) as slow:
+@pytest.mark.parametrize("more", ["", ", recheck_seconds: 1"])
+def test_a_poll_finds_a_row_however_long_its_transaction_stays_open(tenant, receiver, database, more):
+    table = f"late{len(more)}"
+    database.run(f"CREATE TABLE {table} (id int PRIMARY KEY)", f"INSERT INTO {table} VALUES (1), (2)")
+    with closing(database.session()) as slow, database.plain_user() as user:
+        if database.engine == "mariadb":
+            database.run(f"GRANT PROCESS ON *.* TO {user}@'127.0.0.1'")
+        connect(tenant, "sql", "main", *database.options(user=user))
         slow.run("BEGIN")
-        slow.run("INSERT INTO late VALUES (3)")
-        database.run("INSERT INTO late VALUES (4)")
-        tenant.publish(poll("late", "SELECT * FROM late", "watermark: id, after: 1, recheck_seconds: 3"))
-        receiver.wait_for(2)
+        slow.run(f"INSERT INTO {table} VALUES (3)")
+        tenant.publish(poll("late", f"SELECT * FROM {table}", f"watermark: id, after: 1{more}"))
+        # Each takes a poll of its own, so that the second of `recheck_seconds` is long past.
+        newer = range(4, 8 if more else 5)
+        for number in newer:
+            database.run(f"INSERT INTO {table} VALUES ({number})")
+            receiver.wait_for(number - 2)
         slow.run("COMMIT")
-    receiver.wait_for(3)
-    assert sorted(request.json()["row"]["id"] for request in receiver.seen()) == [2, 3, 4]
+        receiver.wait_for(len(newer) + 2)
+    assert sorted(request.json()["row"]["id"] for request in receiver.seen()) == [2, 3, *newer]
+
+
+def test_a_poll_that_may_not_see_open_transactions_says_so_and_needs_an_interval(tenant, receiver, database, request):
+    database.run("CREATE TABLE blind (id int PRIMARY KEY)", "INSERT INTO blind VALUES (2)")
+    if database.engine == "postgresql":
+        database.run("REVOKE SELECT ON pg_locks FROM PUBLIC")
+        request.addfinalizer(lambda: database.run("GRANT SELECT ON pg_locks TO PUBLIC"))
+    with database.plain_user() as user:
+        connect(tenant, "sql", "main", *database.options(user=user))
+        tenant.publish(
+            poll("unset", "SELECT * FROM blind", "watermark: id"),
+            poll("set", "SELECT * FROM blind", "watermark: id, recheck_seconds: 2"),
+        )
+        receiver.wait_for(1)
+        database.run("INSERT INTO blind VALUES (1)")
+        said = r"cannot see which transactions are open.*(PROCESS|pg_locks).*set `recheck_seconds`"
+        eventually(lambda: re.search(said, tenant.installation.run("trigger", "list", "--json").stdout))
+        receiver.wait_for(2)
+    assert [(each.path, each.json()["row"]["id"]) for each in receiver.seen()] == [("/set", 2), ("/set", 1)]
 
 
 def test_a_poll_loses_and_repeats_nothing_when_it_is_killed(new_installation, receiver, database):

@@ -1,12 +1,14 @@
 import fcntl
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from django.conf import settings
 from django.core.management.commands import migrate
 from django.db import connection
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tenants.crypto import check_fingerprint
 from tenants.management.database import missing_migrations
@@ -18,12 +20,9 @@ ADVISORY_LOCK = int.from_bytes(b"farend")
 def one_at_a_time() -> Iterator[None]:
     """Make nodes that start together take turns. Either lock ends with its process."""
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock(%s)", [ADVISORY_LOCK])
-        try:
+        with closing(connection.copy()) as holder, closing(connection):
+            _lock(holder)
             yield
-        finally:
-            connection.close()
     else:
         folder = os.open(settings.FAREND_HOME, os.O_RDONLY)
         try:
@@ -31,6 +30,22 @@ def one_at_a_time() -> Iterator[None]:
             yield
         finally:
             os.close(folder)
+
+
+def _lock(holder: BaseDatabaseWrapper) -> None:
+    """The lock is a transaction's, since behind a pooler a session's would stay with the pooler for good.
+
+    Those who wait hold no session meanwhile, so that they cannot use up the pooler's.
+    """
+    holder.set_autocommit(False)
+    with holder.cursor() as cursor:
+        while True:
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [ADVISORY_LOCK])
+            if cursor.fetchone()[0]:
+                return
+            holder.rollback()
+            time.sleep(0.1)
 
 
 class Command(migrate.Command):
