@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Generic, NoReturn, Protocol, TypeVar
 
 from connectors.context import Context
@@ -12,6 +12,7 @@ from connectors.wire import NeverSent
 __all__ = ["Acknowledgements", "preparing", "shared_client"]
 
 CONNECT_SECONDS = 20.0
+_LAST_WORDS_SECONDS = 1.0
 
 
 class _Client(Protocol):
@@ -85,11 +86,18 @@ class Acknowledgements(Generic[Tag]):
         while True:
             batch = [await self._waiting.get(), *(self._waiting.get_nowait() for _ in range(len(self)))]
             tags = []
-            for each in batch:
-                if isinstance(each, Exception):
-                    raise each
-                stored, tag = each
-                if stored is not None:
-                    await stored
-                tags.append(tag)
+            try:
+                for each in batch:
+                    if isinstance(each, Exception):
+                        raise each
+                    stored, tag = each
+                    if stored is not None:
+                        await stored
+                    tags.append(tag)
+            except Exception:
+                # Those before it are on disk, and would come again with it.
+                if tags:
+                    with suppress(Exception):
+                        await asyncio.wait_for(acknowledge(tags), _LAST_WORDS_SECONDS)
+                raise
             await acknowledge(tags)

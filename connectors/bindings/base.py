@@ -40,6 +40,7 @@ class Event:
     """`payload` is checked against the trigger's `output`. `receipt` is the binding's own, for `taken`.
 
     `identity` is a delivery id that is not in the payload. The flow reads `headers`, and finds `facts` in `delivery`.
+    `unreadable` says what could not be decoded of it, which makes it a dead letter.
     """
 
     payload: Value | Body
@@ -47,6 +48,7 @@ class Event:
     identity: str | None = None
     headers: Sequence[tuple[str, str]] = ()
     facts: dict[str, str | int] | None = None
+    unreadable: str | None = None
 
 
 Accept = Callable[[Event], Awaitable[None]]

@@ -19,6 +19,7 @@ class Incoming(Struct, array_like=True, gc=False):
     `internal` marks a body that a flow made, to which the flow's `format` and `charset` do not apply.
     `unkeyed` marks one that was queued although its keys could not be read.
     `identity` is what its source knows it by, such as a file's id and a row's number.
+    `unreadable` is what its trigger could not decode. It runs only once a person has retried it.
     """
 
     door: str
@@ -38,6 +39,7 @@ class Incoming(Struct, array_like=True, gc=False):
     unkeyed: bool = False
     scope: bytes | None = None
     identity: str | None = None
+    unreadable: str | None = None
 
     def sealed(self) -> bytes:
         return seal(_encode(self))

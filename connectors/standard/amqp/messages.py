@@ -43,7 +43,7 @@ def outgoing(input: Input) -> Outgoing:
     return Outgoing(input["exchange"], routing_key, properties, headers, body.raw)
 
 
-def event_of(delivery: Any, properties: Any, raw: bytes, input: Input) -> Event:
+def event_of(delivery: Any, properties: Any, raw: bytes, problems: list[str], input: Input) -> Event:
     headers = [(f"{_OURS}exchange", delivery.exchange), (f"{_OURS}routing-key", delivery.routing_key)]
     headers += [(_OURS + name.replace("_", "-"), text) for name in _PROPERTIES if (text := _property(properties, name))]
     for name, value in (properties.headers or {}).items():
@@ -54,7 +54,7 @@ def event_of(delivery: Any, properties: Any, raw: bytes, input: Input) -> Event:
         # Some senders use an id again, for another message.
         identity = "amqp " + blake2b(repr(headers[:3]).encode() + raw, digest_size=16).hexdigest()
     body = Body.of_bytes(raw, properties.content_type or input["content_type"])
-    return Event(body, identity=identity, headers=headers)
+    return Event(body, identity=identity, headers=headers, unreadable="; ".join(problems) or None)
 
 
 def _property(properties: Any, name: str) -> str | None:

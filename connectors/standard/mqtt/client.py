@@ -13,6 +13,7 @@ from paho.mqtt.properties import Properties
 
 from connectors.bindings.base import Accept, Context, Event, Input
 from connectors.clients import Acknowledgements, preparing, shared_client
+from connectors.standard.mqtt.salvage import Salvage
 from connectors.standard.mqtt.session import IN_FLIGHT, Session
 from connectors.values import Body
 from connectors.wire import ActionFailed, AnswerLost, NeverSent
@@ -79,7 +80,8 @@ async def listen(input: Input, accept: Accept, context: Context) -> None:
 
     def received(_: Any, __: Any, message: MQTTMessage) -> None:
         wanted = input["retained"] or not message.retain
-        acks.add(accept(_event_of(message, input)) if wanted else None, (message.mid, message.qos))
+        saved = session.salvaged.pop(message.mid, None)
+        acks.add(accept(_event_of(message, saved, input)) if wanted else None, (message.mid, message.qos))
         # Nothing else holds back messages of QoS 0.
         if len(acks) > IN_FLIGHT and session.transport.is_reading():
             session.transport.pause_reading()
@@ -107,13 +109,16 @@ async def listen(input: Input, accept: Accept, context: Context) -> None:
             await acks.run(acknowledge)
 
 
-def _event_of(message: MQTTMessage, input: Input) -> Event:
-    given = getattr(message.properties, "UserProperty", ())
-    headers = [(name.lower(), value) for name, value in given if not name.lower().startswith(_OURS)]
-    body = Body.of_bytes(
-        bytes(message.payload), getattr(message.properties, "ContentType", "") or input["content_type"]
-    )
-    return Event(body, headers=[(f"{_OURS}topic", message.topic), *headers])
+def _event_of(message: MQTTMessage, saved: Salvage | None, input: Input) -> Event:
+    given = message.properties
+    read = saved or Salvage([], getattr(given, "ContentType", ""), getattr(given, "UserProperty", []))
+    try:
+        topic = message.topic
+    except UnicodeDecodeError as error:
+        topic = read.text("its topic", error.object)
+    headers = [(name.lower(), value) for name, value in read.user_properties if not name.lower().startswith(_OURS)]
+    body = Body.of_bytes(bytes(message.payload), read.content_type or input["content_type"])
+    return Event(body, headers=[(f"{_OURS}topic", topic), *headers], unreadable="; ".join(read.problems) or None)
 
 
 def _client_id(seed: str) -> str:

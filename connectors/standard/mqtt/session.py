@@ -6,28 +6,43 @@ from typing import Any
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.exception import MQTTException
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from connectors.bindings.base import Context
+from connectors.standard.mqtt.salvage import Salvage, salvage
 from connectors.wire import ActionFailed
 
 KEEPALIVE_SECONDS = 30
 IN_FLIGHT = 512
+_QOS_BITS = 0b110
 
 
 class _Paho(Client):
-    """Left to itself it would look up the host again, and block while it connects."""
-
     def _create_socket(self) -> Any:
+        """Left to itself it would look up the host again, and block while it connects."""
         return self.user_data_get()
+
+    def _handle_publish(self) -> Any:
+        """A message whose properties it refuses is read again without them."""
+        try:
+            return super()._handle_publish()
+        except (MQTTException, ValueError, LookupError) as error:
+            session, came = self.user_data_get(), self._in_packet
+            if not session.modern:
+                raise
+            mid, packet, saved = salvage(bytes(came["packet"]), bool(came["command"] & _QOS_BITS), str(error))
+            came["packet"], session.salvaged[mid] = bytearray(packet), saved
+            return super()._handle_publish()
 
 
 class Session(asyncio.Protocol):
     """To paho it is a socket. What waits for the broker raises ConnectionError when the connection ends.
 
     With an `expiry` the broker keeps the session, and its messages, while nobody is connected.
+    `salvaged` has the properties that paho could not read, by their message's id.
     """
 
     transport: asyncio.Transport
@@ -46,6 +61,7 @@ class Session(asyncio.Protocol):
         self.alive = False
         self.on_end: Callable[[str], None] = lambda _: None
         self.limits: Properties | None = None
+        self.salvaged: dict[int, Salvage] = {}
         self._context = context
         self._expiry = expiry
         self._received = bytearray()

@@ -11,7 +11,7 @@ from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.runtime.versions import BrokenVersion
 from flows.engine.errors import FlowError
-from flows.models import Message
+from flows.models import Decision, Message
 from tenants.crypto import UnsealError
 
 
@@ -75,6 +75,9 @@ async def _attempt(node: Node, arrival: Arrival, taken: Taken, history: list[Ent
     except FlowError as unreadable:
         # A key that a later version added cannot be held against a message, unless its steps depend on it.
         error = unreadable if incoming.unkeyed or flow.program.correlation_key else None
+    if incoming.unreadable and not await node.store.read(_was_retried, taken.id):
+        cause = f"the message cannot be decoded: {incoming.unreadable}"
+        error = FlowError("unreadable", cause, status=400, outcome="rejected")
 
     over = taken.attempts - flow.program.queue.max_attempts
     if taken.mode == "sync" or over > 0:
@@ -86,6 +89,10 @@ async def _attempt(node: Node, arrival: Arrival, taken: Taken, history: list[Ent
         *(taken.dedup is not None, taken.order_key, taken.last_delivery, taken.awaits, is_trial),
     )
     await Attempt(node, arrival, token, claim, history).deliver(error, handle)
+
+
+def _was_retried(message: str) -> bool:
+    return Decision.objects.filter(message=message).exists()
 
 
 def _payload(seq: int) -> bytes:

@@ -48,7 +48,7 @@ class Intake:
         payload = event.payload
         body = payload if isinstance(payload, Body) else Body.of_value(payload)
         incoming = Incoming(self._door, body.content_type, body.raw, list(event.headers), internal=body is not payload)
-        incoming.facts, incoming.identity = event.facts, event.identity
+        incoming.facts, incoming.identity, incoming.unreadable = event.facts, event.identity, event.unreadable
         # The journal row of a large body is made in a thread, where the next event could overtake it.
         async with self._turn:
             await self._room.acquire()

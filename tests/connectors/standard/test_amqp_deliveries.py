@@ -22,7 +22,7 @@ def read(stream, step, refused=None):
     """What was delivered, what failed, and what is left for the library."""
     seen, failures = [], []
 
-    def delivered(delivery, properties, body):
+    def delivered(delivery, properties, body, problems):
         if delivery.delivery_tag == refused:
             raise ValueError("refused")
         seen.append((delivery.delivery_tag, properties.message_id, body))
