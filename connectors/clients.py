@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Generic, NoReturn, Protocol, TypeVar
 
+from connectors.alerts import tls_failure
 from connectors.context import Context
 from connectors.wire import NeverSent
 
-__all__ = ["Acknowledgements", "preparing", "shared_client"]
+__all__ = ["Acknowledgements", "preparing", "shared_client", "tls_failure"]
 
 CONNECT_SECONDS = 20.0
 _LAST_WORDS_SECONDS = 1.0
@@ -37,7 +38,7 @@ async def preparing(context: Context, longest: float = CONNECT_SECONDS) -> Async
     except TimeoutError as error:
         raise NeverSent("the far end was not ready in time (timeout)", timed_out=True) from error
     except ssl.SSLError as error:
-        raise NeverSent("no TLS connection to the far end could be made", str(error)) from error
+        raise tls_failure(error) from error
     except OSError as error:
         raise NeverSent("the connection to the far end was lost", str(error)) from error
 
@@ -98,6 +99,7 @@ class Acknowledgements(Generic[Tag]):
                 # Those before it are on disk, and would come again with it.
                 if tags:
                     with suppress(Exception):
-                        await asyncio.wait_for(acknowledge(tags), _LAST_WORDS_SECONDS)
+                        async with asyncio.timeout(_LAST_WORDS_SECONDS):
+                            await acknowledge(tags)
                 raise
             await acknowledge(tags)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from connectors.alerts import REFUSED_BY_PAGE, is_refusal_page
 from connectors.calls import Call, CallFailed, Invocation
 from connectors.wire import AnswerLost, AnswerUnusable, NeverSent, Reply, WireError, retry_after
 from flows.language.steps import ErrorClass
@@ -38,6 +39,8 @@ def failure_of_reply(call: Call, reply: Reply, doubted: bool = False) -> CallFai
         codes[:0] = fault.full_code, fault.code, _OTHER_VERSION.get(fault.code, "")
     elif 300 <= status < 400:
         message += ", and redirects are not followed"
+    elif is_refusal_page(reply):
+        message += f": {REFUSED_BY_PAGE}"
     if told := _told(call, codes, doubted):
         return CallFailed(told, message, reply=reply, retry_after=wait)
     failure, proven = _by_default(status, fault, wait)

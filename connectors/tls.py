@@ -4,15 +4,29 @@ import secrets
 import ssl
 import tempfile
 from functools import lru_cache
+from typing import Any
+
+
+class _Context(ssl.SSLContext):
+    def wrap_bio(self, incoming: ssl.MemoryBIO, *others: Any, **options: Any) -> ssl.SSLObject:  # type: ignore[override]
+        made: Any = super().wrap_bio(incoming, *others, **options)
+        made.incoming = incoming  # for `UnreadAlert`
+        return made
 
 
 @lru_cache(maxsize=256)
-def tls_context(authority: str | None, certificate: str | None, key: str | None) -> ssl.SSLContext:
+def tls_context(authority: str | None, certificate: str | None, key: str | None, http2: bool = False) -> ssl.SSLContext:
     """Raises ValueError, with words for the person who entered them."""
     try:
         made = ssl.create_default_context(cadata=authority)
     except (ssl.SSLError, TypeError) as error:
         raise ValueError("`ca_cert` is not a certificate in PEM form") from error
+    made.__class__ = _Context  # Python's defaults can be had only in its own class.
+    if http2:
+        made.set_alpn_protocols(["h2"])
+    else:
+        # A server that wants a certificate for some paths only asks for it after the request. HTTP/2 forbids that.
+        made.post_handshake_auth = True
     if certificate:
         _load_identity(made, certificate, key or "")
     return made

@@ -202,7 +202,8 @@ class Editor:
 
     def _check_tls(self) -> None:
         row, secrets = self.row, self.secrets
-        certificate = secrets.get("client_cert") if row.auth == "mtls" else None
+        takes_one = row.auth == "mtls" or self.manifest.connection.keys() >= {"client_cert", "client_key"}
+        certificate = secrets.get("client_cert") if takes_one else None
         if row.auth == "mtls" and any(origin.startswith("http:") for origin in row.origins):
             raise Invalid("base_url", "a client certificate needs an https address")
         try:

@@ -6,9 +6,9 @@ It runs on the event loop itself. Clients that hand each call to another thread 
 import asyncio
 import ssl
 from collections import defaultdict
-from functools import cache
 from time import monotonic
 
+from connectors.alerts import refused_certificate
 from connectors.compression import GZIP_NAMES, inflate
 from connectors.deadlines import Watchdog
 from connectors.dialing import CONNECT_SECONDS, allowed_addresses
@@ -16,6 +16,7 @@ from connectors.http.connection import Connection, too_large
 from connectors.http.request import Origin, request_head, split_url
 from connectors.resources import Resources
 from connectors.sending import Sending
+from connectors.tls import tls_context
 from connectors.wire import AnswerUnusable, HeaderPairs, NeverSent, Reply
 from tenants.gate import TenantView
 
@@ -96,8 +97,8 @@ class Client:
 
 async def _connect(tenant: TenantView, origin: Origin, tls: ssl.SSLContext | None, deadline: float) -> Connection:
     loop = asyncio.get_running_loop()
-    context = (tls or _default_tls()) if origin.secure else None
-    failure: OSError = TimeoutError()
+    context = (tls or tls_context(None, None, None)) if origin.secure else None
+    failure: Exception = TimeoutError()
     try:
         async with asyncio.timeout(deadline - monotonic()):
             for address in await allowed_addresses(tenant, origin.host, origin.port):
@@ -112,15 +113,16 @@ async def _connect(tenant: TenantView, origin: Origin, tls: ssl.SSLContext | Non
                         )
                     if not connection.transport.is_closing():
                         return connection
-                    failure = ConnectionResetError()
+                    failure = await connection.ended() or ConnectionResetError()
                 except OSError as error:
                     failure = error
     except TimeoutError as error:
         failure = error
-    raise NeverSent(f"the far end cannot be reached: {_cause(failure)}", f"{origin.host}: {failure}") from failure
+    problem = refused_certificate(failure) or f"the far end cannot be reached: {_cause(failure)}"
+    raise NeverSent(str(problem), f"{origin.host}: {failure}") from failure
 
 
-def _cause(failure: OSError) -> str:
+def _cause(failure: Exception) -> str:
     if isinstance(failure, ssl.SSLCertVerificationError):
         return "its TLS certificate is not trusted"
     if isinstance(failure, ssl.SSLError):
@@ -128,11 +130,6 @@ def _cause(failure: OSError) -> str:
     if isinstance(failure, ConnectionRefusedError):
         return "the connection was refused"
     return "connecting timed out" if isinstance(failure, TimeoutError) else "the connection failed"
-
-
-@cache
-def _default_tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
 
 
 async def _decoded(reply: Reply, encoding: str, ceiling: int) -> Reply:

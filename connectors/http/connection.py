@@ -1,10 +1,12 @@
 """One HTTP/1.1 connection on the event loop. httptools does the parsing."""
 
 import asyncio
+from contextlib import suppress
 from typing import cast
 
 import httptools
 
+from connectors.alerts import UnreadAlert, refused_certificate
 from connectors.wire import AnswerLost, AnswerUnusable, HeaderPairs, NeverSent, Reply, WireError
 from tenants.egress import EgressRules
 
@@ -24,6 +26,8 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
         self._answer: asyncio.Future[Reply] | None = None
+        self._alert: UnreadAlert | None = None
+        self._ended: asyncio.Future[Exception | None] = self._loop.create_future()
 
     def exchange(self, head: bytes, body: bytes | None, ceiling: int, headers_only: bool) -> asyncio.Future[Reply]:
         self.reusable = False
@@ -42,7 +46,7 @@ class Connection(asyncio.Protocol):
         if answer.done():
             return
         if self.transport.is_closing():
-            answer.set_exception(NeverSent("the far end closed the connection before the request went out"))
+            self.ended().add_done_callback(lambda ended: _never_sent(answer, ended.result()))
             return
         self._answer = answer
         if body and len(body) > _SMALL_BODY:
@@ -54,13 +58,25 @@ class Connection(asyncio.Protocol):
         self.reusable = False
         self.transport.abort()
 
+    def ended(self) -> asyncio.Future[Exception | None]:
+        """Closes it, and gives the error that had ended it, if any."""
+        self.close()
+        return asyncio.shield(self._ended)
+
     def expire(self) -> None:
         self._fail(AnswerLost("the far end did not answer in time", timed_out=True))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        tls = transport.get_extra_info("ssl_object")
+        if tls is not None and tls.version() == "TLSv1.3":
+            with suppress(OSError):
+                self._alert = UnreadAlert(transport)
 
     def data_received(self, data: bytes) -> None:
+        if self._alert is not None:
+            self._alert.close()
+            self._alert = None
         if self._answer is None:
             # Bytes that nobody asked for must never be taken for the next call's answer.
             self.close()
@@ -83,6 +99,12 @@ class Connection(asyncio.Protocol):
             self._finish()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if self._alert is not None:
+            exc = self._alert.error(exc)
+        self._ended.set_result(exc)
+        # An alert that follows the answer's head proves nothing.
+        if self._answer is not None and not self._status and (refusal := refused_certificate(exc)):
+            self._fail(refusal)
         if exc is None and self._ends_with_connection():
             self._fail(AnswerUnusable(_END_UNPROVEN, self._status))
         self._fail(AnswerLost("the far end closed the connection before it had answered", str(exc or "")))
@@ -135,6 +157,12 @@ class Connection(asyncio.Protocol):
             answer.set_exception(error)
         self._chunks = []
         self.close()
+
+
+def _never_sent(answer: asyncio.Future[Reply], why: Exception | None) -> None:
+    if not answer.done():
+        closed = NeverSent("the far end closed the connection before the request went out")
+        answer.set_exception(refused_certificate(why) or closed)
 
 
 def too_large(status: int, ceiling: int) -> AnswerUnusable:

@@ -127,7 +127,7 @@ class ConnectionForm(forms.Form):
 
 def _setting(name: str, field: ConnectionField) -> Setting:
     choices = ("true", "false") if field.type == "boolean" else tuple(text_of(each, "") for each in field.enum)
-    holds_pem = any(word in name for word in ("cert", "private", "signing", "host_key"))
+    holds_pem = any(word in name for word in ("cert", "client_key", "private", "signing", "host_key"))
     return Setting(field.prompt or name, field.description, choices, holds_pem)
 
 

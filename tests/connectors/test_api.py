@@ -14,7 +14,7 @@ API = {
     "connectors.wire": "ActionFailed AnswerLost AnswerUnusable NeverSent NotAllowed OutboundRequest Reply WireError",
     "connectors.values": "UNPRINTABLE Body Slots Value from_json payload_of read_decimal slot_mistakes suggestion "
     "text_of to_json type_of",
-    "connectors.clients": "Acknowledgements preparing shared_client",
+    "connectors.clients": "Acknowledgements preparing shared_client tls_failure",
     "connectors.folders": "Entry Folder consumed_files folder_mistakes poll_folder",
 }
 PUBLIC = {f"{module}.{name}" for module, names in API.items() for name in names.split()}

@@ -14,6 +14,7 @@ class Proxy:
         self.accepted = 0
         self.cuts = 0
         self._markers = ()
+        self._held_after = None
         self._sockets = set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -25,6 +26,10 @@ class Proxy:
     def cut_after(self, *markers):
         """Pass on requests until one connection has had these bytes in turn, and hang up in place of the answer."""
         self._markers = markers
+
+    def hold_after(self, marker):
+        """Once a connection has had these bytes, it gets no more answers, and stays open."""
+        self._held_after = marker
 
     def __enter__(self):
         return self
@@ -47,12 +52,19 @@ class Proxy:
             with socket.create_connection(("127.0.0.1", self.target_port)) as target:
                 self.accepted += 1
                 self._sockets |= {caller, target}
-                doomed = threading.Event()
-                answers = threading.Thread(target=_pump, args=[target, caller, lambda _: not doomed.is_set()])
+                doomed, held, ended = threading.Event(), threading.Event(), threading.Event()
 
+                def answered(_):
+                    if held.is_set():
+                        ended.wait()
+                    return not doomed.is_set()
+
+                answers = threading.Thread(target=_pump, args=[target, caller, answered])
                 met = []
 
                 def watch(data):
+                    if self._held_after and self._held_after in data:
+                        held.set()
                     markers = self._markers
                     if len(met) < len(markers) and markers[len(met)] in data:
                         met.append(data)
@@ -64,6 +76,7 @@ class Proxy:
 
                 answers.start()
                 _pump(caller, target, watch)
+                ended.set()
                 answers.join()
                 self._sockets -= {caller, target}
 

@@ -9,6 +9,7 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
+    announces_sending = True
     libraries = {"aiormq": "farend[amqp]"}
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:

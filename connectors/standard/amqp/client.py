@@ -15,7 +15,7 @@ from pamqp.commands import Basic
 from yarl import URL
 
 from connectors.bindings.base import Accept, Context, Input
-from connectors.clients import Acknowledgements, preparing, shared_client
+from connectors.clients import Acknowledgements, preparing, shared_client, tls_failure
 from connectors.standard.amqp.deliveries import Deliveries
 from connectors.standard.amqp.messages import Outgoing, event_of
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, WireError
@@ -71,6 +71,10 @@ async def _connect(context: Context, reader: asyncio.StreamReader | None = None)
     except exceptions.ProtocolSyntaxError as error:
         problem = "the far end did not open the virtual host: check `vhost`, the user's rights to it, `port` and `tls`"
         raise NeverSent(problem, str(error)) from error
+    except ConnectionError as error:
+        if fields["tls"] == "none" or isinstance(error, exceptions.AuthenticationError | exceptions.ConnectionClosed):
+            raise
+        raise tls_failure(error) from error
     try:
         yield _Broker(connection)
     finally:
@@ -104,6 +108,9 @@ async def publish(message: Outgoing, context: Context) -> str:
                 if not broker.alive:
                     raise NeverSent("the connection to the broker was lost")
                 channel = broker.idle.pop() if broker.idle else await broker.connection.channel()
+        await context.about_to_send()
+        if not broker.alive or channel.is_closed:
+            raise NeverSent("the connection to the broker was lost")
         try:
             with _translated(AnswerLost):
                 await _confirmed(channel, message, properties)

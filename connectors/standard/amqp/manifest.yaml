@@ -10,6 +10,8 @@ connection:
   user: { type: string, required: true, prompt: User }
   password: { type: string, required: true, sensitive: true, prompt: Password }
   tls: { type: string, enum: [verify, none], default: verify, prompt: TLS }
+  client_cert: { type: string, sensitive: true, prompt: Client certificate, description: In PEM form. }
+  client_key: { type: string, sensitive: true, prompt: Its private key, description: In PEM form with no passphrase. }
 actions:
   publish:
     title: Publish a message

@@ -15,6 +15,7 @@ _LONGEST_TOPIC = 65535
 
 
 class Connector(Binding):
+    announces_sending = True
     libraries = {"paho": "farend[mqtt]"}
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:

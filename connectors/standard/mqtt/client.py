@@ -50,6 +50,8 @@ async def publish(topic: str, body: Body, retain: bool, context: Context) -> Non
         _check_limits(session.limits, len(f"{topic}{body.content_type}".encode()) + len(body.raw), retain)
         async with preparing(context):
             await stack.enter_async_context(publisher.room)
+        if session.alive:
+            await context.about_to_send()
         if not session.alive:
             raise NeverSent(_LOST)
         if session.modern:

@@ -9,6 +9,8 @@ connection:
   user: { type: string, prompt: User }
   password: { type: string, sensitive: true, prompt: Password }
   tls: { type: string, enum: [verify, none], default: verify, prompt: TLS }
+  client_cert: { type: string, sensitive: true, prompt: Client certificate, description: In PEM form. }
+  client_key: { type: string, sensitive: true, prompt: Its private key, description: In PEM form with no passphrase. }
   protocol: { type: string, enum: ["5", "3.1.1"], default: "5", prompt: MQTT version }
 actions:
   publish:

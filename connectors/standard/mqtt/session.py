@@ -12,6 +12,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from connectors.bindings.base import Context
+from connectors.clients import tls_failure
 from connectors.standard.mqtt.salvage import Salvage, salvage
 from connectors.wire import ActionFailed
 
@@ -67,6 +68,7 @@ class Session(asyncio.Protocol):
         self._received = bytearray()
         self._answers: dict[int | None, asyncio.Future[ReasonCode]] = {}
         self._why = "it was closed"
+        self._error: Exception | None = None
         client.max_inflight_messages = 0  # Publishers wait for room themselves, where they know that nothing has left.
         client.on_connect = self._connected
         client.on_disconnect = self._disconnected
@@ -86,8 +88,10 @@ class Session(asyncio.Protocol):
                 self.client.username_pw_set(fields["user"], context.connection.secrets.get("password"))
             self.client.connect(host, keepalive=KEEPALIVE_SECONDS, **self._wishes())
             await self.answer(None)
-        except BaseException:
+        except BaseException as error:
             self.transport.abort()
+            if secure and isinstance(error, ConnectionError):
+                raise tls_failure(self._error or error) from error
             raise
         self._tick()
         return self
@@ -149,7 +153,7 @@ class Session(asyncio.Protocol):
             self.client.loop_write()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.alive = False
+        self.alive, self._error = False, error
         for answer in self._answers.values():
             if not answer.done():
                 answer.set_exception(ConnectionError(self._why))

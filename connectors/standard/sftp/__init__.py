@@ -10,6 +10,7 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
+    announces_sending = True
     libraries = {"asyncssh": "farend[sftp]"}
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:

@@ -75,6 +75,9 @@ async def _place(server: Server, action: str, input: Input, context: Context) ->
                 )
                 replace = source is not None and await server.replaces(target, overwrite)
         if source is not None:
+            await context.about_to_send()
+            if not server.alive:
+                raise NeverSent("the connection to the server was lost")
             with translated(AnswerLost):
                 await server.rename(source, target, replace)
     except ActionFailed:

@@ -10,6 +10,7 @@ from connectors.wire import NotAllowed, OutboundRequest
 
 
 class Connector(Binding):
+    announces_sending = True
     libraries = {"aiosmtplib": "farend[smtp]"}
 
     def mistakes(self, name: str, input: Input) -> Iterator[tuple[str, str]]:
@@ -32,7 +33,7 @@ class Connector(Binding):
         input = _with_sender(input, context.connection)
         message_id, content = await asyncio.to_thread(compose, input)
         async with context.session(connect, context.connection.fields["pool_size"]) as session:
-            reply = await session.send(*envelope(input), content, context.seconds_left / 2)
+            reply = await session.send(*envelope(input), content, context)
         return {"message_id": message_id, "reply": reply}
 
 

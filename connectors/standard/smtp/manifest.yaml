@@ -6,6 +6,8 @@ connection:
   host: { type: string, required: true, pattern: "^[A-Za-z0-9_.:-]+$", prompt: Host }
   port: { type: integer, pattern: "^[1-9][0-9]{0,4}$", prompt: Port, description: "587, 465 or 25, by the kind of TLS." }
   tls: { type: string, enum: [starttls, implicit, none], default: starttls, prompt: TLS }
+  client_cert: { type: string, sensitive: true, prompt: Client certificate, description: In PEM form. }
+  client_key: { type: string, sensitive: true, prompt: Its private key, description: In PEM form with no passphrase. }
   user: { type: string, prompt: User }
   password: { type: string, sensitive: true, prompt: Password }
   from: { type: string, prompt: Sender, description: For mail that names none. }

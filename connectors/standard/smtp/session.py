@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from aiosmtplib import SMTP, SMTPException, SMTPResponseException
 
 from connectors.bindings.base import Context
+from connectors.clients import tls_failure
 from connectors.wire import ActionFailed, AnswerLost, NeverSent, NotAllowed
 
 _PORTS = {"starttls": 587, "implicit": 465, "none": 25}
@@ -25,9 +26,13 @@ async def connect(context: Context) -> "MailSession":
     )
     try:
         await client.connect()
+        if fields["tls"] == "starttls" and client.is_ehlo_or_helo_needed:
+            await client.ehlo()  # Only an answer shows that the server has taken the client certificate.
     except SMTPResponseException as error:
         raise _refusal(error, NeverSent) from error
     except OSError as error:
+        if fields["tls"] != "none":
+            raise tls_failure(error) from error
         raise NeverSent("no session with the mail server could be opened", str(error)) from error
     except SMTPException as error:
         raise NotAllowed(f"the mail server lacks what the connection asks for: {error}") from error
@@ -45,16 +50,18 @@ class MailSession:
     def close(self) -> None:
         self._client.close()
 
-    async def send(self, sender: str, recipients: Sequence[str], content: bytes, patience: float) -> str:
+    async def send(self, sender: str, recipients: Sequence[str], content: bytes, context: Context) -> str:
         """To all or to none, so that trying again repeats it for nobody. Gives the server's last words."""
         client = self._client
         lost: type[NeverSent | AnswerLost] = NeverSent
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(context.seconds_left / 2):
                 await client.mail(sender)
                 for recipient in recipients:
                     await client.rcpt(recipient)
-            lost = AnswerLost
+            await context.about_to_send()
+            if client.is_connected:
+                lost = AnswerLost
             return (await client.data(content)).message
         except SMTPResponseException as error:
             self.close()
