@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -20,10 +20,19 @@ from connectors.tls import tls_context
 from connectors.tracing import traced
 from connectors.wire import ActionFailed, OutboundRequest, Reply
 from flows.message.body import ReadOptions
+from flows.message.values import Value
 from tenants.gate import TenantView
 
 Resource = TypeVar("Resource")
 Open = TypeVar("Open", bound=Session)
+
+
+class Notes(Protocol):
+    """One value that a subscription keeps on disk, also through a change of the flow's `with`."""
+
+    async def recall(self) -> Value: ...
+
+    async def remember(self, note: Value) -> None: ...
 
 
 class Listener(Struct, frozen=True):
@@ -33,6 +42,7 @@ class Listener(Struct, frozen=True):
     id: str
     every: float
     options: ReadOptions
+    notes: Notes
 
 
 class Context(Struct):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from flows.delivery.answers import Answer, accepted, not_recorded, problem, stored_answer
@@ -18,6 +18,7 @@ from flows.delivery.queue.settlement import Settlement, settle
 from flows.delivery.recording.row import Lineage, journal_row
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.store.session import Session
 from flows.delivery.store.transaction import StoreDown, StoreError
 from flows.engine.errors import FlowError
 from flows.language.token import Token
@@ -160,3 +161,21 @@ async def _answer_duplicate(node: Node, arrival: Arrival, duplicate: Duplicate) 
     shown = Answer(answer.outcome, answer.status, [], "", b"") if lineage.original else answer
     await node.store.submit(settle, Settlement(await journal_row(arrival, shown, lineage)))
     return answer
+
+
+async def enqueue_with(
+    node: Node, flow: ReadyFlow, messages: Sequence[Incoming], change: Callable[[Session], None]
+) -> None:
+    """Queue messages that have no dedup key, in one commit with a `change`. Raises StoreError, or what that raises."""
+    admissions = []
+    for arrival in (Arrival(flow, incoming) for incoming in messages):
+        admissions.append(for_queue(arrival))
+        await _receipt(arrival, admissions[-1])
+        await asyncio.sleep(0)
+
+    def both(session: Session) -> None:
+        admit(session, admissions)
+        change(session)
+
+    await node.store.write(both, flow.program.queue_order_key is not None)
+    node.announce(flow.full_name)

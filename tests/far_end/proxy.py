@@ -20,6 +20,10 @@ class Proxy:
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._serve, daemon=True).start()
 
+    @property
+    def open(self):
+        return bool(self._sockets)
+
     def cut(self):
         _hang_up(*self._sockets.copy())
 

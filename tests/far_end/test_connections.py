@@ -175,7 +175,7 @@ def test_a_client_certificate_is_shown_to_a_far_end_that_demands_one(tenant, rec
     tenant.config("RECEIVER", url)
     tenant.publish(calling(), calling("bare", name="bare"))
     assert tenant.post("call", {"id": 1}).status_code == 200
-    assert tenant.post("bare", {"id": 2}).status_code in (502, 504)
+    assert tenant.post("bare", {"id": 2}).status_code == 502
     assert receiver.only().json() == {"id": 1}
 
 

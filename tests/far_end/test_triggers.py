@@ -202,6 +202,24 @@ def test_the_watermark_waits_for_its_events(tenant, receiver):
     assert "found no list" in trigger_row(tenant, "running")["error"]
 
 
+@pytest.mark.database
+def test_events_without_an_id_are_stored_only_with_their_watermark(tenant, receiver):
+    def news(request):
+        if "after=" in request.target:
+            return Answer(204)
+        if len(receiver.seen("/news")) == 1:
+            # As at a crash, this poll will never move the watermark.
+            tenant.installation.sql(f"UPDATE connectors_triggerstate SET holder = '', held_until = 0 WHERE {ours}")
+        return Answer(body={"data": [{"event": 1}]})
+
+    ours = f"tenant = '{tenant.slug}'"
+    set_up(tenant, receiver)
+    receiver.answer(news, path="/news")
+    tenant.publish(flow("trigger: depot.news\nwith: { site: north }\nevery: 50ms"))
+    assert ["after=" in request.target for request in receiver.wait_for(3, "/news")[:3]] == [False, False, True]
+    assert events(receiver, 1) == [1] and len(tenant.journal("--outcome", "queued")) == 1
+
+
 @pytest.fixture
 def broker():
     with socket.create_server(("127.0.0.1", 0)) as server:

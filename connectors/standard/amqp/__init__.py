@@ -9,8 +9,8 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
-    announces_sending = True
     libraries = {"aiormq": "farend[amqp]"}
+    announces_sending = True
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
         yield from slot_mistakes(input, "routing_key")

@@ -143,7 +143,7 @@ async def consume(input: Input, accept: Accept, context: Context) -> None:
     acks: Acknowledgements[Any] = Acknowledgements()
 
     def delivered(delivery: Basic.Deliver, properties: Basic.Properties, body: bytes, problems: list[str]) -> None:
-        acks.add(accept(event_of(delivery, properties, body, problems, input)), delivery.delivery_tag)
+        acks.add(accept(event_of(delivery, properties, body, problems, input, context)), delivery.delivery_tag)
 
     async def acknowledge(tags: list[Any]) -> None:
         await channel.basic_ack(tags[-1], multiple=True)

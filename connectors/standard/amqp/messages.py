@@ -3,7 +3,8 @@
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
-from connectors.bindings.base import Event, Input
+from connectors.bindings.base import Context, Event, Input
+from connectors.standard.amqp.compression import decompressed
 from connectors.values import Body, Slots, payload_of
 from connectors.wire import NotAllowed
 
@@ -43,7 +44,7 @@ def outgoing(input: Input) -> Outgoing:
     return Outgoing(input["exchange"], routing_key, properties, headers, body.raw)
 
 
-def event_of(delivery: Any, properties: Any, raw: bytes, problems: list[str], input: Input) -> Event:
+def event_of(delivery: Any, properties: Any, raw: bytes, problems: list[str], input: Input, context: Context) -> Event:
     headers = [(f"{_OURS}exchange", delivery.exchange), (f"{_OURS}routing-key", delivery.routing_key)]
     headers += [(_OURS + name.replace("_", "-"), text) for name in _PROPERTIES if (text := _property(properties, name))]
     for name, value in (properties.headers or {}).items():
@@ -53,6 +54,11 @@ def event_of(delivery: Any, properties: Any, raw: bytes, problems: list[str], in
     if properties.message_id and input["deduplicate"]:
         # Some senders use an id again, for another message.
         identity = "amqp " + blake2b(repr(headers[:3]).encode() + raw, digest_size=16).hexdigest()
+    if context.listener and context.listener.options.format != "bytes":
+        try:
+            raw = decompressed(raw, properties.content_encoding, context.ceiling)
+        except ValueError as error:
+            problems = [*problems, str(error)]
     body = Body.of_bytes(raw, properties.content_type or input["content_type"])
     return Event(body, identity=identity, headers=headers, unreadable="; ".join(problems) or None)
 

@@ -15,8 +15,8 @@ _LONGEST_TOPIC = 65535
 
 
 class Connector(Binding):
-    announces_sending = True
     libraries = {"paho": "farend[mqtt]"}
+    announces_sending = True
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
         topic = input["topic"]

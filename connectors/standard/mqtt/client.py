@@ -75,8 +75,16 @@ def _check_limits(limits: Properties | None, size: int, retain: bool) -> None:
 
 async def listen(input: Input, accept: Accept, context: Context) -> None:
     assert context.listener
-    # A session keeps its subscriptions, so another topic gets another one.
-    client_id = input.get("client_id") or _client_id(f"{context.listener.id} {input['topic']}")
+    notes, topic = context.listener.notes, input["topic"]
+    # The session holds messages, so the flow keeps it when its topic changes.
+    known = await notes.recall() or {}
+    made_id = known.get("made_id") or _client_id(f"{context.listener.id} {topic}")
+    client_id = input.get("client_id") or made_id
+    before = known["topics"] if known.get("client_id") == client_id else []
+    given_up = [each for each in before if each != topic]
+    note = {"made_id": made_id, "client_id": client_id, "topics": [topic], "retained": input["retained"]}
+    if given_up:
+        await notes.remember(note | {"topics": [*given_up, topic]})
     session = Session(context, client_id, input["session_expiry"])
     acks: Acknowledgements[tuple[int, int]] = Acknowledgements()
 
@@ -96,9 +104,11 @@ async def listen(input: Input, accept: Accept, context: Context) -> None:
 
     async def subscribe() -> None:
         async with preparing(context):
-            granted = await session.answer(session.client.subscribe(input["topic"], qos=1)[1])
+            granted = await session.subscribe(topic, is_new=note != known, in_place_of=given_up)
         if not granted.value:
             raise ActionFailed("155", "the broker grants only QoS 0, at which messages can be lost")
+        if note != known:
+            await notes.remember(note)
 
     session.client.on_message = received
     session.on_end = lambda why: acks.end(AnswerLost(_LOST, why))

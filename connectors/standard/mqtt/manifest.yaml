@@ -43,6 +43,6 @@ triggers:
     input:
       topic: { type: string, required: true, minLength: 1, maxLength: 1000 }
       client_id: { type: string, minLength: 1, maxLength: 255 }
-      session_expiry: { type: integer, minimum: 1, maximum: 4294967295, default: 604800, description: In seconds. }
+      session_expiry: { type: integer, minimum: 1, maximum: 4294967295, default: 4294967295, description: In seconds. }
       retained: { type: boolean, default: false }
       content_type: { type: string, default: application/json, description: For messages that name none. }

@@ -10,6 +10,7 @@ from paho.mqtt.exception import MQTTException
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from connectors.bindings.base import Context
 from connectors.clients import tls_failure
@@ -19,6 +20,7 @@ from connectors.wire import ActionFailed
 KEEPALIVE_SECONDS = 30
 IN_FLIGHT = 512
 _QOS_BITS = 0b110
+_DONE = ReasonCode(PacketTypes.UNSUBACK)
 
 
 class _Paho(Client):
@@ -74,6 +76,7 @@ class Session(asyncio.Protocol):
         client.on_disconnect = self._disconnected
         client.on_publish = lambda _, __, mid, reason, ___: self._answered(mid, reason)
         client.on_subscribe = lambda _, __, mid, reasons, ___: self._answered(mid, reasons[0])
+        client.on_unsubscribe = lambda _, __, mid, reasons, ___: self._answered(mid, reasons[0] if reasons else _DONE)
 
     async def __aenter__(self) -> "Session":
         context, loop = self._context, asyncio.get_running_loop()
@@ -112,6 +115,15 @@ class Session(asyncio.Protocol):
         if reason.is_failure:
             raise ActionFailed(str(reason.value), str(reason))
         return reason
+
+    async def subscribe(self, topic: str, is_new: bool, in_place_of: list[str]) -> ReasonCode:
+        """With MQTT 5, a session that has had the retained messages is not sent them again."""
+        retained = SubscribeOptions.RETAIN_SEND_ON_SUBSCRIBE if is_new else SubscribeOptions.RETAIN_SEND_IF_NEW_SUB
+        wish = SubscribeOptions(1, retainHandling=retained) if self.modern else 1
+        # These leave together, since a message that fits both the old and the new topic may be sent for each.
+        asked = [self.client.subscribe([(topic, wish)])[1]]
+        asked += [self.client.unsubscribe(in_place_of)[1]] if in_place_of else []
+        return (await asyncio.gather(*map(self.answer, asked)))[0]
 
     def _wishes(self) -> dict[str, Any]:
         if not self.modern:

@@ -10,8 +10,8 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
-    announces_sending = True
     libraries = {"asyncssh": "farend[sftp]"}
+    announces_sending = True
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
         if name == "poll":

@@ -75,9 +75,7 @@ async def _place(server: Server, action: str, input: Input, context: Context) ->
                 )
                 replace = source is not None and await server.replaces(target, overwrite)
         if source is not None:
-            await context.about_to_send()
-            if not server.alive:
-                raise NeverSent("the connection to the server was lost")
+            await _announce(server, context, source if puts else None)
             with translated(AnswerLost):
                 await server.rename(source, target, replace)
     except ActionFailed:
@@ -85,6 +83,17 @@ async def _place(server: Server, action: str, input: Input, context: Context) ->
             await server.discard(source)
         raise
     return {"path": target}
+
+
+async def _announce(server: Server, context: Context, draft: str | None) -> None:
+    try:
+        await context.about_to_send()
+    except NeverSent:
+        if draft:
+            await server.discard(draft)
+        raise
+    if not server.alive:
+        raise NeverSent("the connection to the server was lost")
 
 
 def _printable(name: str) -> str:

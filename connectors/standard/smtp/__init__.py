@@ -10,8 +10,8 @@ from connectors.wire import NotAllowed, OutboundRequest
 
 
 class Connector(Binding):
-    announces_sending = True
     libraries = {"aiosmtplib": "farend[smtp]"}
+    announces_sending = True
 
     def mistakes(self, name: str, input: Input) -> Iterator[tuple[str, str]]:
         if not any(map(input.get, RECIPIENTS)):

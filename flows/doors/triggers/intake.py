@@ -2,16 +2,27 @@
 
 import asyncio
 
-from connectors.bindings.base import Event
+from connectors.bindings.base import Event, Polled
 from flows.delivery.incoming import Incoming
-from flows.delivery.intake import enqueue
+from flows.delivery.intake import enqueue, enqueue_with
 from flows.delivery.recording.redaction import BODY_LIMIT
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.store.transaction import StoreError
+from flows.doors.triggers.state import Lease
 from flows.message.body import Body
 
 IN_FLIGHT = 1024
+# Every other commit waits for such a one.
+MOST_IN_ONE_COMMIT = 10_000
+
+
+def incoming_of(event: Event, door: str) -> Incoming:
+    payload = event.payload
+    body = payload if isinstance(payload, Body) else Body.of_value(payload)
+    incoming = Incoming(door, body.content_type, body.raw, list(event.headers), internal=body is not payload)
+    incoming.facts, incoming.identity, incoming.unreadable = event.facts, event.identity, event.unreadable
+    return incoming
 
 
 class Intake:
@@ -33,6 +44,18 @@ class Intake:
         task.add_done_callback(self._done)
         return task
 
+    async def take_poll(self, polled: Polled, lease: Lease) -> None:
+        """Events that nothing would know again share their watermark's commit, so that no crash can repeat them."""
+        node, events = self._node, polled.events
+        flow = node.snapshot.flows.get(self._flow.full_name, self._flow)
+        are_keyed = flow.program.dedup_key or any(event.identity for event in events)
+        if are_keyed or not 0 < len(events) <= MOST_IN_ONE_COMMIT or node.unavailable():
+            await asyncio.gather(*map(self.accept, events))
+            await lease.note_success(polled.watermark)
+        else:
+            messages = [incoming_of(event, self._door) for event in events]
+            await enqueue_with(node, flow, messages, lease.success(polled.watermark))
+
     async def close(self) -> None:
         """Take no more, and wait for those that are under way."""
         self._closed = True
@@ -45,10 +68,7 @@ class Intake:
             task.exception()  # A binding stops at its first failure, and looks at none of the others.
 
     async def _take(self, event: Event) -> None:
-        payload = event.payload
-        body = payload if isinstance(payload, Body) else Body.of_value(payload)
-        incoming = Incoming(self._door, body.content_type, body.raw, list(event.headers), internal=body is not payload)
-        incoming.facts, incoming.identity, incoming.unreadable = event.facts, event.identity, event.unreadable
+        incoming = incoming_of(event, self._door)
         # The journal row of a large body is made in a thread, where the next event could overtake it.
         async with self._turn:
             await self._room.acquire()

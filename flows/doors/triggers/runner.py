@@ -82,10 +82,9 @@ class Runner:
             polled = await binding.poll(name, given, watermark, context)
         intake = Intake(self.node, self.flow, "poll")
         try:
-            await asyncio.gather(*map(intake.accept, polled.events))
+            await intake.take_poll(polled, lease)
         finally:
             await intake.close()
-        await lease.note_success(polled.watermark)
         if polled.events:
             async with asyncio.timeout(limit):
                 await binding.taken(name, given, polled.events, self._context(limit))
@@ -131,7 +130,7 @@ class Runner:
     def _context(self, seconds: float) -> Context:
         flow, deadline = self.flow, monotonic() + seconds
         identity = key_digest("listener", flow.full_name).hex()
-        listener = Listener(flow.name, identity, self.trigger.every, flow.program.read_options)
+        listener = Listener(flow.name, identity, self.trigger.every, flow.program.read_options, self._lease)
         return Context(
             self.node.client, flow.tenant, self.connection, deadline, flow.policy.max_size, listener=listener
         )

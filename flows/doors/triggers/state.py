@@ -1,5 +1,6 @@
 """A trigger's row: the lease by which one node runs it, its watermark, and how it last fared."""
 
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
@@ -28,6 +29,7 @@ class Lease:
         self._node = node
         self._names = {"tenant": tenant, "flow": flow, "source": source_of(trigger)}
         self._holder = new_id()
+        self._notes_key = f"note of {trigger.name} on {trigger.connection}"
 
     async def claim(self) -> bool:
         def claim(session: Session) -> bool:
@@ -41,27 +43,43 @@ class Lease:
         sealed = await self._node.store.read(lambda: self._ours().values_list("watermark", flat=True).first())
         return None if sealed is None else unpack(unseal(sealed))
 
+    async def recall(self) -> Value:
+        """The latest note of this flow's trigger on this connection, whatever its `with` was."""
+        rows = TriggerState.objects.filter(tenant=self._names["tenant"], flow=self._names["flow"])
+        latest_first = rows.exclude(watermark=None).order_by("-worked").values_list("watermark", flat=True)
+        for sealed in await self._node.store.read(lambda: list(latest_first.all())):
+            if sealed and isinstance(notes := unpack(unseal(sealed)), dict) and self._notes_key in notes:
+                return notes[self._notes_key]
+        return None
+
+    async def remember(self, note: Value) -> None:
+        """A subscription has no watermark, so this takes its place."""
+        await self.note_success({self._notes_key: note})
+
     async def renew(self) -> None:
-        await self._change()
+        await self._node.store.write(self._change())
+
+    def success(self, watermark: Value) -> Callable[[Session], None]:
+        return self._change("worked", **({} if watermark is None else {"watermark": seal(pack(watermark))}))
 
     async def note_success(self, watermark: Value = None) -> None:
-        await self._change("worked", **({} if watermark is None else {"watermark": seal(pack(watermark))}))
+        await self._node.store.write(self.success(watermark))
 
     async def note_failure(self, error: str) -> None:
-        await self._change("failed", error=column(error, _ERROR_LENGTH))
+        await self._node.store.write(self._change("failed", error=column(error, _ERROR_LENGTH)))
 
     async def release(self) -> None:
         await self._node.store.write(lambda _: self._ours().update(holder="", held_until=0))
 
-    async def _change(self, moment: str = "", **fields: Any) -> None:
-        """Raises LeaseLost, so that a node that was overtaken never moves the watermark."""
+    def _change(self, moment: str = "", **fields: Any) -> Callable[[Session], None]:
+        """It raises LeaseLost, so that a node that was overtaken never moves the watermark."""
 
-        def change(session: Session) -> int:
+        def change(session: Session) -> None:
             stamp = {moment: session.now} if moment else {}
-            return self._ours().update(held_until=session.now + self._node.lease, **stamp, **fields)
+            if not self._ours().update(held_until=session.now + self._node.lease, **stamp, **fields):
+                raise LeaseLost
 
-        if not await self._node.store.write(change):
-            raise LeaseLost
+        return change
 
     def _ours(self) -> QuerySet[TriggerState]:
         return TriggerState.objects.filter(**self._names, holder=self._holder)

@@ -1,3 +1,5 @@
+import gzip
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.far_end.brokers.flows import acting, failure, relaying
@@ -88,3 +90,28 @@ def test_a_subscription_passes_on_bytes_and_headers_and_comes_back(rabbit, tenan
         tenant.installation.run("tenant", "disable", tenant.slug)
         eventually(lambda: not rabbit.state(queue).consumer_count)
     assert rabbit.take(queue) == []
+
+
+def test_a_compressed_body_is_inflated_or_is_a_dead_letter(rabbit, tenant, receiver):
+    queue, as_bytes, packed = rabbit.queue(), rabbit.queue(), gzip.compress(b"[1]")
+    for body, encoding in [
+        (packed, "gzip"),
+        (zlib.compress(b"[2]"), "deflate"),
+        (gzip.compress(b"[") + gzip.compress(b"3]"), "gzip:UTF-8"),
+        (b"[4]", "UTF-8"),
+        (packed[:-3], "gzip"),
+        (zlib.compress(b"[2]")[:-1], "deflate"),
+        (gzip.compress(b" " * 2000), "GZIP"),
+        (b"[5]", "br"),
+    ]:
+        rabbit.send(queue, body, content_encoding=encoding)
+    rabbit.send(as_bytes, packed, content_encoding="gzip")
+    rabbit.connect(tenant)
+    tenant.publish(
+        relaying("in", "amqp.subscribe", {"queue": queue}, max_size="1KB"),
+        relaying("raw", "amqp.subscribe", {"queue": as_bytes}, format="bytes"),
+    )
+    eventually(lambda: len(tenant.dead_letters()) == 4)
+    assert all("`content_encoding`" in letter["reason"] for letter in tenant.dead_letters())
+    assert sorted(each.body for each in receiver.wait_for(4, "/in")) == [b"[1]", b"[2]", b"[3]", b"[4]"]
+    assert [each.body for each in receiver.wait_for(1, "/raw")] == [packed]
