@@ -8,7 +8,7 @@ from typing import Any
 
 
 class _Context(ssl.SSLContext):
-    def wrap_bio(self, incoming: ssl.MemoryBIO, *others: Any, **options: Any) -> ssl.SSLObject:  # type: ignore[override]
+    def wrap_bio(self, incoming: ssl.MemoryBIO, *others: Any, **options: Any) -> ssl.SSLObject:
         made: Any = super().wrap_bio(incoming, *others, **options)
         made.incoming = incoming  # for `UnreadAlert`
         return made

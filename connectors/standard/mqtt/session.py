@@ -119,7 +119,7 @@ class Session(asyncio.Protocol):
     async def subscribe(self, topic: str, is_new: bool, in_place_of: list[str]) -> ReasonCode:
         """With MQTT 5, a session that has had the retained messages is not sent them again."""
         retained = SubscribeOptions.RETAIN_SEND_ON_SUBSCRIBE if is_new else SubscribeOptions.RETAIN_SEND_IF_NEW_SUB
-        wish = SubscribeOptions(1, retainHandling=retained) if self.modern else 1
+        wish: Any = SubscribeOptions(1, retainHandling=retained) if self.modern else 1
         # These leave together, since a message that fits both the old and the new topic may be sent for each.
         asked = [self.client.subscribe([(topic, wish)])[1]]
         asked += [self.client.unsubscribe(in_place_of)[1]] if in_place_of else []
