@@ -3,15 +3,17 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Generic, NoReturn, Protocol, TypeVar
 
+from connectors.alerts import tls_failure
 from connectors.context import Context
 from connectors.wire import NeverSent
 
-__all__ = ["Acknowledgements", "preparing", "shared_client"]
+__all__ = ["Acknowledgements", "preparing", "shared_client", "tls_failure"]
 
 CONNECT_SECONDS = 20.0
+_LAST_WORDS_SECONDS = 1.0
 
 
 class _Client(Protocol):
@@ -36,7 +38,7 @@ async def preparing(context: Context, longest: float = CONNECT_SECONDS) -> Async
     except TimeoutError as error:
         raise NeverSent("the far end was not ready in time (timeout)", timed_out=True) from error
     except ssl.SSLError as error:
-        raise NeverSent("no TLS connection to the far end could be made", str(error)) from error
+        raise tls_failure(error) from error
     except OSError as error:
         raise NeverSent("the connection to the far end was lost", str(error)) from error
 
@@ -85,11 +87,19 @@ class Acknowledgements(Generic[Tag]):
         while True:
             batch = [await self._waiting.get(), *(self._waiting.get_nowait() for _ in range(len(self)))]
             tags = []
-            for each in batch:
-                if isinstance(each, Exception):
-                    raise each
-                stored, tag = each
-                if stored is not None:
-                    await stored
-                tags.append(tag)
+            try:
+                for each in batch:
+                    if isinstance(each, Exception):
+                        raise each
+                    stored, tag = each
+                    if stored is not None:
+                        await stored
+                    tags.append(tag)
+            except Exception:
+                # Those before it are on disk, and would come again with it.
+                if tags:
+                    with suppress(Exception):
+                        async with asyncio.timeout(_LAST_WORDS_SECONDS):
+                            await acknowledge(tags)
+                raise
             await acknowledge(tags)

@@ -16,6 +16,7 @@ _LONGEST_TOPIC = 65535
 
 class Connector(Binding):
     libraries = {"paho": "farend[mqtt]"}
+    announces_sending = True
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
         topic = input["topic"]

@@ -13,6 +13,7 @@ from paho.mqtt.properties import Properties
 
 from connectors.bindings.base import Accept, Context, Event, Input
 from connectors.clients import Acknowledgements, preparing, shared_client
+from connectors.standard.mqtt.salvage import Salvage
 from connectors.standard.mqtt.session import IN_FLIGHT, Session
 from connectors.values import Body
 from connectors.wire import ActionFailed, AnswerLost, NeverSent
@@ -49,6 +50,8 @@ async def publish(topic: str, body: Body, retain: bool, context: Context) -> Non
         _check_limits(session.limits, len(f"{topic}{body.content_type}".encode()) + len(body.raw), retain)
         async with preparing(context):
             await stack.enter_async_context(publisher.room)
+        if session.alive:
+            await context.about_to_send()
         if not session.alive:
             raise NeverSent(_LOST)
         if session.modern:
@@ -72,14 +75,23 @@ def _check_limits(limits: Properties | None, size: int, retain: bool) -> None:
 
 async def listen(input: Input, accept: Accept, context: Context) -> None:
     assert context.listener
-    # A session keeps its subscriptions, so another topic gets another one.
-    client_id = input.get("client_id") or _client_id(f"{context.listener.id} {input['topic']}")
+    notes, topic = context.listener.notes, input["topic"]
+    # The session holds messages, so the flow keeps it when its topic changes.
+    known = await notes.recall() or {}
+    made_id = known.get("made_id") or _client_id(f"{context.listener.id} {topic}")
+    client_id = input.get("client_id") or made_id
+    before = known["topics"] if known.get("client_id") == client_id else []
+    given_up = [each for each in before if each != topic]
+    note = {"made_id": made_id, "client_id": client_id, "topics": [topic], "retained": input["retained"]}
+    if given_up:
+        await notes.remember(note | {"topics": [*given_up, topic]})
     session = Session(context, client_id, input["session_expiry"])
     acks: Acknowledgements[tuple[int, int]] = Acknowledgements()
 
     def received(_: Any, __: Any, message: MQTTMessage) -> None:
         wanted = input["retained"] or not message.retain
-        acks.add(accept(_event_of(message, input)) if wanted else None, (message.mid, message.qos))
+        saved = session.salvaged.pop(message.mid, None)
+        acks.add(accept(_event_of(message, saved, input)) if wanted else None, (message.mid, message.qos))
         # Nothing else holds back messages of QoS 0.
         if len(acks) > IN_FLIGHT and session.transport.is_reading():
             session.transport.pause_reading()
@@ -92,9 +104,11 @@ async def listen(input: Input, accept: Accept, context: Context) -> None:
 
     async def subscribe() -> None:
         async with preparing(context):
-            granted = await session.answer(session.client.subscribe(input["topic"], qos=1)[1])
+            granted = await session.subscribe(topic, is_new=note != known, in_place_of=given_up)
         if not granted.value:
             raise ActionFailed("155", "the broker grants only QoS 0, at which messages can be lost")
+        if note != known:
+            await notes.remember(note)
 
     session.client.on_message = received
     session.on_end = lambda why: acks.end(AnswerLost(_LOST, why))
@@ -107,13 +121,16 @@ async def listen(input: Input, accept: Accept, context: Context) -> None:
             await acks.run(acknowledge)
 
 
-def _event_of(message: MQTTMessage, input: Input) -> Event:
-    given = getattr(message.properties, "UserProperty", ())
-    headers = [(name.lower(), value) for name, value in given if not name.lower().startswith(_OURS)]
-    body = Body.of_bytes(
-        bytes(message.payload), getattr(message.properties, "ContentType", "") or input["content_type"]
-    )
-    return Event(body, headers=[(f"{_OURS}topic", message.topic), *headers])
+def _event_of(message: MQTTMessage, saved: Salvage | None, input: Input) -> Event:
+    given = message.properties
+    read = saved or Salvage([], getattr(given, "ContentType", ""), getattr(given, "UserProperty", []))
+    try:
+        topic = message.topic
+    except UnicodeDecodeError as error:
+        topic = read.text("its topic", error.object)
+    headers = [(name.lower(), value) for name, value in read.user_properties if not name.lower().startswith(_OURS)]
+    body = Body.of_bytes(bytes(message.payload), read.content_type or input["content_type"])
+    return Event(body, headers=[(f"{_OURS}topic", topic), *headers], unreadable="; ".join(read.problems) or None)
 
 
 def _client_id(seed: str) -> str:

@@ -9,6 +9,8 @@ connection:
   user: { type: string, prompt: User }
   password: { type: string, sensitive: true, prompt: Password }
   tls: { type: string, enum: [verify, none], default: verify, prompt: TLS }
+  client_cert: { type: string, sensitive: true, prompt: Client certificate, description: In PEM form. }
+  client_key: { type: string, sensitive: true, prompt: Its private key, description: In PEM form with no passphrase. }
   protocol: { type: string, enum: ["5", "3.1.1"], default: "5", prompt: MQTT version }
 actions:
   publish:
@@ -41,6 +43,6 @@ triggers:
     input:
       topic: { type: string, required: true, minLength: 1, maxLength: 1000 }
       client_id: { type: string, minLength: 1, maxLength: 255 }
-      session_expiry: { type: integer, minimum: 1, maximum: 4294967295, default: 604800, description: In seconds. }
+      session_expiry: { type: integer, minimum: 1, maximum: 4294967295, default: 4294967295, description: In seconds. }
       retained: { type: boolean, default: false }
       content_type: { type: string, default: application/json, description: For messages that name none. }

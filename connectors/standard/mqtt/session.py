@@ -6,28 +6,46 @@ from typing import Any
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.exception import MQTTException
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from connectors.bindings.base import Context
+from connectors.clients import tls_failure
+from connectors.standard.mqtt.salvage import Salvage, salvage
 from connectors.wire import ActionFailed
 
 KEEPALIVE_SECONDS = 30
 IN_FLIGHT = 512
+_QOS_BITS = 0b110
+_DONE = ReasonCode(PacketTypes.UNSUBACK)
 
 
 class _Paho(Client):
-    """Left to itself it would look up the host again, and block while it connects."""
-
     def _create_socket(self) -> Any:
+        """Left to itself it would look up the host again, and block while it connects."""
         return self.user_data_get()
+
+    def _handle_publish(self) -> Any:
+        """A message whose properties it refuses is read again without them."""
+        try:
+            return super()._handle_publish()
+        except (MQTTException, ValueError, LookupError) as error:
+            session, came = self.user_data_get(), self._in_packet
+            if not session.modern:
+                raise
+            mid, packet, saved = salvage(bytes(came["packet"]), bool(came["command"] & _QOS_BITS), str(error))
+            came["packet"], session.salvaged[mid] = bytearray(packet), saved
+            return super()._handle_publish()
 
 
 class Session(asyncio.Protocol):
     """To paho it is a socket. What waits for the broker raises ConnectionError when the connection ends.
 
     With an `expiry` the broker keeps the session, and its messages, while nobody is connected.
+    `salvaged` has the properties that paho could not read, by their message's id.
     """
 
     transport: asyncio.Transport
@@ -46,16 +64,19 @@ class Session(asyncio.Protocol):
         self.alive = False
         self.on_end: Callable[[str], None] = lambda _: None
         self.limits: Properties | None = None
+        self.salvaged: dict[int, Salvage] = {}
         self._context = context
         self._expiry = expiry
         self._received = bytearray()
         self._answers: dict[int | None, asyncio.Future[ReasonCode]] = {}
         self._why = "it was closed"
+        self._error: Exception | None = None
         client.max_inflight_messages = 0  # Publishers wait for room themselves, where they know that nothing has left.
         client.on_connect = self._connected
         client.on_disconnect = self._disconnected
         client.on_publish = lambda _, __, mid, reason, ___: self._answered(mid, reason)
         client.on_subscribe = lambda _, __, mid, reasons, ___: self._answered(mid, reasons[0])
+        client.on_unsubscribe = lambda _, __, mid, reasons, ___: self._answered(mid, reasons[0] if reasons else _DONE)
 
     async def __aenter__(self) -> "Session":
         context, loop = self._context, asyncio.get_running_loop()
@@ -70,8 +91,10 @@ class Session(asyncio.Protocol):
                 self.client.username_pw_set(fields["user"], context.connection.secrets.get("password"))
             self.client.connect(host, keepalive=KEEPALIVE_SECONDS, **self._wishes())
             await self.answer(None)
-        except BaseException:
+        except BaseException as error:
             self.transport.abort()
+            if secure and isinstance(error, ConnectionError):
+                raise tls_failure(self._error or error) from error
             raise
         self._tick()
         return self
@@ -92,6 +115,15 @@ class Session(asyncio.Protocol):
         if reason.is_failure:
             raise ActionFailed(str(reason.value), str(reason))
         return reason
+
+    async def subscribe(self, topic: str, is_new: bool, in_place_of: list[str]) -> ReasonCode:
+        """With MQTT 5, a session that has had the retained messages is not sent them again."""
+        retained = SubscribeOptions.RETAIN_SEND_ON_SUBSCRIBE if is_new else SubscribeOptions.RETAIN_SEND_IF_NEW_SUB
+        wish: Any = SubscribeOptions(1, retainHandling=retained) if self.modern else 1
+        # These leave together, since a message that fits both the old and the new topic may be sent for each.
+        asked = [self.client.subscribe([(topic, wish)])[1]]
+        asked += [self.client.unsubscribe(in_place_of)[1]] if in_place_of else []
+        return (await asyncio.gather(*map(self.answer, asked)))[0]
 
     def _wishes(self) -> dict[str, Any]:
         if not self.modern:
@@ -133,7 +165,7 @@ class Session(asyncio.Protocol):
             self.client.loop_write()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.alive = False
+        self.alive, self._error = False, error
         for answer in self._answers.values():
             if not answer.done():
                 answer.set_exception(ConnectionError(self._why))

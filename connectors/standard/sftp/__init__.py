@@ -11,6 +11,7 @@ from connectors.wire import OutboundRequest
 
 class Connector(Binding):
     libraries = {"asyncssh": "farend[sftp]"}
+    announces_sending = True
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:
         if name == "poll":
