@@ -116,7 +116,7 @@ class KeyAdmin(TenantScopedAdmin):
 
     @display(description="Can")
     def abilities(self, key: Key) -> str:
-        return ", ".join(["deliver", *key.can])
+        return ", ".join(key.can)
 
     @admin.action(description="Revoke selected keys", permissions=["change"])
     def revoke(self, request: HttpRequest, keys: QuerySet[Key]) -> None:

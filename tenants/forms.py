@@ -9,7 +9,7 @@ from unfold.widgets import (
 )
 
 from tenants.egress import normalize_target
-from tenants.models import ConfigValue, EgressRule, Key, Member, split_names
+from tenants.models import ConfigValue, EgressRule, Key, Member, deliver_only, split_names
 
 
 class EgressRuleForm(forms.ModelForm):
@@ -51,11 +51,11 @@ class KeyForm(forms.ModelForm):
         help_text="Flow names, with commas between them. Leave it empty for all of the tenant's flows.",
     )
     can = forms.MultipleChoiceField(
-        label="Can also",
+        label="Can",
         required=False,
         choices=Key.Ability.choices,
         widget=UnfoldAdminCheckboxSelectMultipleWidget,
-        help_text="Every key can deliver messages.",
+        help_text="Deliver is for sending messages to flows. The others are for the REST API.",
     )
 
     class Meta:
@@ -65,6 +65,11 @@ class KeyForm(forms.ModelForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial["flows"] = ", ".join(self.instance.flows)
+
+    def clean_can(self) -> list[str]:
+        if self.instance.pk and not self.cleaned_data["can"]:
+            raise forms.ValidationError("Choose at least one. To stop the key from working, revoke it.")
+        return self.cleaned_data["can"] or deliver_only()
 
     def clean_flows(self) -> list[str]:
         text = self.cleaned_data["flows"]

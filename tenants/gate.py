@@ -12,6 +12,8 @@ from msgspec import Struct
 
 from tenants.egress import EgressRules
 
+DELIVER = "deliver"
+
 
 class TenantView(Struct, frozen=True):
     """`config` holds true values, and `unreadable` says why a name that has been set is not among them."""
@@ -36,11 +38,12 @@ class KeyView(Struct, frozen=True):
     prefix: str
     tenant: str
     flows: frozenset[str] = frozenset()
-    can: frozenset[str] = frozenset()
+    can: frozenset[str] = frozenset({DELIVER})
     expires: float | None = None
 
     def covers(self, tenant: str, flow: str) -> bool:
-        return tenant == self.tenant and (not self.flows or flow in self.flows)
+        """Whether it may send this flow a message."""
+        return DELIVER in self.can and tenant == self.tenant and (not self.flows or flow in self.flows)
 
 
 class Directory(Struct, frozen=True):
@@ -69,6 +72,7 @@ class Refusal(Struct, frozen=True):
 
 UNAUTHORIZED = Refusal(401, "unauthorized", "The request has no valid credential.")
 FORBIDDEN = Refusal(403, "forbidden", "This key may not use this address.")
+CANNOT_DELIVER = Refusal(403, "forbidden", "This needs a key that can deliver.")
 NOT_FOUND = Refusal(404, "not_found", "No flow of this name is published.")
 OVER_BUDGET = Refusal(503, "memory", "The server holds too many bodies at the moment. Nothing was sent; try again.", 1)
 STALE = Refusal(503, "stale", "The server cannot reach its database. Nothing was sent; try again.", 2)
@@ -131,7 +135,7 @@ class Gate:
             if holder is None:
                 return UNAUTHORIZED
             if not holder.covers(tenant, flow):
-                return FORBIDDEN
+                return FORBIDDEN if DELIVER in holder.can else CANNOT_DELIVER
             if policy is None:
                 return NOT_FOUND
         if (

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from tenants.audit import Audited
 from tenants.crypto import UnsealError, seal, unseal
-from tenants.gate import key_digest
+from tenants.gate import DELIVER, key_digest
 
 validate_slug = RegexValidator(
     r"^[a-z0-9][a-z0-9-]*\Z", "“%(value)s” is not a name: use lower-case letters, digits and hyphens."
@@ -100,6 +100,10 @@ class Member(Audited):
         return f"{self.user} in {self.tenant}"
 
 
+def deliver_only() -> list[str]:
+    return [DELIVER]
+
+
 class Key(Audited):
     """A caller's credential. Only its digest is stored."""
 
@@ -108,6 +112,7 @@ class Key(Audited):
     told = ("name", "flows", "can", "expires", "revoked")
 
     class Ability(models.TextChoices):
+        DELIVER = "deliver"
         PUBLISH = "publish"
         READ = "read"
         OPERATE = "operate"
@@ -118,7 +123,7 @@ class Key(Audited):
     prefix = models.CharField(max_length=16, unique=True, editable=False)
     digest = models.BinaryField(max_length=32)
     flows = models.JSONField(default=list, blank=True)
-    can = models.JSONField(default=list, blank=True)
+    can = models.JSONField(default=deliver_only, blank=True)
     expires = models.DateTimeField(null=True, blank=True, help_text="In UTC. Leave it empty for a key that lasts.")
     revoked = models.DateTimeField(null=True, blank=True, editable=False)
     created = models.DateTimeField(default=timezone.now, editable=False)

@@ -58,6 +58,8 @@ class RemoteDoor:
         status = answer.status_code
         if status == 401:
             raise DoorError("the server does not accept the key in FAREND_KEY", lasting=True)
+        if status == 403:
+            raise DoorError("the key in FAREND_KEY may not deliver to this flow", lasting=True)
         if status != 200:
             raise DoorError(f"the server answered {status} {answer.reason_phrase}", status < 500 and status != 429)
         return answer.content

@@ -99,7 +99,7 @@ class Endpoint(APIView):
         self.query = checked(self.query_form if reading else self.changing_form, request.query_params.dict(), request)
 
     def check_key(self, needed: tuple[str, ...]) -> None:
-        if not self.key.can:
+        if set(self.key.can) <= {Key.Ability.DELIVER}:
             raise Problem(403, "forbidden", "This key can only deliver; `farend key add --can` makes one for the API.")
         if self.kwargs.get("tenant", self.tenant.slug) != self.tenant.slug:
             raise Problem(403, "forbidden", f"This key is for the tenant {self.tenant} alone.")

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.far_end.flow_text import call, flow, step
+
 pytestmark = pytest.mark.database
 
 FORWARD = """
@@ -37,7 +39,7 @@ def change(installation):
 
 def test_a_key_serves_its_own_flows_until_it_is_revoked(installation, tenant, receiver, change):
     tenant.publish(FORWARD.format(name="orders"), FORWARD.format(name="refunds"))
-    key = change("key", "add", tenant.slug, "--name", "shop", "--flow", "orders", "--can", "publish,read")
+    key = change("key", "add", tenant.slug, "--name", "shop", "--flow", "orders", "--can", "deliver,read")
     assert tenant.post("orders", {}, key=key).status_code == 200
     assert tenant.post("refunds", {}, key=key).status_code == 403
 
@@ -45,7 +47,10 @@ def test_a_key_serves_its_own_flows_until_it_is_revoked(installation, tenant, re
     assert tenant.post("orders", {}, key=key).status_code == 401
     assert receiver.only().path == "/orders"
     listing = installation.run("key", "list", tenant.slug, "--json")
-    assert [(row["state"], row["can"]) for row in listing.rows()] == [("revoked", ["publish", "read"]), ("active", [])]
+    assert [(row["state"], row["can"]) for row in listing.rows()] == [
+        ("revoked", ["deliver", "read"]),
+        ("active", ["deliver"]),
+    ]
     assert key not in listing.stdout
 
 
@@ -95,6 +100,25 @@ def test_a_secret_reaches_the_far_end_and_nothing_else(installation, tenant, rec
 
     change("config", "unset", tenant.slug, "TOKEN")
     assert "TOKEN" not in installation.run("config", "list", tenant.slug).stdout
+
+
+def test_a_key_that_can_only_read_starts_no_schedule_and_closes_no_correlation(installation, tenant, receiver, change):
+    opener = flow("open", step("wait", correlation_open="{{ $.id }}", correlation_deadline="1h"))
+    closer = flow("close", call("closed"), correlation_key="{{ $.id }}")
+    tenant.publish(opener, closer, flow("nightly", call("sync"), schedule="0 3 29 2 *"))
+    reader = change("key", "add", tenant.slug, "--can", "read")
+    assert tenant.post("open", {"id": 1}).status_code == 200
+
+    answers = [tenant.post(name, {"id": 1}, key=reader) for name in ("nightly", "close")]
+    answers.append(installation.client.get(f"{installation.url}/files/", auth=("", reader)))
+    assert {(each.status_code, each.json()["detail"]) for each in answers} == {
+        (403, "This needs a key that can deliver.")
+    }
+    assert installation.client.get(
+        f"{installation.url}/api/v1/tenants/{tenant.slug}/flows", auth=("", reader)
+    ).is_success
+    assert tenant.post("close", {"id": 1}).status_code == 200
+    assert receiver.only().path == "/closed"
 
 
 def test_a_value_can_come_from_the_servers_environment(new_installation, receiver):

@@ -35,7 +35,9 @@ def losses_in_tables(site, released):
     held = [seq for seq, row in then["flows_message"].items() if "restored from a backup" in (row["reason"] or "")]
     for seq in held:
         now["flows_message"][seq]["given_up"] = then["flows_message"][seq]["given_up"]
-    return list(losses(then, now))
+    # Every released key could deliver, which is now a right with a name.
+    keys = {pk: row | {"can": ["deliver", *row["can"]]} for pk, row in then["tenants_key"].items()}
+    return list(losses(then | {"tenants_key": keys}, now))
 
 
 @pytest.mark.database

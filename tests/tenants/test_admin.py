@@ -65,9 +65,16 @@ def test_a_key_is_shown_once_and_works_until_it_is_revoked(admin_client, acme):
 
 def test_a_key_can_be_narrowed_later(admin_client, acme):
     key = add_key(admin_client, acme, can=["publish"])
-    admin_client.post(f"{PAGES}/key/{Key.objects.get().pk}/change/", {"flows": "orders"})
+    admin_client.post(f"{PAGES}/key/{Key.objects.get().pk}/change/", {"flows": "orders", "can": "read"})
     holder = Gate.identify(load_directory(), key)
-    assert (holder.flows, holder.can) == ({"orders"}, set())
+    assert (holder.flows, holder.can) == ({"orders"}, {"read"})
+
+
+def test_a_new_key_delivers_if_nothing_is_chosen_but_an_old_one_does_not_gain_that(admin_client, acme):
+    plain, reader = add_key(admin_client, acme), add_key(admin_client, acme, name="reader", can=["read"])
+    page = admin_client.post(f"{PAGES}/key/{Key.objects.get(name='reader').pk}/change/", {})
+    assert "Choose at least one" in page.text
+    assert [Gate.identify(load_directory(), key).can for key in (plain, reader)] == [{"deliver"}, {"read"}]
 
 
 def test_a_secret_is_never_shown_back_and_survives_a_save(admin_client, token):

@@ -6,7 +6,7 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from tenants.management import base
-from tenants.models import Key, split_names
+from tenants.models import Key, deliver_only, split_names
 
 
 class Command(base.Command):
@@ -22,8 +22,8 @@ class Command(base.Command):
             action="extend",
             type=split_names,
             default=[],
-            metavar="publish,read",
-            help="and operate or configure, in the API",
+            metavar="deliver,read",
+            help="all that it may do: deliver (the default), and in the API read, publish, operate or configure",
         )
         add.add_argument(
             "--expires", type=_instant, metavar="WHEN", help="such as 2030-01-31 or 2030-01-31T18:00+02:00"
@@ -36,6 +36,7 @@ class Command(base.Command):
     def handle_add(
         self, tenant: str, name: str, flow: list[str], can: list[str], expires: datetime | None, **options: Any
     ) -> None:
+        can = list(dict.fromkeys(can)) or deliver_only()
         row = Key(tenant=base.find_tenant(tenant), name=name, flows=flow, can=can, expires=expires)
         key = row.generate()
         base.save(row)

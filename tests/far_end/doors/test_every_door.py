@@ -82,11 +82,12 @@ def delivered_row(door):
 def test_the_gate_lets_in_only_a_key_that_covers_the_flow(door, receiver):
     installation, slug = door.tenant.installation, door.tenant.slug
     narrow = installation.run("key", "add", slug, "--flow", "invoices").stdout.strip()
+    for_the_api = installation.run("key", "add", slug, "--can", "read,publish,operate,configure").stdout.strip()
     installation.settle()
 
-    verdicts = [door.send(ORDER, key).verdict for key in (None, door.tenant.key[:-4] + "xxxx", narrow)]
+    verdicts = [door.send(ORDER, key).verdict for key in (None, door.tenant.key[:-4] + "xxxx", narrow, for_the_api)]
 
-    assert verdicts == ["unauthorized", "unauthorized", "forbidden"]
+    assert verdicts == ["unauthorized", "unauthorized", "forbidden", "forbidden"]
     assert (receiver.seen(), door.tenant.journal()) == ([], [])
 
 
