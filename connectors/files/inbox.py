@@ -38,7 +38,7 @@ class Inbox:
         """A file's own time may have been copied with it, so only what is seen from here counts as settling."""
         if self._files.marker:
             return self.marked(folder, [entry.name for entry in folder.entries(self.is_marker)])
-        entries = self._entries(folder)
+        entries = self.candidates(folder)
         self._seen = {entry: self._seen.get(entry, now) for entry in entries}
         return [Ready(entry, []) for entry in entries if now - self._seen[entry] >= self._time_to_settle(entry)]
 
@@ -48,7 +48,7 @@ class Inbox:
         by_stem = {name[: -len(self._files.marker or "")]: name for name in markers}
         return [
             Ready(entry, found)
-            for entry in self._entries(folder)
+            for entry in self.candidates(folder)
             if (found := [by_stem[stem] for stem in {entry.name, splitext(entry.name)[0]} if stem in by_stem])
         ]
 
@@ -56,6 +56,6 @@ class Inbox:
         # An empty file has most likely been opened by a writer that has yet to begin.
         return self._files.settle * (1 if entry.size else 10)
 
-    def _entries(self, folder: Folder) -> list[Entry]:
+    def candidates(self, folder: Folder) -> list[Entry]:
         entries = folder.entries(lambda name: self._fits(name) and not _LEFT_ALONE(name) and not self.is_marker(name))
         return sorted((entry for entry in entries if entry.kind != "folder"), key=oldest_first)

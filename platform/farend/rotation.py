@@ -1,12 +1,16 @@
 """Where encrypted values are, and how they get the newest key."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from django.core.signing import BadSignature, Signer
 from django.db import connection, transaction
 from django.db.models import Model, Q, QuerySet
 from django.db.models.functions import Length
+from django_q.conf import Conf
+from django_q.models import OrmQ
 
 from connectors.models import Connection, TriggerState
 from connectors.models.connection import Grant
@@ -84,6 +88,21 @@ def reseal(column: Column) -> Counter[str]:
             counts["renewed"] += len(changes)
         rest = rows.filter(pk__gt=last)
     return counts
+
+
+@contextmanager
+def signing_jobs_anew(old_key: str, new_key: str) -> Iterator[None]:
+    """Change the signing key within this. django-q drops a job whose signature is not that of the present key.
+
+    Each job is there under both keys meanwhile, so a rotation that is cut short loses none.
+    """
+    old, new = (Signer(key=key, salt=Conf.PREFIX, fallback_keys=[]) for key in (old_key, new_key))
+    jobs = list(OrmQ.objects.all())
+    for job in jobs:
+        with suppress(BadSignature):
+            OrmQ.objects.create(key=job.key, payload=new.sign(old.unsign(job.payload)), lock=job.lock)
+    yield
+    OrmQ.objects.filter(pk__in=[job.pk for job in jobs]).delete()
 
 
 def _end_of_batch(rows: QuerySet[Model], name: str) -> object:

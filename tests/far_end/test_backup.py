@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import threading
 import zipfile
 from collections import Counter, defaultdict
@@ -11,7 +12,10 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.far_end.receiver import Answer, Receiver
+from tests.far_end import test_triggers as depot
+from tests.far_end.flow_text import call, flow, step
+from tests.far_end.folders import Directory
+from tests.far_end.receiver import BUSY, Answer, Receiver
 from tests.support import eventually, free_port
 
 pytestmark = pytest.mark.database
@@ -86,7 +90,7 @@ def test_a_backup_under_load_restores_into_a_fresh_home_and_is_delivered(new_ins
     receiver.forget()
 
     shop.installation = new = new_installation(migrated=False, FAREND_LEASE=1)
-    assert f"{HELD}: 1\n" in new.run("restore", backup).stdout
+    assert f"{HELD}: 1\n" in new.run("restore", backup, "--send-waiting").stdout
     [copy] = (new.home / "files" / shop.slug / "outbox").iterdir()
     assert (copy.name, copy.read_text(), copy.stat().st_mtime) == (report.name, "a,b", 1e9)
     assert (new.home / "keys.json").stat().st_mode & 0o777 == 0o600
@@ -156,7 +160,7 @@ def test_a_backlog_behind_a_slow_receiver_is_delivered_but_for_what_was_in_fligh
     first = numbers(receiver)
     receiver.forget()
 
-    counts = restored(shop, new_installation, backup)
+    counts = restored(shop, new_installation, backup, "--send-waiting")
     second, held = numbers(receiver), {accepted.index(letter["id"]) for letter in shop.dead_letters()}
     assert len(held) == counts.get(HELD, 0) <= 4
     assert len(second) == len(set(second)) == counts[QUEUED] >= 10
@@ -177,7 +181,7 @@ def test_a_queue_that_drains_during_the_backup_is_not_sent_again(new_installatio
     shop = shop_of(old, receiver, queued("plain", "none"), queued("ordered", "none", keys), forking)
     receiver.answer(Answer(hold=True))
     server = old.start()
-    answers = [shop.post(flow, {"n": number}) for number in range(4) for flow in ("plain", "ordered")]
+    answers = [shop.post(name, {"n": number}) for number in range(4) for name in ("plain", "ordered")]
     shop.post("forking", {"n": 9})
     receiver.wait_for(7)
     with after_the_snapshot(old, backup):
@@ -200,10 +204,10 @@ def test_a_queue_that_drains_during_the_backup_is_not_sent_again(new_installatio
 
 def test_a_message_goes_on_from_where_it_was_when_the_backup_ended(new_installation, receiver, tmp_path):
     old, backup = new_installation(), tmp_path / "backup"
-    flow = queued("book", "none", 'queue_order_key: "{{ $.n > 0 }}"').replace("100ms", "3s")
-    shop = shop_of(old, receiver, flow + '\n        ## Step: ship\n        endpoint: "{{ ctx.RECEIVER }}/ship"')
+    book = queued("book", "none", 'queue_order_key: "{{ $.n > 0 }}"').replace("100ms", "3s")
+    shop = shop_of(old, receiver, book + '\n        ## Step: ship\n        endpoint: "{{ ctx.RECEIVER }}/ship"')
     receiver.answer(lambda request: Answer(body=request.json(), hold=True), path="/book")
-    receiver.answer(200, 503, path="/ship")
+    receiver.answer(200, BUSY, path="/ship")
     server = old.start()
     for number in (1, 2, 3):
         shop.post("book", {"n": number})
@@ -215,7 +219,7 @@ def test_a_message_goes_on_from_where_it_was_when_the_backup_ended(new_installat
     receiver.forget()
     receiver.answer(lambda request: Answer(body=request.json()))
 
-    assert restored(shop, new_installation, backup) == {FINISHED: 1, QUEUED: 2}
+    assert restored(shop, new_installation, backup, "--send-waiting") == {FINISHED: 1, QUEUED: 2}
     assert [(each.path, each.json()["n"]) for each in receiver.seen()] == [("/ship", 2), ("/book", 3), ("/ship", 3)]
 
 
@@ -224,18 +228,18 @@ def test_what_a_receiver_that_was_down_never_took_is_all_delivered(new_installat
     old, backup = new_installation(), tmp_path / "backup"
     with Receiver(free_port()) as down:
         shop = shop_of(old, down, queued("charges", "none"))
-        down.answer(503)
+        down.answer(BUSY)
         if trouble == "refuses":
             down.close()
         server = old.start()
         for number in range(10):
             shop.post("charges", {"n": number})
-        eventually(lambda: old.sql("SELECT min(attempts) FROM flows_message")[0][0] >= 2)
+        eventually(lambda: old.sql("SELECT 1 FROM flows_farend WHERE state != 'up'"))
         old.run("backup", backup)
         server.kill()
 
     with Receiver(down.port) as receiver:
-        assert restored(shop, new_installation, backup) == {QUEUED: 10}
+        assert restored(shop, new_installation, backup, "--send-waiting") == {QUEUED: 10}
         assert sorted(numbers(receiver)) == list(range(10))
 
 
@@ -246,8 +250,8 @@ def test_hold_all_sends_nothing_unsafe_and_a_retry_keeps_the_order(new_installat
     )
     receiver.answer(Answer(503, headers={"Retry-After": "2"}))
     server = old.start()
-    for flow, number in [("charges", 1), ("charges", 2), ("charges", 3), ("orders", 4)]:
-        shop.post(flow, {"n": number})
+    for name, number in [("charges", 1), ("charges", 2), ("charges", 3), ("orders", 4)]:
+        shop.post(name, {"n": number})
     old.run("backup", backup)
     server.kill()
     receiver.wait_until_quiet()
@@ -255,10 +259,89 @@ def test_hold_all_sends_nothing_unsafe_and_a_retry_keeps_the_order(new_installat
 
     assert restored(shop, new_installation, backup, "--hold-all") == {HELD: 3, QUEUED: 1}
     assert numbers(receiver) == [4]
-    receiver.answer(503, 200)
+    receiver.answer(BUSY, 200)
     shop.installation.run("dead_letters", "retry", "--outcome", "unknown", "--reason", "restored from a backup")
     drained(shop.installation)
     assert numbers(receiver, "/charges") == [1, 1, 2, 3]
+
+
+def test_by_default_nothing_that_was_sent_since_the_backup_is_sent_again(new_installation, receiver, tmp_path):
+    old, backup = new_installation(), tmp_path / "backup"
+    shop = old.tenant(receiver)
+    depot.set_up(shop, receiver)
+    waits = {"correlation_open": "{{ $.id }}", "correlation_deadline": "1s", "correlation_on_timeout": "late"}
+    shop.publish(
+        flow("charges", call("charge"), mode="queue"),
+        flow("filed", call("filed", idempotency="keyed"), files={"dir": "filed", "settle": "10ms"}),
+        flow("harmless", call("harmless", method="PUT"), files={"dir": "harmless", "settle": "10ms"}),
+        flow("idle", call("idle"), files={"dir": "idle"}, schedule="0 3 29 2 *"),
+        flow("polled", call("polled"), trigger="depot.listed", every="1s"),
+        flow("ticking", call("tick"), schedule="every 1s"),
+        flow("waits", step("wait", **waits)),
+        flow("late", call("late")),
+    )
+    receiver.answer(Answer(body=[{"event": 1, "id": "P"}]), path="/list")
+    web = old.start("run_web")
+    for number in range(20):
+        shop.post("charges", {"n": number})
+    shop.post("waits", {"id": 1})
+    for name in ("filed", "harmless"):
+        Directory.of(shop, name).drop("a.json", "{}")
+    old.run("backup", backup)
+    web.kill()
+    server = old.start()
+    for path, count in {"/charge": 20, "/filed": 1, "/harmless": 1, "/polled": 1, "/tick": 1, "/late": 1}.items():
+        receiver.wait_for(count, path)
+    server.kill()
+    receiver.wait_until_quiet()
+    receiver.requests.clear()
+
+    shop.installation = new = new_installation(migrated=False)
+    printed = new.run("restore", backup).stdout
+    paused = ["filed", "late", "polled", "ticking"]
+    assert f"{HELD}: 20\n" in printed and "farend queue resume" in printed
+    assert re.findall(rf"Paused {shop.slug}/(\w+), because", printed) == paused
+    new.start()
+    waiting = "SELECT DISTINCT flow FROM flows_message WHERE state = 'waiting' ORDER BY flow"
+    eventually(lambda: [name for (name,) in new.sql(waiting)] == paused)
+    receiver.wait_for(1, "/harmless")
+    shop.ended(shop.post("charges", {"n": 20}))
+    assert sorted(each.path for each in receiver.seen() if each.path != "/list") == ["/charge", "/harmless"]
+
+
+BULK_RETRY = """
+from flows.delivery import bulk
+from flows.delivery.queue.causes import Cause
+from flows.models import Message
+bulk.BATCH = 1
+cause = Cause(*Message.objects.values_list("tenant", "flow", "state", "cause").first())
+bulk.start("retry", cause, list(Message.objects.values_list("id", "epoch")), "ana")
+"""
+
+
+def test_a_bulk_retry_outlasts_a_rotation_and_is_stopped_by_a_restore(new_installation, receiver, tmp_path):
+    old, backup = new_installation(), tmp_path / "backup"
+    shop = shop_of(old, receiver, queued("charges", "none"))
+    receiver.answer(400)
+    server = old.start()
+    for number in range(3):
+        shop.ended(shop.post("charges", {"n": number}))
+    server.stop()
+    receiver.forget()
+    old.run("shell", "--no-imports", "--command", BULK_RETRY)
+    old.run("backup", backup)
+
+    old.run("rotate_key")
+    assert old.sql("SELECT count(*) FROM django_q_ormq") == [(1,)]
+    old.start("qcluster")
+    old.start("run_worker")
+    assert sorted(request.json()["n"] for request in receiver.wait_for(3)) == [0, 1, 2]
+
+    shop.installation = new = new_installation(migrated=False)
+    assert "stay where they are: 2\n" in new.run("restore", backup).stdout
+    new.start("qcluster")
+    eventually(lambda: not new.sql("SELECT 1 FROM django_q_ormq"), what="the job to end")
+    assert len(shop.dead_letters()) == 3
 
 
 def without_app(backup, app):
@@ -282,7 +365,7 @@ def test_an_earlier_versions_idle_queue_moves_to_sqlite_and_is_delivered(new_ins
 
     new = new_installation(migrated=False)
     new.env.pop("DATABASE_URL", None)
-    assert f"{QUEUED}: 1\n" in new.run("restore", earlier).stdout
+    assert f"{QUEUED}: 1\n" in new.run("restore", earlier, "--send-waiting").stdout
     new.run("clearsessions")  # It fails without its table.
     new.start("run_worker")
     assert receiver.wait_for(1)[0].json() == {"n": 1}
@@ -339,7 +422,7 @@ def test_a_rotation_that_is_cut_short_and_run_again_loses_nothing(new_installati
     old_keys = key_file.read_text()
     server = site.start("run_web")
     assert shop.post("book", {"id": "a", "password": "hunter2hunter2"}).status_code == 200
-    receiver.answer(503, 200, path="/ship")
+    receiver.answer(BUSY, 200, path="/ship")
     assert shop.post("book", {"id": "b"}).status_code == 502
     assert shop.post("orders", {"n": 1}).status_code == 202
     eventually(lambda: site.sql("SELECT 1 FROM flows_heartbeat"))

@@ -47,7 +47,7 @@ def sort_out(ended: list[Ended], taken: float, send_waiting: bool) -> Counts:
     suspects = queued.filter(state=State.RUNNING) if send_waiting else queued
     in_doubt = 0
     for tenant, flow, version_id in list(suspects.values_list("tenant", "flow", "version_id").distinct()):
-        if not _may_repeat(flow, _programs(tenant, flow, version_id), session.now - taken):
+        if not _may_repeat(flow, programs_of(tenant, flow, version_id), session.now - taken):
             in_doubt += _hold(session, suspects.filter(lane=f"{tenant}/{flow}", version_id=version_id), IN_DOUBT)
     _mend_order()
     return Counts(queued.count(), finished, in_doubt, len(ended) - finished)
@@ -105,7 +105,7 @@ def _may_lack_traces(message: Message, last: Delivery) -> bool:
         return True
     steps = program.entry(subflow) + (program.fault if last.outcome in FAILURES else ())
     return any(
-        each.footprint.stores for each in walk(program, steps, _programs(message.tenant, message.flow, version_id))
+        each.footprint.stores for each in walk(program, steps, programs_of(message.tenant, message.flow, version_id))
     )
 
 
@@ -137,7 +137,7 @@ def _version_id(tenant: str, flow: str, number: int) -> int | None:
 
 
 @cache
-def _programs(tenant: str, flow: str, version_id: int | None) -> FindFlow:
+def programs_of(tenant: str, flow: str, version_id: int | None) -> FindFlow:
     """Finds the tenant's live flows by name, but `flow` in this version."""
     versions: dict[str, int | None] = dict(Flow.objects.filter(tenant__slug=tenant).values_list("name", "live"))
     versions[flow] = version_id or versions.get(flow)

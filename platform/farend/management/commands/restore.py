@@ -11,7 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
 from farend import home
-from farend.backup import archive, folders, sequel, tables, triage
+from farend.backup import archive, folders, sequel, sources, tables, triage
 from flows.models import Heartbeat
 from tenants import keyring
 from tenants.management import base
@@ -32,7 +32,7 @@ class Command(base.Command):
         parser.add_argument("file", type=Path, metavar="FILE")
         parser.add_argument("--no-files", action="store_true", help="leave the tenants' folders as they are")
         queue = parser.add_mutually_exclusive_group()
-        about = "hold every queued message whose writes are unsafe to repeat; this is the default"
+        about = "hold the messages and pause the flows that could repeat a write; this is the default"
         queue.add_argument("--hold-all", action="store_true", help=about)
         about = "for a planned move: the old installation sent nothing after the backup, so send what was waiting"
         queue.add_argument("--send-waiting", action="store_true", help=about)
@@ -54,6 +54,8 @@ class Command(base.Command):
             counts = triage.sort_out(manifest.sequel.ended, manifest.taken, options["send_waiting"])
             Heartbeat.objects.all().delete()
             folders.load(file, files, settings.FAREND_FILES)
+            paused = {} if options["send_waiting"] else sources.pause_flows(manifest.taken, bool(files))
+            not_retried = 0 if options["send_waiting"] else sources.stop_bulk_jobs()
         call_command("migrate", verbosity=0)
 
         rows, taken = sum(table.rows for table in manifest.tables), datetime.fromtimestamp(manifest.taken, UTC)
@@ -63,6 +65,15 @@ class Command(base.Command):
                 self.stdout.write(f"{label}: {count:,}")
         if counts.in_doubt or counts.incomplete:
             self.stdout.write("Held messages are parked. `farend dead_letters list` shows them.")
+        if not_retried:
+            self.stdout.write(f"Dead letters that a bulk retry had left, and that stay where they are: {not_retried:,}")
+        for name, reason in paused.items():
+            self.stdout.write(f"Paused {name}, because {reason}.")
+        if paused:
+            self.stdout.write(
+                "A paused flow queues its messages and sends none. Cancel those that were sent before with "
+                "`farend queue cancel`, then run `farend queue resume TENANT/FLOW`."
+            )
 
     def load_database(self, file: ZipFile, manifest: archive.Manifest) -> None:
         """The tables are made as they were at the backup, filled, and then brought up to date."""

@@ -48,8 +48,10 @@ def _switch_key() -> keyring.Keyring:
     if len(keys.sealing) == 1 or Installation.objects.get().fingerprint != keyring.fingerprint(keys.sealing[0]):
         _require_no_nodes()
     if len(keys.sealing) == 1:
-        keys = replace(keys, signing=secrets.token_urlsafe(48), sealing=(secrets.token_bytes(32), *keys.sealing))
-        keyring.save(settings.FAREND_KEY_FILE, keys)
+        signing = secrets.token_urlsafe(48)
+        with rotation.signing_jobs_anew(keys.signing, signing):
+            keys = replace(keys, signing=signing, sealing=(secrets.token_bytes(32), *keys.sealing))
+            keyring.save(settings.FAREND_KEY_FILE, keys)
     # From here on, a node that lacks the new key refuses to start.
     Installation.objects.update(fingerprint=keyring.fingerprint(keys.sealing[0]))
     crypto.forget_keys()
