@@ -32,6 +32,8 @@ class Contract(Struct, frozen=True):
     # The pause before `on_unknown` looks a write up, and whether the flow goes on if this read fails.
     check_after: float | None = None
     optional: bool = False
+    # Whether the step's `on_error` swallows a failure.
+    swallows: bool = False
 
     @property
     def safe_to_repeat(self) -> bool:
@@ -126,3 +128,21 @@ class CallFailed(Exception):
         self.retry_after = retry_after
         self.timed_out = timed_out
         self.in_doubt = in_doubt or failure == "unknown"
+
+
+class Echoed(CallFailed):
+    """A call that succeeded, but whose reply repeats a credential. `reply` is a masked copy.
+
+    The ledger sets `parks` if a person must say how the message goes on.
+    """
+
+    # Marks the copy in the ledger. No far end can send a header of this name.
+    MARK = ("withheld by farend", "echo")
+    reply: Reply
+    parks = False
+
+    def __init__(self, call: Call, masked: Reply) -> None:
+        name, writes = call.connection.name if call.connection else "", call.contract.writes
+        text = f"the far end's reply repeats a credential of the connection `{name}`, so it is withheld"
+        stands = "; the write has taken effect" if writes else ""
+        super().__init__("fatal", text + stands, reply=masked, in_doubt=writes)

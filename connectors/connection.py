@@ -27,6 +27,9 @@ class Caller(Protocol):
 class Credentials:
     """Stands between a request and the wire, after the ledger and the journal have seen it. This one adds nothing."""
 
+    # The forms in which `send` has lately given them out.
+    presented: tuple[str, ...] = ()
+
     async def take_turn(self, deadline: float) -> None:
         """Wait until the connection's rate limit allows one more call. Raises NeverSent if that is too late."""
 
@@ -34,8 +37,12 @@ class Credentials:
         """Call `send` with a changed copy of the request, and with a client certificate's context if there is one."""
         return send(request, None)
 
+    def are_in(self, reply: Reply) -> bool:
+        """Whether a successful reply repeats one of them."""
+        return False
+
     def without_echo(self, reply: Reply) -> Reply:
-        """The reply with the credentials masked. `send` has done this to its own."""
+        """A masked copy, fit for an error but never for a result."""
         return reply
 
     def harmless(self, text: str) -> str:

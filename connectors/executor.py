@@ -13,12 +13,13 @@ from typing import Protocol
 
 from msgspec import Struct, msgpack
 
-from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, Decided
+from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, Decided, Echoed
 from connectors.connection import ConnectionView
 from connectors.context import Context
 from connectors.files import writing
 from connectors.http.client import Client
 from connectors.outcomes import failure_of_reply, failure_of_wire
+from connectors.screening import screened
 from connectors.sending import Intent, Sending
 from connectors.tracing import traced
 from connectors.wire import AnswerLost, Loss, NeverSent, NotAllowed, OutboundRequest, Reply, WireError
@@ -115,6 +116,8 @@ class Executor:
             if ledger is not None:
                 if (recalled := await ledger.recall(call, digest)) is not None:
                     self._note(Exchange(call, 0.0, recalled, recalled=True, decided=ledger.decision_on(call.place)))
+                    if recalled.headers[-1:] == [Echoed.MARK]:
+                        raise Echoed(call, Reply(recalled.status, recalled.headers[:-1], recalled.body))
                     return recalled
                 if contract.writes:
                     doubted, intent = ledger.doubts(call.place), ledger.intent(call, digest)
@@ -186,6 +189,9 @@ class Executor:
             self.sent |= not isinstance(error, NeverSent | NotAllowed)
             lost = failure_of_wire(call, error)
             text = f"{error} ({error.detail})" if error.detail else str(error)
+            if call.connection is not None:
+                harmless = call.connection.credentials.harmless
+                text, lost.args = harmless(text), (harmless(str(lost)),)
             self._note(Exchange(call, monotonic() - began, None, lost.failure, text, loss=Loss.of(error)))
             raise lost from error
         except asyncio.CancelledError:
@@ -195,12 +201,14 @@ class Executor:
             raise
         self.sent = True
         failed = failure_of_reply(call, reply, doubted)
+        if call.connection is not None:
+            failed = await screened(call, call.connection, reply, failed)
         if failed is None:
             self._note(Exchange(call, monotonic() - began, reply))
             return reply
         if failed.failure == "unknown" and sending is not None and not sending.begun:
             failed.failure, failed.in_doubt = "retryable", False  # It was the login that the far end refused.
-        self._note(Exchange(call, monotonic() - began, reply, failed.failure, str(failed)))
+        self._note(Exchange(call, monotonic() - began, failed.reply, failed.failure, str(failed)))
         self.scrub(failed)
         raise failed
 

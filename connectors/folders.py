@@ -75,7 +75,7 @@ def _patterns(input: Input) -> tuple[str, ...]:
 
 
 def _event_of(item: Item) -> Event:
+    event, identity = partial(Event, file_place=item.place), f"file {item.id}"
     if item.row is None:
-        return Event(Body.of_bytes(item.body, item.content_type), identity=f"file {item.id}", facts={"file": item.file})
-    facts: dict[str, str | int] = {"file": item.file, "row": item.row}
-    return Event(json.decode(item.body), identity=f"file {item.id} {item.row}", facts=facts)
+        return event(Body.of_bytes(item.body, item.content_type), identity=identity, facts={"file": item.file})
+    return event(json.decode(item.body), identity=f"{identity} {item.row}", facts={"file": item.file, "row": item.row})

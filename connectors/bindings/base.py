@@ -11,6 +11,7 @@ from importlib.util import find_spec
 
 from connectors.connection import ConnectionView
 from connectors.context import Context
+from connectors.files.offers import FilePlace
 from connectors.pool import Session
 from connectors.wire import (
     ActionFailed,
@@ -40,6 +41,7 @@ class Event:
     """`payload` is checked against the trigger's `output`. `receipt` is the binding's own, for `taken`.
 
     `identity` is a delivery id that is not in the payload. The flow reads `headers`, and finds `facts` in `delivery`.
+    `file_place` is set by `poll_folder`.
     """
 
     payload: Value | Body
@@ -47,6 +49,7 @@ class Event:
     identity: str | None = None
     headers: Sequence[tuple[str, str]] = ()
     facts: dict[str, str | int] | None = None
+    file_place: FilePlace | None = None
 
 
 Accept = Callable[[Event], Awaitable[None]]
@@ -83,11 +86,13 @@ class Binding:
     `auth` says where credentials go: `in`, `name` and `prefix` for an API key; `token_url` and `authorize_url`.
     `libraries` maps each module that it imports when it runs to what pip must install for it.
     With `announces_sending`, a write is in doubt only from `context.about_to_send()`, and not while it connects.
+    With `returns_data`, results are stored data such as rows or files, and are not searched for the credentials.
     """
 
     kind = "python"
     needs_base_url = False
     announces_sending = False
+    returns_data = False
     auth: Mapping[str, str] = {}
     libraries: Mapping[str, str] = {}
 
@@ -177,7 +182,7 @@ class Binding:
             raise AnswerLost(problem, str(error)) from error
         if len(reply.body) > context.ceiling:
             raise AnswerUnusable(f"the result is larger than the ceiling of {context.ceiling} bytes (max_size)", 200)
-        return context.connection.credentials.without_echo(reply)
+        return reply
 
     def refusal(self, action: str, reply: Reply) -> ActionFailed | None:
         """What the reply says went wrong, or None for a success."""

@@ -16,7 +16,8 @@ from connectors.connections.tokens import TokenKeeper
 from connectors.http.request import origin_of
 from connectors.wire import NotAllowed, NotNow, OutboundRequest, Reply
 
-_HEAVY_BYTES = 256 * 1024
+# A slow answer may repeat a token that has been renewed since.
+_FORMS_KEPT = 16
 
 
 class StoredCredentials(Credentials):
@@ -56,27 +57,34 @@ class StoredCredentials(Credentials):
                 ", ".join(account.origins),
             )
         secrets, tls = await self.current_secrets(caller), account.tls
-        signed, sent = _presented(account, secrets, request)
-        reply = await send(signed, tls)
+        reply = await send(self._signed(request, secrets), tls)
         if reply.status == 401 and self._keeper is not None:
             # A 401 is a definite no, so even a write may go again.
             token = await self._keeper.access(caller, rejected=secrets["token"])
-            signed, again = _presented(account, {"token": token}, request)
-            reply, sent = await send(signed, tls), sent + again
-        if len(reply.body) > _HEAVY_BYTES:
-            return await asyncio.to_thread(self.without_echo, reply, *sent)
-        return self.without_echo(reply, *sent)
+            reply = await send(self._signed(request, {"token": token}), tls)
+        return reply
 
-    def without_echo(self, reply: Reply, *sent: str) -> Reply:
-        secrets = self._secrets() + sent
-        return scrubber(secrets, for_data=reply.status < 300).reply(reply) if secrets else reply
+    def are_in(self, reply: Reply) -> bool:
+        secrets = self._secrets()
+        return bool(secrets) and scrubber(secrets, for_data=True).finds_in(reply)
+
+    def without_echo(self, reply: Reply) -> Reply:
+        secrets = self._secrets()
+        return scrubber(secrets).reply(reply) if secrets else reply
 
     def harmless(self, text: str) -> str:
-        return scrubber(self._secrets()).text(text)
+        secrets = self._secrets()
+        return scrubber(secrets).text(text) if secrets else text
+
+    def _signed(self, request: OutboundRequest, secrets: Mapping[str, str]) -> OutboundRequest:
+        signed, forms = _presented(self.account, secrets, request)
+        if forms and forms[0] not in self.presented:
+            self.presented = (*self.presented, *forms)[-_FORMS_KEPT:]
+        return signed
 
     def _secrets(self) -> tuple[str, ...]:
         held = self._keeper and self._keeper.held
-        return (*self._hidden, held.access, held.refresh) if held else self._hidden
+        return (*self._hidden, *self.presented, *((held.access, held.refresh) if held else ()))
 
 
 def _presented(
@@ -91,8 +99,8 @@ def _presented(
             return replace(request, url=f"{url}{'&' if '?' in url else '?'}{pair}"), (pair,)
         case "api_key", "cookie":
             pair = f"{options.get('key_name', 'api_key')}={secrets['api_key']}"
-            name, prefix = "Cookie", ""
-            credential = "; ".join([*(value for key, value in headers if key.lower() == "cookie"), pair])
+            cookies = "; ".join([*(value for key, value in headers if key.lower() == "cookie"), pair])
+            return _with_header(request, "Cookie", cookies), (pair,)
         case "api_key", _:
             name, prefix = options.get("key_name", "X-API-Key"), options.get("key_prefix", "")
             credential = secrets["api_key"]
@@ -104,5 +112,9 @@ def _presented(
         case _:
             return request, ()
     value = f"{prefix} {credential}" if prefix else credential
-    others = [header for header in headers if header[0].lower() != name.lower()]
-    return replace(request, headers=[*others, (name, value)]), (credential, value)
+    return _with_header(request, name, value), (credential, value)
+
+
+def _with_header(request: OutboundRequest, name: str, value: str) -> OutboundRequest:
+    others = [header for header in request.headers if header[0].lower() != name.lower()]
+    return replace(request, headers=[*others, (name, value)])

@@ -1,11 +1,11 @@
-"""Takes credentials out of what a far end says, before a flow, the ledger or the journal has seen it."""
+"""Finds credentials in what a far end says, and takes them out."""
 
 from functools import lru_cache
 
 from connectors.wire import Reply
 from flows.message.masking import MASK, Masker, MaskRules
 
-# A shorter secret may well be a word of the data, which a successful answer must keep.
+# A shorter secret may well be a word of the data, so in a successful answer it is not taken for an echo.
 SHORTEST_IN_DATA = 8
 
 
@@ -26,10 +26,20 @@ class Scrubber:
         return self.data(text.encode(errors="replace")).decode(errors="replace")
 
     def reply(self, reply: Reply) -> Reply:
-        headers, lines = reply.headers, "\n".join(map(": ".join, reply.headers)).encode()
-        if self.data(lines) is not lines:
+        headers = reply.headers
+        if self._finds(_header_lines(reply)):
             headers = [(self.text(name), self.text(value)) for name, value in headers]
         return Reply(reply.status, headers, self.data(reply.body))
+
+    def finds_in(self, reply: Reply) -> bool:
+        return self._finds(_header_lines(reply)) or self._finds(reply.body)
+
+    def _finds(self, data: bytes) -> bool:
+        return self.data(data) != data
+
+
+def _header_lines(reply: Reply) -> bytes:
+    return "\n".join(map(": ".join, reply.headers)).encode()
 
 
 @lru_cache(maxsize=1024)

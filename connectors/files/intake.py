@@ -22,12 +22,13 @@ class _End(NamedTuple):
 
 
 class Intake:
-    """Its methods block. `failures` counts the files that went to failed/."""
+    """Its methods block. `failures` counts the files that went to failed/. `before` is the last claim's name."""
 
-    def __init__(self, claim: Claim, entries: list[Entry], watch: Watch) -> None:
+    def __init__(self, claim: Claim, entries: list[Entry], watch: Watch, before: str = "") -> None:
         self.finished = False
         self.failures = 0
         self._claim = claim
+        self._claims = claim.name, before
         self._watch = watch
         self._progress = claim.progress()
         self._events = self._read(entries)
@@ -109,7 +110,7 @@ class Intake:
                 raw = file.read(entry.size + 1)
             if len(raw) != entry.size:
                 raise MessageError(_STILL_WRITTEN)
-            yield Item(file_id, name, None, reading.type_of(name), reading.whole(raw, name, watch))
+            yield Item(file_id, name, None, reading.type_of(name), reading.whole(raw, name, watch), *self._claims)
             return
         # No row goes before all have been read.
         with folder.open(entry.name) as file:
@@ -120,7 +121,7 @@ class Intake:
         with folder.open(entry.name) as file:
             for number, body in reading.rows(file, name, watch):
                 if number > after:
-                    yield Item(file_id, name, number, JSON, body)
+                    yield Item(file_id, name, number, JSON, body, *self._claims)
         self._require_unchanged(entry)
 
     def _require_unchanged(self, entry: Entry) -> None:

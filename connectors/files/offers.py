@@ -1,7 +1,7 @@
 """What passes between a watcher of files and the door that takes its messages, in one process or over HTTP."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -11,6 +11,7 @@ from flows.message.body import ReadOptions
 # An offer ends with the item that takes it to either limit.
 OFFER_ITEMS, OFFER_BYTES = 256, 2**20
 _Slug = Annotated[str, Meta(pattern=r"\A[a-z0-9-]+\Z")]  # it becomes part of a path
+_Name = Annotated[str, Meta(max_length=255)]
 
 
 class Watch(Struct, frozen=True):
@@ -23,14 +24,33 @@ class Watch(Struct, frozen=True):
     max_size: int
 
 
+class FilePlace(NamedTuple):
+    """Where a message lies. A whole file is its row 0."""
+
+    claim: str
+    file: str
+    row: int
+    finished: str
+
+
 class Item(Struct, array_like=True, gc=False):
-    """One message. `id` is its file's, and with `row` tells it from every other."""
+    """One message. `id` is its file's, and with `row` tells it from every other.
+
+    `claim` is the folder that its file is in, and `finished` one that its watcher has removed, which cannot come again.
+    """
 
     id: Annotated[str, Meta(max_length=64)]
-    file: Annotated[str, Meta(max_length=255)]
+    file: _Name
     row: int | None
     content_type: Annotated[str, Meta(pattern=r"\A[ -~]{1,255}\Z")]
     body: bytes
+    claim: _Name = ""
+    finished: _Name = ""
+
+    @property
+    def place(self) -> FilePlace | None:
+        """A watcher of the first release names no claim."""
+        return FilePlace(self.claim, self.id, self.row or 0, self.finished) if self.claim else None
 
 
 class Receipt(Struct):

@@ -43,6 +43,7 @@ class Watcher:
         self._still_since: dict[Entry, float] = {}
         self._pause = LOOK_SECONDS
         self._denied: PermissionError | None = None
+        self._finished = ""
 
     async def serve(self) -> None:
         name, trouble = f"{self.watch.tenant}/{self.watch.flow}", ""
@@ -118,6 +119,7 @@ class Watcher:
             try:
                 if await self._take_in(claim):
                     await self._in_thread(claim.remove)
+                    self._finished = claim.name
             finally:
                 over.set()
                 await heartbeat
@@ -134,7 +136,7 @@ class Watcher:
     async def _take_in(self, claim: Claim) -> bool:
         """False if it was told to stop first."""
         entries = await self._in_thread(claim.begin, self._inbox)
-        with closing(await self._in_thread(Intake, claim, entries, self.watch)) as intake:
+        with closing(await self._in_thread(Intake, claim, entries, self.watch, self._finished)) as intake:
             while not intake.finished:
                 if self.stopping.is_set() or not await self._hand_over(
                     await self._in_thread(intake.next_offer), intake

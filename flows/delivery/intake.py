@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from connectors.files.offers import FilePlace
 from flows.delivery.answers import Answer, accepted, not_recorded, problem, stored_answer
 from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.attempt import Attempt
@@ -15,6 +16,7 @@ from flows.delivery.ledger.entries import load_history
 from flows.delivery.queue.admission import Admission, Duplicate, admission, admit, for_queue
 from flows.delivery.queue.claims import Claim, release
 from flows.delivery.queue.settlement import Settlement, settle
+from flows.delivery.queue.taken_files import admit_unless_taken
 from flows.delivery.recording.row import Lineage, journal_row
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
@@ -60,20 +62,26 @@ async def deliver(
         return problem("unknown", 504, "unavailable", "The server stopped before this delivery had finished.")
 
 
-async def enqueue(node: Node, flow: ReadyFlow, incoming: Incoming) -> Answer:
+async def enqueue(node: Node, flow: ReadyFlow, incoming: Incoming, place: FilePlace | None = None) -> Answer:
     """Queue a message that has no caller to refuse it to, whatever the flow's mode."""
     arrival = Arrival(flow, incoming)
     new = for_queue(arrival)
+    new.file_place = place
     arrival.keys = arrival.keys._replace(dedup=arrival.keys.dedup or incoming.identity)  # for the journal to show
     return await _queue(node, arrival, new)
 
 
-async def enqueue_all(node: Node, flow: ReadyFlow, messages: Sequence[Incoming]) -> list[Answer]:
+async def enqueue_all(
+    node: Node, flow: ReadyFlow, messages: Sequence[Incoming], places: Sequence[FilePlace | None]
+) -> list[Answer]:
     """The same for many, in one commit and in their order. Raises StoreError."""
     arrivals = [Arrival(flow, incoming) for incoming in messages]
     admissions = list(map(for_queue, arrivals))
     answers = [await _receipt(arrival, new) for arrival, new in zip(arrivals, admissions, strict=True)]
-    results = await node.store.write(partial(admit, admissions=admissions), flow.program.queue_order_key is not None)
+    for new, place in zip(admissions, places, strict=True):
+        new.file_place = place
+    work = partial(admit_unless_taken if all(places) else admit, admissions=admissions)
+    results = await node.store.write(work, flow.program.queue_order_key is not None)
     node.announce(flow.full_name)
     repeats = {}
     for index, found in enumerate(results):
@@ -121,9 +129,9 @@ async def _deliver_once(node: Node, arrival: Arrival, token: Token, check_answer
 
 async def _admit(node: Node, arrival: Arrival, new: Admission) -> Claim | Answer:
     """An Answer for a message that is not taken. One whose key is in use waits for its turn."""
-    pause = 0.005
+    pause, admitting = 0.005, admit_unless_taken if new.file_place else admit
     try:
-        while isinstance(found := await node.store.submit(admit, new, new.order_key is not None), Duplicate):
+        while isinstance(found := await node.store.submit(admitting, new, new.order_key is not None), Duplicate):
             if found.verdict != "busy" or time.time() + pause > arrival.started + arrival.flow.program.time_limit(
                 False
             ):

@@ -17,7 +17,7 @@ from flows.delivery.store.transaction import StoreError
 from flows.doors.admission import without_token
 from flows.doors.http import WRONG_METHOD, turn_away
 from flows.doors.request import Request
-from tenants.gate import UNAUTHORIZED, Policy, Refusal, credential
+from tenants.gate import CANNOT_DELIVER, DELIVER, UNAUTHORIZED, Policy, Refusal, credential
 
 PREFIX = "/files/"
 NOT_AN_OFFER = Refusal(400, "unreadable", "This address takes only what `farend run_files --server` sends.")
@@ -75,8 +75,9 @@ async def take_in(node: Node, tenant: str, name: str, items: list[Item]) -> Rece
             receipt.again, receipt.wait = list(range(index, len(items))), refusal.retry_after or 1
             break
         receipt.refused[index] = refusal.detail
+    places = [items[index].place for index in passed]
     try:
-        answers = await enqueue_all(node, flow, list(passed.values())) if passed else []
+        answers = await enqueue_all(node, flow, list(passed.values()), places) if passed else []
     except StoreError:
         return not_now(items)
     for index, answer in zip(passed, answers, strict=True):
@@ -120,6 +121,8 @@ def _list(node: Node, key: str | None) -> list[Watch] | Refusal:
     holder = node.gate.identify(node.snapshot.directory, key)
     if holder is None:
         return UNAUTHORIZED
+    if DELIVER not in holder.can:
+        return CANNOT_DELIVER
     return [watch for watch in watches_in(node.snapshot) if holder.covers(watch.tenant, watch.flow)]
 
 

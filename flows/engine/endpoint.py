@@ -32,6 +32,7 @@ def contract_of(program: Program, step: Step, call: Endpoint | Action) -> Contra
         idempotency_window=call.idempotency_window or program.idempotency_window,
         check_after=step.on_unknown.after if step.on_unknown else None,
         optional=not writes and step.on_error != "halt_flow",
+        swallows=step.on_error != "halt_flow",
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from connectors.calls import CallFailed
+from connectors.calls import CallFailed, Echoed
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.soap import read_fault
@@ -54,15 +54,15 @@ class FlowError(Exception):
     @classmethod
     def of_call(cls, failed: CallFailed) -> "FlowError":
         unknown = failed.failure == "unknown"
-        reply = failed.reply
+        reply, echoed = failed.reply, failed if isinstance(failed, Echoed) else None
         return cls(
-            failed.failure,
+            "echo" if echoed else failed.failure,
             str(failed),
             status=504 if unknown or failed.timed_out else 502,
             outcome="unknown" if unknown else "failed",
             retryable=failed.failure == "retryable",
             retry_after=failed.retry_after,
-            parks=unknown,
+            parks=echoed.parks if echoed else unknown,
             in_doubt=failed.in_doubt,
             far_status=reply.status if reply else None,
             far_body=Body.of_bytes(reply.body, reply.header("content-type") or "") if reply else None,

@@ -36,6 +36,7 @@ _NOT_THE_FLOW = {
     "changed": "it was parked for a person",
     "undone": "it was parked for a person",
     "reply": "it was parked for a person",
+    "echo": "a reply repeated a credential, and was not kept",
     "correlation": "a correlation was not in the state that it needed",
     "connection": "a connection could not be used",
 }

@@ -52,4 +52,4 @@ class Provider:
 
     def guard(self, request):
         given = request.header("authorization")
-        return Answer(200 if given == f"Bearer {self.access}" else 401, {"you_sent": given})
+        return Answer() if given == f"Bearer {self.access}" else Answer(401, {"you_sent": given})

@@ -66,25 +66,21 @@ def test_a_credential_reaches_the_far_end_and_nowhere_else(tenant, receiver, sec
     add_connection(tenant, "http", "main", "--base-url", receiver.url, secrets=secrets, settings=settings)
     # Reversed, a credential would pass every mask: the flow must never have had it.
     tenant.publish(f"""{calling()}
-        ## Step: tell
-        endpoint: "{{{{ ctx.RECEIVER }}}}/told"
-        ```compose
-        {{body: $, header: response.headers["x-seen"]}}
-        ```
         ## Fault: tell
         endpoint: "{{{{ ctx.RECEIVER }}}}/told"
         ```compose
-        error
+        {{body: error.body, kind: error.kind, message: error.message, header: response.headers["x-seen"]}}
         ```
         """)
     receiver.answer(echo(200), echo(400), path="/orders")
     answers = [tenant.post("call", {"id": 1}) for _ in range(2)]
 
-    assert [answer.status_code for answer in answers] == [200, 502]
+    assert [answer.status_code for answer in answers] == [502, 502]
     sent = receiver.seen("/orders")[0]
     assert (sent.header(header) if header else sent.target) == expected
     told = receiver.seen("/told")
     assert told[0].json()["body"]["n"] == told[1].json()["body"]["n"] == 7
+    assert [request.json()["kind"] for request in told] == ["echo", "fatal"]
     installation = tenant.installation
     everything = [
         *(request.body + repr(request.headers).encode() for request in told),
@@ -100,8 +96,9 @@ def test_a_credential_reaches_the_far_end_and_nowhere_else(tenant, receiver, sec
 def test_a_short_password_does_not_spoil_the_data(tenant, receiver):
     add_connection(tenant, "http", "main", "--base-url", receiver.url, secrets={"username": "ana", "password": "test"})
     tenant.publish(calling())
-    receiver.answer(lambda request: Answer(body={"kind": "a test", "sent": request.header("authorization")}))
-    assert tenant.post("call", {}).json() == {"kind": "a test", "sent": "***"}
+    receiver.answer(Answer(body={"kind": "a test"}), lambda request: Answer(body=request.header("authorization")))
+    assert tenant.post("call", {}).json() == {"kind": "a test"}
+    assert tenant.post("call", {}).json()["kind"] == "echo"
 
 
 @pytest.mark.database
@@ -186,7 +183,7 @@ def test_client_credentials_give_a_token_that_is_kept_until_it_is_rejected(tenan
     options = ("--base-url", receiver.url, "--scope", "a", "--scope", "b")
     add_connection(tenant, "http", "main", *options, secrets=CLIENT, settings=settings)
     tenant.publish(calling())
-    assert [tenant.post("call", {}).json() for _ in range(2)] == [{"you_sent": "***"}] * 2
+    assert [tenant.post("call", {}).json() for _ in range(2)] == [{"ok": True}] * 2
     assert form_of(receiver.only("/token")) == {"grant_type": "client_credentials", "scope": "a b", **CLIENT}
 
     provider.access, provider.lifetime = "revoked", 0.001

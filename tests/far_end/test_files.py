@@ -161,6 +161,28 @@ def test_a_rejected_row_is_a_dead_letter_that_names_its_place_and_the_others_go(
     assert sorted(seen.body for seen in far_end.wait_for(2)) == [b'{"sku":"A","price":1.50}', b'{"sku":"C","price":3}']
 
 
+@pytest.mark.database
+@pytest.mark.parametrize("each", ["file", "row"])
+def test_a_file_that_outlasts_its_messages_in_processing_is_not_taken_again(tenant, receiver, each):
+    tenant.publish(watching("late", call("in"), files={"each": each, "pattern": "*.csv"}))
+    inbox, server = Directory.of(tenant, "late"), tenant.installation.processes[0]
+    # The messages are stored, but the file cannot be put away.
+    (inbox.path / "done").touch()
+    inbox.drop("a.csv", "n\n1\n\n2\n3\n")
+    server.wait_for(f"{tenant.slug}/late cannot take files")
+    sent = len(receiver.wait_for(3 if each == "row" else 1))
+    eventually(lambda: len(rows_of(tenant, "late", "delivered")) == sent)
+    # As the sweep does, after a week.
+    tenant.installation.sql(f"DELETE FROM flows_message WHERE tenant = '{tenant.slug}'")
+    (inbox.path / "done").unlink()
+    inbox.wait_done()
+
+    inbox.drop("b.csv", "n\n4\n")
+    inbox.wait_done(2)
+    assert len(rows_of(tenant, "late", "queued")) == len(receiver.wait_for(sent + 1)) == sent + 1
+    assert len(tenant.installation.sql(f"SELECT 1 FROM flows_storedvalue WHERE tenant = '{tenant.slug}'")) == 1
+
+
 def test_a_rate_limit_delays_rows_and_loses_none(shop, far_end):
     Directory.of(shop, "limited").drop("n.csv", "n\n1\n2\n3\n4\n5\n")
     assert [seen.json()["n"] for seen in far_end.wait_for(5)] == list("12345")

@@ -9,6 +9,8 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
+    returns_data = True
+
     libraries = {"aiormq": "farend[amqp]"}
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:

@@ -10,6 +10,8 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
+    returns_data = True
+
     libraries = {"asyncssh": "farend[sftp]"}
 
     def mistakes(self, name: str, input: Input) -> Iterable[tuple[str, str]]:

@@ -10,6 +10,8 @@ from connectors.values import Value
 
 
 class Connector(Binding):
+    returns_data = True
+
     libraries = {"psycopg": "farend[sql]", "asyncmy": "farend[sql]"}
 
     def mistakes(self, name: str, input: Input) -> Iterator[tuple[str, str]]:

@@ -203,11 +203,11 @@ class Attempt(Execution[WatchedPort]):
         """Error text may quote anything that the flow has seen, so the caller and the dead letter get it masked."""
         masker = trace.masker or Masker(trace.rules)
         reason = masker.text(error.message)
-        if self.run.answered:
-            # A handler decides what its answer says, but a far end's error page may have echoed a secret into it.
-            answer.body = Masker(trace.rules).without_secrets(answer.body)
-        else:
+        if not self.run.answered:
             answer.body = masker.body(answer.body, answer.content_type)
+        elif answer.status >= 400 or reason != error.message:
+            # What a handler answers as a success is data, unless it may quote an error that holds a secret.
+            answer.body = Masker(trace.rules).without_secrets(answer.body)
         answer.delivery = self.arrival.id
         if self.claim is None or self.ledger is None:
             return

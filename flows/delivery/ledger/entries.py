@@ -24,7 +24,7 @@ from tenants.crypto import seal, unseal
 # expired: it is keyed and in doubt, and the far end may have forgotten its key.
 # undone:  it is finished, but the `former` writes of the fault sequence went to its far end afterwards.
 # kept:    a person said that it stands, whatever a later attempt would send.
-# asked:   it is kept and has no reply, and the flow wanted to read one.
+# asked:   it is kept and has no reply, and the flow wanted to read one; or its reply repeated a credential.
 # given:   it is kept, with a reply that a person gave.
 # void:    it definitely did not happen, or a person said to send it again.
 # anew:    a person said that this step sends, whatever steps that are gone have sent.

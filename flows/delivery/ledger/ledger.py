@@ -10,7 +10,7 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.structs import replace
 
-from connectors.calls import Call, CallFailed, Decided, LostReply, Reply
+from connectors.calls import Call, CallFailed, Decided, Echoed, LostReply, Reply
 from connectors.deadlines import Watchdog
 from flows.delivery.ids import time_of
 from flows.delivery.ledger.entries import (
@@ -121,6 +121,9 @@ class Ledger:
 
     def failed(self, call: Call, digest: bytes, failed: CallFailed) -> None:
         """No refusal ends the doubt about an earlier sending."""
+        if isinstance(failed, Echoed) and call.contract.writes:
+            self._withheld(call, digest, failed)
+            return
         intent = self.intents.pop(call.place, None)
         if intent is not None and failed.in_doubt:
             if intent.idempotency == CHECKED:
@@ -129,6 +132,16 @@ class Ledger:
             self.earlier[call.place] = intent
         elif intent is not None and not self.doubts(call.place):
             self._note_result(Entry("void", call.place))
+
+    def _withheld(self, call: Call, digest: bytes, echoed: Echoed) -> None:
+        """The write is finished. If the flow goes on, later attempts must meet the same error. If not, a person may."""
+        if call.contract.swallows:
+            masked = echoed.reply
+            self.succeeded(call, digest, Reply(masked.status, [*masked.headers, Echoed.MARK], masked.body))
+        else:
+            question = Entry("asked", call.place, digest, far_ends=(call.far_end,))
+            self._note_result(question)
+            self.unsettled[call.place], echoed.parks = question, True
 
     def _note_result(self, result: Entry) -> None:
         """It goes to disk with the next intent or the commit. If neither comes at once, a crash must not lose it."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from msgspec import Struct
 
+from connectors.files.offers import FilePlace
 from flows.delivery.arrival import Arrival
 from flows.delivery.ids import correlation_digest, dedup_digest, key_digest
 from flows.delivery.incoming import unsealed
@@ -33,6 +34,7 @@ class Admission(Struct, gc=False):
     row: JournalRow | None = None
     identity: str | None = None
     remember: float = 0.0  # Set by a source that lists a message again and again: for so long, its key is no news.
+    file_place: FilePlace | None = None
 
 
 class Duplicate(NamedTuple):

@@ -53,14 +53,14 @@ class Intake:
         async with self._turn:
             await self._room.acquire()
             if len(incoming.body) > BODY_LIMIT // 2:
-                return await self._commit(incoming)
-        return await self._commit(incoming)
+                return await self._commit(incoming, event)
+        return await self._commit(incoming, event)
 
-    async def _commit(self, incoming: Incoming) -> None:
+    async def _commit(self, incoming: Incoming, event: Event) -> None:
         node = self._node
         try:
             flow = node.snapshot.flows.get(self._flow.full_name, self._flow)
-            answer = None if node.unavailable() else await enqueue(node, flow, incoming)
+            answer = None if node.unavailable() else await enqueue(node, flow, incoming, event.file_place)
         finally:
             self._room.release()
         # The duplicate of a parked message is refused too, but for good, and that message is on disk.

@@ -3,16 +3,16 @@
 import asyncio
 import logging
 import random
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from connectors.bindings.base import Binding, Input
+from connectors.bindings.base import Binding, Event, Input
 from connectors.connection import ConnectionView
 from connectors.context import Context, Listener
-from connectors.wire import ActionFailed, AnswerLost, NotAllowed, WireError
+from connectors.wire import ActionFailed, AnswerLost, NotAllowed, Reply, WireError
 from flows.delivery.arrival import Arrival
 from flows.delivery.ids import key_digest
 from flows.delivery.incoming import Incoming
@@ -23,6 +23,7 @@ from flows.doors.triggers.intake import Intake
 from flows.doors.triggers.state import Lease
 from flows.language.expressions.errors import ExpressionError
 from flows.language.program import Trigger
+from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.masking import Masker
 
@@ -80,6 +81,7 @@ class Runner:
         await self.connection.credentials.take_turn(context.deadline)
         async with asyncio.timeout(context.seconds_left + 1):
             polled = await binding.poll(name, given, watermark, context)
+        self._screen(binding, polled.events)
         intake = Intake(self.node, self.flow, "poll")
         try:
             await asyncio.gather(*map(intake.accept, polled.events))
@@ -104,15 +106,27 @@ class Runner:
             await intake.close()
             await asyncio.sleep(ACKNOWLEDGING)
 
-        subscription = self._binding().subscribe(
-            trigger.spec.name, self._input(), intake.accept, self._context(_A_YEAR)
-        )
+        def accept(event: Event) -> Awaitable[None]:
+            self._screen(binding, (event,))
+            return intake.accept(event)
+
+        binding = self._binding()
+        subscription = binding.subscribe(trigger.spec.name, self._input(), accept, self._context(_A_YEAR))
         try:
             await _first_of(subscription, until_stopped())
         finally:
             await intake.close()
         if not self.stop.is_set():
             raise AnswerLost("the subscription has ended")
+
+    def _screen(self, binding: Binding, events: Iterable[Event]) -> None:
+        """Events that came in a reply over HTTP may repeat the credentials. Those of a broker pass as they are."""
+        credentials = self.connection.credentials
+        for event in events if credentials.presented and not binding.returns_data else ():
+            body = event.payload if isinstance(event.payload, Body) else Body.of_value(event.payload)
+            if credentials.are_in(Reply(200, list(event.headers), body.raw)):
+                name = self.connection.name
+                raise NotAllowed(f"an event repeats a credential of the connection `{name}`, so it is not taken")
 
     def _binding(self) -> Binding:
         binding = self.trigger.entry.binding(self.connection.binding)

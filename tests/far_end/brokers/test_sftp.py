@@ -4,7 +4,7 @@ import asyncssh
 
 from tests.far_end.accounts import add_connection
 from tests.far_end.brokers.flows import acting, failure, relaying
-from tests.far_end.brokers.servers import trigger_error
+from tests.far_end.brokers.servers import PASSWORD, trigger_error
 from tests.support import eventually
 
 NAMED = {"path": "out/{name}", "params": {"name": "{{ $.name }}"}}
@@ -128,3 +128,27 @@ def test_a_poll_takes_files_as_the_file_door_does(sftp, tenant, receiver):
     seen = [(request.json()["who"], request.header("x-source")) for request in receiver.wait_for(3, "/rows")]
     assert seen == [("Ană", "a.csv 2"), ("Bo", "a.csv 3"), ("Ana", "a.csv 2")]
     assert [request.body for request in receiver.wait_for(1, "/whole")] == [b"<a >1</a>"]
+
+
+def test_a_file_that_outlasts_its_message_in_processing_is_not_taken_again(sftp, tenant, receiver):
+    def refuse_done(old, new):
+        if b"in/done" in new:
+            raise PermissionError
+
+    sftp.connect(tenant)
+    sftp.before_rename = refuse_done
+    sftp.drop("in/a.json", b"1")
+    tenant.publish(relaying("whole", "sftp.poll", {"dir": "in", "settle": "10ms"}, every="200ms"))
+    eventually(lambda: tenant.journal("--outcome", "delivered"))
+    # As the sweep does, after a week.
+    tenant.installation.sql(f"DELETE FROM flows_message WHERE tenant = '{tenant.slug}'")
+    sftp.before_rename = lambda old, new: None
+    eventually(lambda: sftp.names("in/done") == ["a.json"])
+    assert len(tenant.journal("--outcome", "queued")) == len(receiver.seen()) == 1
+
+
+def test_a_file_that_holds_the_password_is_read_as_it_is(sftp, tenant):
+    sftp.connect(tenant)
+    sftp.drop("out/a.txt", f"Main {PASSWORD}, Leith".encode())
+    tenant.publish(acting("get", "sftp.get", NAMED))
+    assert tenant.post("get", {"name": "a.txt"}).text == f"Main {PASSWORD}, Leith"
