@@ -55,7 +55,7 @@ class KeyForm(forms.ModelForm):
         required=False,
         choices=Key.Ability.choices,
         widget=UnfoldAdminCheckboxSelectMultipleWidget,
-        help_text="Deliver is for sending messages to flows. The others are for the REST API.",
+        help_text="Deliver, the default, is for sending messages to flows. The others are for the REST API.",
     )
 
     class Meta:

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 from connectors.connection import ConnectionView
 from connectors.context import Context
-from connectors.files.offers import FilePlace
+from connectors.file_place import FilePlace
 from connectors.pool import Session
 from connectors.wire import (
     ActionFailed,

@@ -1,10 +1,11 @@
 """What passes between a watcher of files and the door that takes its messages, in one process or over HTTP."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from connectors.file_place import FilePlace
 from flows.language.program import Files
 from flows.message.body import ReadOptions
 
@@ -22,15 +23,6 @@ class Watch(Struct, frozen=True):
     files: Files
     options: ReadOptions
     max_size: int
-
-
-class FilePlace(NamedTuple):
-    """Where a message lies. A whole file is its row 0."""
-
-    claim: str
-    file: str
-    row: int
-    finished: str
 
 
 class Item(Struct, array_like=True, gc=False):

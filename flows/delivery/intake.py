@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from connectors.files.offers import FilePlace
+from connectors.file_place import FilePlace
 from flows.delivery.answers import Answer, accepted, not_recorded, problem, stored_answer
 from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.attempt import Attempt

@@ -1,9 +1,10 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
 
 import tenants.models
 
 
-def keep_delivering(apps, schema_editor):
+def keep_delivering(apps: Apps, schema_editor: object) -> None:
     """Until now every key could deliver."""
     keys = apps.get_model("tenants", "Key")._base_manager
     for pk, can in list(keys.values_list("pk", "can")):

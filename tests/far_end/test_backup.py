@@ -272,6 +272,7 @@ def test_by_default_nothing_that_was_sent_since_the_backup_is_sent_again(new_ins
     waits = {"correlation_open": "{{ $.id }}", "correlation_deadline": "1s", "correlation_on_timeout": "late"}
     shop.publish(
         flow("charges", call("charge"), mode="queue"),
+        flow("saves", step("save", file="out/a.json"), mode="queue", effects=["file_write"]),
         flow("filed", call("filed", idempotency="keyed"), files={"dir": "filed", "settle": "10ms"}),
         flow("harmless", call("harmless", method="PUT"), files={"dir": "harmless", "settle": "10ms"}),
         flow("idle", call("idle"), files={"dir": "idle"}, schedule="0 3 29 2 *"),
@@ -284,6 +285,7 @@ def test_by_default_nothing_that_was_sent_since_the_backup_is_sent_again(new_ins
     web = old.start("run_web")
     for number in range(20):
         shop.post("charges", {"n": number})
+    shop.post("saves", {})
     shop.post("waits", {"id": 1})
     for name in ("filed", "harmless"):
         Directory.of(shop, name).drop("a.json", "{}")
@@ -299,7 +301,7 @@ def test_by_default_nothing_that_was_sent_since_the_backup_is_sent_again(new_ins
     shop.installation = new = new_installation(migrated=False)
     printed = new.run("restore", backup).stdout
     paused = ["filed", "late", "polled", "ticking"]
-    assert f"{HELD}: 20\n" in printed and "farend queue resume" in printed
+    assert f"{HELD}: 21\n" in printed and "farend queue resume" in printed
     assert re.findall(rf"Paused {shop.slug}/(\w+), because", printed) == paused
     new.start()
     waiting = "SELECT DISTINCT flow FROM flows_message WHERE state = 'waiting' ORDER BY flow"

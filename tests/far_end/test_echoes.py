@@ -57,11 +57,25 @@ def test_a_write_whose_reply_is_withheld_is_never_sent_again(connected, receiver
     letter = decided("retry")
     assert "repeats a credential of the connection `main`" in letter["reason"]
     assert "has taken effect" in letter["reason"]
-    eventually(lambda: any("--reply" in letter["reason"] for letter in connected.dead_letters()))
+    # The alert went to the same far end, so it might have been a refund.
+    eventually(lambda: any("may have undone it" in letter["reason"] for letter in connected.dead_letters()))
     decided("resolve", "--reply=-", stdin='{"id":7}')
     assert receiver.wait_for(1, "/ship")[0].json() == {"id": 7}
     assert receiver.only("/charge").json() == {"id": 1}
     assert receiver.only("/alert").json()["kind"] == "echo"
+
+
+def test_a_retry_goes_on_after_the_write_if_the_flow_needs_no_reply(connected, receiver):
+    connected.publish(flow("pay", call("charge", connection="main", into="paid"), call("ship"), **QUEUE))
+    receiver.answer(ECHO, path="/charge")
+    accepted = connected.post("pay", {"id": 1})
+    assert connected.ended(accepted)["state"] == "parked"
+    connected.installation.run("dead_letters", "retry", accepted.json()["id"])
+    assert connected.ended(accepted)["outcome"] == "delivered"
+    assert [(request.path, request.json()) for request in receiver.seen()] == [
+        ("/charge", {"id": 1}),
+        ("/ship", {"id": 1}),
+    ]
 
 
 def test_a_flow_that_swallows_the_error_meets_it_again_in_a_later_attempt(connected, receiver):

@@ -28,6 +28,11 @@ def losses(then, now, path=""):
         yield f"{path} was {then!r:.200}, and is {now!r:.200}"
 
 
+def delivering(key):
+    """Every released key could deliver, which is now a right with a name."""
+    return key | {"can": ["deliver", *key["can"]]}
+
+
 def losses_in_tables(site, released):
     now = json.loads(site.run("shell", "--no-imports", "--command", PRINT_TABLES).stdout)
     then = {name: rows for name, rows in released["tables"].items() if name not in FREE_TO_CHANGE}
@@ -35,8 +40,7 @@ def losses_in_tables(site, released):
     held = [seq for seq, row in then["flows_message"].items() if "restored from a backup" in (row["reason"] or "")]
     for seq in held:
         now["flows_message"][seq]["given_up"] = then["flows_message"][seq]["given_up"]
-    # Every released key could deliver, which is now a right with a name.
-    keys = {pk: row | {"can": ["deliver", *row["can"]]} for pk, row in then["tenants_key"].items()}
+    keys = {pk: delivering(row) for pk, row in then["tenants_key"].items()}
     return list(losses(then | {"tenants_key": keys}, now))
 
 
@@ -63,7 +67,7 @@ def test_commands_and_the_api_show_what_they_did_and_let_in_whom_they_did(site, 
     for letter in then["dead letters"].values():
         if "restored from a backup" in letter["reason"]:
             now["dead letters"][letter["id"]]["since"] = letter["since"]
-    assert list(losses(then, now)) == []
+    assert list(losses(then | {"key list": list(map(delivering, then["key list"]))}, now)) == []
 
     def statuses(key):
         routes = ("POST /in/acme/recall", "POST /in/acme/troubles", "GET /api/v1/tenants/acme/flows")

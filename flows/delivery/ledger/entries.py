@@ -98,7 +98,7 @@ def perhaps_undone(history: list[Entry]) -> list[Entry]:
     seen: set[str] = set()
     handlers: list[Entry] = []
     questions = []
-    for entry in reversed(history):
+    for entry in reversed(_backdated(history)):
         if entry.place in seen:
             continue
         seen.add(entry.place)
@@ -107,6 +107,21 @@ def perhaps_undone(history: list[Entry]) -> list[Entry]:
         elif entry.kind in FINISHED and (former := [each.place for each in handlers if _may_meet(each, entry)]):
             questions.append(replace(entry, kind="undone", former=tuple(reversed(former))))
     return questions[::-1]
+
+
+def _backdated(history: list[Entry]) -> list[Entry]:
+    """A write whose reply was withheld was finished when it was made, not when a person went on after it."""
+    entries: list[Entry] = []
+    withheld: dict[str, int] = {}
+    for entry in history:
+        index = withheld.pop(entry.place, None)
+        if index is not None and entry.kind in FINISHED:
+            entries[index] = entry
+            continue
+        if entry.kind == "asked" and entry.decided is None and entry.far_ends:
+            withheld[entry.place] = len(entries)
+        entries.append(entry)
+    return entries
 
 
 def _may_meet(one: Entry, other: Entry) -> bool:

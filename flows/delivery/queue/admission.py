@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from msgspec import Struct
 
-from connectors.files.offers import FilePlace
+from connectors.file_place import FilePlace
 from flows.delivery.arrival import Arrival
 from flows.delivery.ids import correlation_digest, dedup_digest, key_digest
 from flows.delivery.incoming import unsealed

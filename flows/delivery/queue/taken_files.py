@@ -7,7 +7,7 @@ from itertools import groupby
 
 from msgspec import msgpack
 
-from connectors.files.offers import FilePlace
+from connectors.file_place import FilePlace
 from flows.delivery.ids import key_digest
 from flows.delivery.queue.admission import Admission, Duplicate, admit
 from flows.delivery.queue.claims import Claim

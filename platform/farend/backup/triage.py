@@ -57,7 +57,7 @@ def _may_repeat(flow: str, find: FindFlow, age: float) -> bool:
     """Whether a message may run again with no ledger of what it did `age` seconds ago."""
     program, windows, varies = find(flow), [], False
     for visit in walk(program, program.main + program.fault, find) if program else ():
-        if visit.footprint.unsafe:
+        if visit.footprint.unsafe or visit.step.file:  # The file's reader may have collected it since.
             return False
         call = visit.step.endpoint or visit.step.action
         if call and call.idempotency == "keyed":

@@ -172,6 +172,16 @@ def test_only_allowed_addresses_are_dialled_and_no_proxy_is_used(new_installatio
     assert len(service.calls) == 1 and not receiver.connections
 
 
+def test_an_answer_that_repeats_the_token_is_withheld(tenant, service, imported):
+    testing = imported("--auth", "bearer")
+    testing.connect(f"http://127.0.0.1:{service.start()}", "--secret", "token=tok-4be07a91")
+    tenant.publish(testing.flow("UnaryCall"))
+    service.react = lambda context: [b"\x12\x0ctok-4be07a91"]  # as its `username`
+    answer = tenant.post("call", {})
+    assert answer.json()["kind"] == "echo" and "4be07a91" not in answer.text + str(tenant.show(answer))
+    assert len(service.calls) == 1
+
+
 def test_an_oauth_token_is_renewed_once_when_the_service_rejects_it(tenant, service, imported, receiver):
     provider = Provider(receiver)
     client = ("--secret", "client_id=farend", "--secret", "client_secret=s3cret-of-the-client")

@@ -184,6 +184,15 @@ def test_a_username_token_is_on_the_wire_only(tenant, receiver, vies, form):
     assert response.is_success and "s3cr" not in json.dumps(tenant.show(response))
 
 
+def test_an_answer_that_repeats_the_password_is_withheld(tenant, receiver, vies):
+    receiver.answer(envelope(f"{VAT_ANSWER}<!-- s3cr&lt;et&amp; -->"))
+    service = vies("--auth", "username_token")
+    service.connect(receiver.url, "--secret", "username=ana", "--secret", "password=s3cr<et&")
+    response = service.call("checkVat", VAT)
+    assert response.json()["kind"] == "echo" and "s3cr" not in response.text + json.dumps(tenant.show(response))
+    receiver.only()
+
+
 def signing_secrets():
     certificate, key = self_signed("signer")
     return "--secret", f"signing_certificate={certificate}", "--secret", f"signing_key={key}"
