@@ -29,6 +29,8 @@ class Credentials:
     """Stands between a request and the wire, after the ledger and the journal have seen it. This one adds nothing."""
 
     is_limited = False
+    # The forms in which `send` has lately given them out.
+    presented: tuple[str, ...] = ()
 
     async def reserve_turn(self, client: Client, patience: float) -> float:
         """The seconds until the connection's rate limit allows this call. Raises NotNow if that is too late."""
@@ -42,8 +44,12 @@ class Credentials:
         """Call `send` with a changed copy of the request, and with a client certificate's context if there is one."""
         return send(request, None)
 
+    def are_in(self, reply: Reply) -> bool:
+        """Whether a successful reply repeats one of them."""
+        return False
+
     def without_echo(self, reply: Reply) -> Reply:
-        """The reply with the credentials masked. `send` has done this to its own."""
+        """A masked copy, fit for an error but never for a result."""
         return reply
 
     def harmless(self, text: str) -> str:

@@ -9,6 +9,8 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
+    returns_data = True
+
     libraries = {"aiormq": "farend[amqp]"}
     announces_sending = True
 

@@ -10,6 +10,8 @@ from connectors.wire import OutboundRequest
 
 
 class Connector(Binding):
+    returns_data = True
+
     libraries = {"asyncssh": "farend[sftp]"}
     announces_sending = True
 

@@ -12,6 +12,8 @@ from connectors.wire import AnswerLost
 
 
 class Connector(Binding):
+    returns_data = True
+
     libraries = {"psycopg": "farend[sql]", "asyncmy": "farend[sql]"}
     announces_sending = True
 

@@ -24,7 +24,7 @@ from tenants.crypto import seal, unseal
 # expired: it is keyed and in doubt, and the far end may have forgotten its key.
 # undone:  it is finished, but the `former` writes of the fault sequence went to its far end afterwards.
 # kept:    a person said that it stands, whatever a later attempt would send.
-# asked:   it is kept and has no reply, and the flow wanted to read one.
+# asked:   it is kept and has no reply, and the flow wanted to read one; or its reply repeated a credential.
 # given:   it is kept, with a reply that a person gave.
 # void:    it definitely did not happen, or a person said to send it again.
 # anew:    a person said that this step sends, whatever steps that are gone have sent.
@@ -98,7 +98,7 @@ def perhaps_undone(history: list[Entry]) -> list[Entry]:
     seen: set[str] = set()
     handlers: list[Entry] = []
     questions = []
-    for entry in reversed(history):
+    for entry in reversed(_backdated(history)):
         if entry.place in seen:
             continue
         seen.add(entry.place)
@@ -107,6 +107,21 @@ def perhaps_undone(history: list[Entry]) -> list[Entry]:
         elif entry.kind in FINISHED and (former := [each.place for each in handlers if _may_meet(each, entry)]):
             questions.append(replace(entry, kind="undone", former=tuple(reversed(former))))
     return questions[::-1]
+
+
+def _backdated(history: list[Entry]) -> list[Entry]:
+    """A write whose reply was withheld was finished when it was made, not when a person went on after it."""
+    entries: list[Entry] = []
+    withheld: dict[str, int] = {}
+    for entry in history:
+        index = withheld.pop(entry.place, None)
+        if index is not None and entry.kind in FINISHED:
+            entries[index] = entry
+            continue
+        if entry.kind == "asked" and entry.decided is None and entry.far_ends:
+            withheld[entry.place] = len(entries)
+        entries.append(entry)
+    return entries
 
 
 def _may_meet(one: Entry, other: Entry) -> bool:
