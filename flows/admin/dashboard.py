@@ -14,6 +14,8 @@ from flows.models.monitoring import DAY, HOUR, MINUTE
 from flows.monitoring import rollups
 from flows.monitoring.backlog import backlogs
 from flows.monitoring.heartbeats import role_states
+from flows.monitoring.incident_alerts import page_of
+from flows.monitoring.incidents.table import open_incidents
 from tenants.access import is_administrator, may_somewhere, visible_tenants
 from tenants.models import Role, Tenant
 
@@ -38,6 +40,7 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
     overdue = Correlation.objects.filter(state=CorrelationState.OVERDUE, deadline__gte=since)
     return context | {
         "title": "Dashboard",
+        **_incidents(scope, now),
         "tenants": slugs,
         "tenant": chosen,
         "periods": [(name, label) for name, (label, _) in PERIODS.items()],
@@ -57,6 +60,16 @@ def dashboard(request: HttpRequest, context: dict[str, Any]) -> dict[str, Any]:
 
 def _within(rows: QuerySet[Any], scope: list[str] | None) -> QuerySet[Any]:
     return rows if scope is None else rows.filter(tenant__in=scope)
+
+
+def _incidents(scope: list[str] | None, now: float) -> dict[str, Any]:
+    """A full disk is everyone's trouble, and comes first."""
+    rows = sorted(_within(open_incidents(), None if scope is None else [*scope, ""]), key=lambda row: bool(row.tenant))
+    return {
+        "incidents": [(row, charts.duration(max(1.0, now - row.since)), page_of(row)) for row in rows[:ROWS]],
+        "incident_count": len(rows),
+        "more_incidents": len(rows[ROWS:]),
+    }
 
 
 def _next_step(request: HttpRequest, tenants: QuerySet[Tenant]) -> str:

@@ -2,6 +2,7 @@ from flows.models.bulk import BulkJob, DeadLetter
 from flows.models.correlation import Correlation
 from flows.models.far_end import FarEnd
 from flows.models.flow import Flow, FlowVersion, VersionFile
+from flows.models.incident import Incident
 from flows.models.journal import Decision, Delivery, RefusalCount
 from flows.models.message import Effect, Message
 from flows.models.monitoring import Heartbeat, Rollup
@@ -18,6 +19,7 @@ __all__ = [
     "Flow",
     "FlowVersion",
     "Heartbeat",
+    "Incident",
     "Message",
     "RefusalCount",
     "Rollup",

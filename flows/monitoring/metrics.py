@@ -9,13 +9,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from flows.delivery.store.session import Session
-from flows.models import Correlation, Flow, RefusalCount
+from flows.models import Correlation, FarEnd, Flow, RefusalCount
 from flows.models.correlation import CorrelationState
 from flows.models.journal import Outcome
 from flows.models.monitoring import BOUNDS
 from flows.monitoring import rollups
 from flows.monitoring.backlog import Backlog, backlogs
 from flows.monitoring.heartbeats import role_states
+from flows.monitoring.incidents.table import open_incidents
 
 FLOW = ["tenant", "flow"]
 
@@ -33,6 +34,8 @@ class _Installation(Collector):
         live = list(Flow.objects.filter(live__isnull=False).values_list("tenant__slug", "name"))
         yield from _deliveries(live)
         yield from _backlogs(live, now)
+        yield _incidents()
+        yield _far_ends()
         yield _refusals()
         yield _correlations()
         roles = GaugeMetricFamily("farend_role_processes", "Processes that run this role.", labels=["role"])
@@ -64,6 +67,22 @@ def _backlogs(live: list[tuple[str, str]], now: float) -> Iterator[Metric]:
         age.add_metric(flow, max(0.0, now - (backlog.oldest or now)))
         dead.add_metric(flow, backlog.dead)
     yield from (depth, age, dead)
+
+
+def _incidents() -> Metric:
+    labels = ["tenant", "kind", "subject"]
+    incidents = GaugeMetricFamily("farend_incidents", "1 for each open incident.", labels=labels)
+    for names in open_incidents().values_list(*labels):
+        incidents.add_metric(names, 1)
+    return incidents
+
+
+def _far_ends() -> Metric:
+    labels = ["tenant", "far_end", "state"]
+    states = GaugeMetricFamily("farend_far_end_state", "1 for the state that each far end is in.", labels=labels)
+    for names in FarEnd.objects.order_by("tenant", "name").values_list("tenant", "name", "state"):
+        states.add_metric(names, 1)
+    return states
 
 
 def _refusals() -> Metric:

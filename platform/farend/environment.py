@@ -64,6 +64,15 @@ def count(name: str, default: int) -> int:
     return read(name, default, lambda text: int(_positive(int(text))), "a whole number above 0")
 
 
+def percent(name: str, default: float) -> float:
+    def parse(text: str) -> float:
+        if (number := _positive(text.removesuffix("%"))) > 100:
+            raise ValueError(text)
+        return number
+
+    return read(name, default, parse, "a percentage above 0, up to 100")
+
+
 def switch(name: str, default: bool) -> bool:
     return read(name, default, lambda text: SWITCHES[text.lower()], "true or false")
 

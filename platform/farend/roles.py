@@ -26,6 +26,7 @@ from flows.delivery.timeouts import reconcile
 from flows.delivery.worker import Worker
 from flows.doors.schedule import Scheduler
 from flows.monitoring import alerts, heartbeats, rollups
+from flows.monitoring.incidents import lookout
 
 log = logging.getLogger(__name__)
 # Returns once `node.stopping` is set and its own deliveries have finished.
@@ -46,10 +47,17 @@ async def scheduler(node: Node) -> None:
 
 
 async def reconciler(node: Node) -> None:
+    sender, watch = alerts.Alerts(node), lookout.Lookout(node)
+
+    async def tend_incidents() -> None:
+        await watch.look()
+        await sender.send_incidents()
+
     await asyncio.gather(
         repeat(partial(reconcile, node), 0.5, node.stopping),
         repeat(partial(canary.watch, node), canary.WATCH_SECONDS, node.stopping),
-        repeat(alerts.Alerts(node).send_new, alerts.LOOK_SECONDS, node.stopping),
+        repeat(sender.send_dead_letters, alerts.LOOK_SECONDS, node.stopping),
+        repeat(tend_incidents, lookout.look_seconds(), node.stopping),
     )
 
 
@@ -58,6 +66,7 @@ async def _keep_up(node: Node) -> None:
         node.keep_up(),
         node.store.share_the_load(),
         repeat(partial(rollups.flush, node), rollups.FLUSH_SECONDS),
+        repeat(partial(lookout.look_at_disk, node), lookout.look_seconds()),
         repeat(partial(heartbeats.beat, node), heartbeats.BEAT_SECONDS),
     )
 

@@ -28,7 +28,7 @@ class Command(base.Command):
             action.add_argument("targets", nargs="+", metavar="HOST_OR_CIDR")
         self.add_action(parser, "enable", "Take messages again.").add_argument("slug", metavar="SLUG")
         self.add_action(parser, "disable", "Refuse messages, and pause the queue.").add_argument("slug", metavar="SLUG")
-        alerts = self.add_action(parser, "alerts", "Name the flow that is told of each new dead letter.")
+        alerts = self.add_action(parser, "alerts", "Name the flow that is told of incidents and dead letters.")
         alerts.add_argument("slug", metavar="SLUG")
         choice = alerts.add_mutually_exclusive_group(required=True)
         choice.add_argument("flow", nargs="?", metavar="FLOW")

@@ -17,7 +17,7 @@ from flows.delivery.incoming import Incoming
 from flows.delivery.queue import causes
 from flows.delivery.store.session import Session
 from flows.message.storage import pack
-from flows.models import BulkJob, Correlation, DeadLetter, Flow, RefusalCount
+from flows.models import BulkJob, Correlation, DeadLetter, Flow, Incident, RefusalCount
 from flows.monitoring import rollups
 from tenants.crypto import seal
 from tenants.models import ConfigValue, Key, Member, Tenant
@@ -84,6 +84,8 @@ def populate(slug, word, text, folder):
     )
     job = BulkJob.objects.create(**lane, action="retry", author=text, created=now, messages=[], total=1)
     RefusalCount.objects.create(**lane, hour=now // 3600 * 3600, door="http", reason=text, count=1)
+    trouble = {"kind": "far_end", "subject": word, "flows": [word], "reason": text}
+    Incident.objects.create(id=word, tenant=slug, **trouble, since=now, opened=now, changed=now)
     rollups.add(Session(), {(slug, word, "failed"): [0.1]})
     found = [
         *(tenant, user, member, key, value, live, live.live, delivery, letter, correlation, job),

@@ -1,0 +1,1 @@
+"""Finds lasting trouble, and keeps one row for each stretch of it."""
