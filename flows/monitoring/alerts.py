@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 from django.urls import reverse
 
 from flows.delivery.arrival import Arrival
@@ -90,27 +91,28 @@ def _new_alerts(flow: ReadyFlow, since: float) -> list[tuple[Message, Admission 
     letters = unalerted(flow.tenant.slug, since).defer("payload", "answer")
     batch = letters[:BATCH]
     if any(letter.awaits for letter in batch):
-        batch = letters.exclude(_left_to_an_incident(flow.tenant.slug))[:BATCH]
+        batch = _without_those_of_outages(letters, flow.tenant.slug)[:BATCH]
     return [(letter, None if _is_an_alert(flow, letter) else _alert(flow, letter)) for letter in batch]
 
 
-def _left_to_an_incident(tenant: str) -> Q:
-    """The dead letters of an outage. If it ends without an incident, each gets its own alert after all."""
-    left = Q(awaits__isnull=False, given_up__gt=Session().now - NOTICE_SECONDS)
-    muted = set()
-    incidents = Incident.objects.filter(tenant=tenant, kind=far_ends.KIND, opened__isnull=False)
-    for name, flows, told in incidents.filter(Q(ended=None) | Q(told=Told.OPEN)).values_list(
-        "subject", "flows", "told"
-    ):
-        if told == Told.MUTED:
-            muted.add(name)
-        else:
-            left |= Q(awaits=name, flow__in=flows)
+def _without_those_of_outages(letters: QuerySet[Message], tenant: str) -> QuerySet[Message]:
+    """Those are left to an incident. If the outage ends without one, each gets its own alert after all."""
+    incidents = Incident.objects.filter(Q(ended=None) | Q(told=Told.OPEN), tenant=tenant, kind=far_ends.KIND)
+    # One that is only watched may yet prove to have lasted long enough.
+    rows = list(incidents.filter(Q(opened__isnull=False) | Q(cleared=None)))
+    muted = {row.subject for row in rows if row.told == Told.MUTED}
+    whole, uses = [], [f"{flow} {row.subject}" for row in rows if row.subject not in muted for flow in row.flows]
     for far_end in far_ends.in_trouble().filter(tenant=tenant):
-        if far_end.name not in muted and (outage := outage_of(far_end)):
-            # Where some flows still get through, a dead letter of theirs is an ordinary one.
-            left |= Q(awaits=far_end.name) & (Q(flow__in=far_ends.shut_flows(outage)) if outage.partly else Q())
-    return left
+        if far_end.name in muted or (outage := outage_of(far_end)) is None:
+            continue
+        if outage.partly:  # Some flows still get through, and a dead letter of theirs is an ordinary one.
+            uses += [f"{flow} {far_end.name}" for flow in far_ends.shut_flows(outage)]
+        else:
+            whole.append(far_end.name)
+    left = Q(awaits__in=whole) | Q(use__in=uses) | Q(given_up__gt=Session().now - NOTICE_SECONDS)
+    return letters.alias(use=Concat("flow", Value(" "), "awaits", output_field=TextField())).filter(
+        Q(awaits=None) | ~left
+    )
 
 
 def _is_an_alert(flow: ReadyFlow, message: Message) -> bool:

@@ -11,7 +11,7 @@ from tests.support import eventually, free_port
 
 pytestmark = pytest.mark.database
 
-QUICK = {"FAREND_ALERT_AFTER": 3, "FAREND_ALERT_QUEUE_AGE": 3, "FAREND_ALERT_CALM": 1, "FAREND_METRICS_TOKEN": TOKEN}
+QUICK = {"FAREND_ALERT_AFTER": 3, "FAREND_ALERT_QUEUE_AGE": 4, "FAREND_ALERT_CALM": 1, "FAREND_METRICS_TOKEN": TOKEN}
 OTHER = {"config": ["OTHER"]}
 TAKE = call("take", endpoint="{{ ctx.OTHER }}/take")
 ORDERS = flow("orders", TAKE, mode="queue", **OTHER)
@@ -66,17 +66,17 @@ def test_an_outage_with_its_backlog_and_its_parked_messages_is_one_incident(pair
         opened, letter = (request.json() for request in receiver.wait_for(2, "/page"))
         assert pair.servers[0].stop() == 0
         server, labels = pair.start(), {"tenant": tenant.slug}
-        parked = {each["id"] for each in tenant.dead_letters("orders")}
+        waiting = 60 - len(tenant.dead_letters("orders"))
         assert scrape(pair, server, "farend_incidents", kind="far_end", subject=other.url, **labels) == 1
         assert scrape(pair, server, "farend_far_end_state", far_end=other.url, state="down", **labels) == 1
-        assert scrape(pair, server, "farend_queue_messages", flow="orders", **labels) == 60 - len(parked)
+        assert scrape(pair, server, "farend_queue_messages", flow="orders", **labels) == waiting
         assert 3 < scrape(pair, server, "farend_queue_oldest_seconds", flow="orders", **labels) < 300
 
         other.answer(200)
         other.probe_answer = Answer()
         alerts = told(tenant, receiver)
     assert story(alerts) == [("far_end", "open"), (None, None), ("far_end", "recovered")]
-    recovered = alerts[2]
+    recovered, parked = alerts[2], [each["id"] for each in tenant.dead_letters("orders")]
     assert parked and sorted(opened["dead_letters"] + recovered["dead_letters"]) == sorted(parked)
     assert opened["parked"] and opened["waiting"] > 30 and opened["reason"].startswith(f"{other.url} is down: ")
     assert tuple(letter) == FIELDS and opened["incident"] == recovered["incident"] and opened["id"] != recovered["id"]

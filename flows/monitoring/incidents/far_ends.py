@@ -32,11 +32,19 @@ def findings(look: Look) -> Iterator[Finding]:
         reason = f"{far_end.name} is {far_end.state}" + f": {far_end.error}" * bool(far_end.error)
         if row or look.now - since >= min(after / 2, _MOMENT):
             yield Finding(far_end.tenant, far_end.name, flows, reason, since, look.now - since >= after)
-    for (tenant, name), row in current.items():
-        # It may have lasted long enough, and come back, since the last look.
-        back = FarEnd.objects.filter(tenant=tenant, name=name, since__gte=row.since + after)
-        if not row.opened and not row.cleared and back.exists():
-            yield Finding(tenant, name, [], row.reason, row.since, True)
+    for row in current.values():
+        if not row.cleared and _still_counts(look, row):
+            yield Finding(row.tenant, row.subject, [], row.reason, row.since, True)
+
+
+def _still_counts(look: Look, row: Incident) -> bool:
+    """For one whose far end has just left its trouble."""
+    if row.opened:
+        # With its flows paused it counts as up, but nothing has shown that it is.
+        return bool(row.flows) and all(f"{row.tenant}/{name}" in look.snapshot.paused for name in row.flows)
+    # It may have lasted long enough, and come back, since the last look.
+    ripe_at = row.since + settings.FAREND_ALERT_AFTER
+    return FarEnd.objects.filter(tenant=row.tenant, name=row.subject, since__gte=ripe_at).exists()
 
 
 def held_flows() -> set[str]:

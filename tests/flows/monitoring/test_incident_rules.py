@@ -94,6 +94,17 @@ def test_an_outage_is_an_incident_after_five_minutes_even_if_it_has_just_ended(s
     assert Incident.objects.count() == 1
 
 
+def test_pausing_its_flows_is_not_a_far_ends_recovery(site):
+    site.far_end("down")
+    site.wait(300, step=300)
+    for paused, story in ((True, ["far_end"]), (False, ["far_end ended"])):
+        Flow.objects.update(paused=paused)
+        site.snapshot = refreshed(None)
+        site.far_end("up")
+        site.wait(60)
+        assert site.story == story
+
+
 def test_an_outage_writes_nothing_while_it_lasts(site):
     site.far_end("down")
     site.backlog = Backlog(50_000, site.now)
@@ -255,6 +266,6 @@ def test_the_dashboard_shows_a_tenants_incidents_to_its_members_and_the_disk_to_
     for tenant in Tenant.objects.all():
         user = User.objects.create(username=tenant.slug, is_staff=True)
         Member.objects.create(tenant=tenant, user=user, role="viewer")
-        client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+        client.force_login(user)
         text = client.get("/admin/").text
         assert (text.count("is nearly full"), text.count("far.example is down")) == (1, tenant.slug == "acme")
