@@ -15,6 +15,8 @@ from tenants.models import Tenant
 KIND = Incident.Kind.DISK
 # It has recovered only with so much more room, so that a disk at the limit stays one incident.
 _MARGIN = 1.25
+# On a small disk a share would warn too late, when messages are refused already.
+_LITTLE = 512 * 2**20
 
 
 def changes(look: Look) -> Iterator[Change]:
@@ -32,7 +34,8 @@ def _findings(look: Look, machine: str) -> Iterator[Finding]:
     usage, row = shutil.disk_usage(settings.FAREND_HOME), look.current(KIND).get(("", machine))
     # As `df` counts: without what the file system keeps for root.
     size = usage.used + usage.free
-    least = min(size * settings.FAREND_ALERT_DISK_PERCENT / 100, settings.FAREND_ALERT_DISK_FREE)
+    share = max(size * settings.FAREND_ALERT_DISK_PERCENT / 100, min(_LITTLE, size / 3))
+    least = min(share, settings.FAREND_ALERT_DISK_FREE)
     if usage.free < least * (_MARGIN if row else 1):
         free = f"{usage.free / 2**30:.1f} GiB" if usage.free >= 2**30 else f"{usage.free / 2**20:.0f} MiB"
         reason = f"The disk of {machine} is nearly full: {free} ({usage.free / size:.0%}) is free"

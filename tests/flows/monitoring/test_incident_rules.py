@@ -146,7 +146,9 @@ def test_a_moment_of_health_does_not_restart_the_five_minutes(site):
     assert site.story == ["far_end"]
 
 
-@pytest.mark.parametrize(("size", "free", "is_full"), [(50, 4, True), (50, 6, False), (900, 9, True), (900, 11, False)])
+@pytest.mark.parametrize(
+    ("size", "free", "is_full"), [(50, 4, True), (50, 6, False), (900, 9, True), (900, 11, False), (1, 0.3, True)]
+)
 def test_a_disk_is_nearly_full_by_share_and_by_bytes(site, size, free, is_full):
     site.size, site.free = size * GIB, free * GIB
     site.wait(1)
