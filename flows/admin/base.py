@@ -1,12 +1,12 @@
 """What the pages share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, StreamingHttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.http import content_disposition_header
@@ -83,7 +83,19 @@ def base_url(request: HttpRequest) -> str:
     return settings.FAREND_PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
 
 
+def csv_download(text: Iterator[str], name: str) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingHttpResponse(text, content_type="text/csv; charset=utf-8", headers=headers)
+
+
 def download(content: bytes, name: str) -> HttpResponse:
     """Exact bytes, which the browser saves and never renders."""
     headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=name)}
     return HttpResponse(content, content_type="application/octet-stream", headers=headers)
+
+
+def number_in(text: str, kind: type[int] | type[float]) -> Any:
+    try:
+        return kind(text)
+    except ValueError as error:
+        raise BadRequest(f"Found {text!r}; expected a number.") from error

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -14,7 +15,8 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, reverse
 from django.views.decorators.http import require_POST
 
-from flows.admin.base import PAGE_SIZE, BySlugAdmin, slugs_of
+from flows.admin import parked
+from flows.admin.base import PAGE_SIZE, BySlugAdmin, number_in, slugs_of
 from flows.admin.filters import FlowFilter
 from flows.admin.reply import ReplyForm
 from flows.delivery import bulk
@@ -45,6 +47,8 @@ class DeadLetterAdmin(BySlugAdmin):
         return [
             self.route("cause/", "cause", self.cause_view),
             self.route("bulk/", "bulk", require_POST(self.bulk_view)),
+            self.route("export/", "export", lambda request: parked.export(self, request, _cause_in(request.GET))),
+            self.route("group/", "group", lambda request: parked.decide(self, request, _cause_in(request.GET))),
             self.route("<object_id>/decide/", "decide", require_POST(self.decide_view)),
             *super().get_urls(),
         ]
@@ -80,7 +84,7 @@ class DeadLetterAdmin(BySlugAdmin):
     def cause_view(self, request: HttpRequest) -> HttpResponse:
         self.require_view(request)
         cause, letters = _cause_in(request.GET), self.get_queryset(request)
-        after = _number(request.GET.get("after", "0"), int)
+        after, seen_at = number_in(request.GET.get("after", "0"), int), datetime.now(UTC)
         found = list(causes.members(letters, cause).filter(seq__gt=after)[: PAGE_SIZE + 1])
         rows = found[:PAGE_SIZE]
         shown = Delivery.objects.filter(id__in=[row.last_delivery or row.id for row in rows])
@@ -92,6 +96,8 @@ class DeadLetterAdmin(BySlugAdmin):
             cause=cause,
             rows=[(row, keys.get(row.last_delivery or row.id)) for row in rows],
             after=rows[-1].seq if len(found) > PAGE_SIZE else None,
+            group=urlencode(cause._asdict() | {"until": f"{seen_at:%Y-%m-%dT%H:%M:%S.%f}"}),
+            may_operate=bool(rows) and self.holds(request, Role.OPERATOR, rows[0]),
         )
 
     def bulk_view(self, request: HttpRequest) -> HttpResponse:
@@ -99,10 +105,10 @@ class DeadLetterAdmin(BySlugAdmin):
         if not self.holds(request, Role.OPERATOR):
             raise PermissionDenied
         cause, action = _cause_in(request.GET), request.POST.get("action", "")
-        if action not in BulkAction.values or cause.state != State.DEAD:
-            raise BadRequest("Only dead letters that are not parked can be retried or discarded together.")
+        if action not in (BulkAction.RETRY, BulkAction.DISCARD) or cause.state != State.DEAD:
+            raise BadRequest("This retries or discards dead letters. Parked ones need a confirmation of their own.")
         letters = self.narrow(request, self.get_queryset(request), Role.OPERATOR)
-        letters = letters.filter(given_up__lte=_number(request.POST.get("seen_at", ""), float))
+        letters = letters.filter(given_up__lte=number_in(request.POST.get("seen_at", ""), float))
         if not (seen := list(causes.members(letters, cause).values_list("id", "epoch"))):
             messages.warning(request, "None of those dead letters is left for you to decide.")
             return redirect(_LIST)
@@ -135,7 +141,7 @@ class DeadLetterAdmin(BySlugAdmin):
         letter, action = self.viewable(request, object_id, Role.OPERATOR), request.POST.get("action", "")
         if action not in _DECIDED:
             raise BadRequest("The action is retry, resolve, reply or discard.")
-        seen = [(letter.id, _number(request.POST.get("epoch", ""), int))]
+        seen = [(letter.id, number_in(request.POST.get("epoch", ""), int))]
         reply = ReplyForm(letter, request.POST) if action == "reply" else None
         decide: Callable[..., int] = bulk.ACTIONS["resolve" if reply else action]
         if action != "discard" and (step := request.POST.get("step")):
@@ -179,10 +185,3 @@ def _cause_in(query: QueryDict) -> Cause:
     if "\0" in "".join(cause):
         raise BadRequest("A cause holds no NUL.")
     return cause
-
-
-def _number(text: str, kind: type[int] | type[float]) -> Any:
-    try:
-        return kind(text)
-    except ValueError as error:
-        raise BadRequest(f"Found {text!r}; expected a number.") from error

@@ -9,8 +9,9 @@ from unfold.widgets import UnfoldAdminSelectWidget, UnfoldAdminTextInputWidget, 
 
 from flows.admin.base import slugs_of
 from flows.delivery.ids import first_id_at
+from flows.delivery.queue.waiting import STATES
 from flows.journal.search import Search, read_since
-from flows.models import Flow
+from flows.models import FarEnd, Flow
 from flows.models.correlation import CorrelationState
 from flows.models.journal import Outcome
 from tenants.access import visible_tenants
@@ -72,3 +73,19 @@ class CorrelationFilter(FlowFilter):
     deadline = forms.FloatField(required=False, widget=forms.HiddenInput)
     after = forms.IntegerField(required=False, widget=forms.HiddenInput)
     field_order = ("key",)
+
+
+class QueueFilter(FlowFilter):
+    key = forms.CharField(label="Id", required=False, widget=UnfoldAdminTextInputWidget)
+    state = forms.ChoiceField(required=False, choices=_any_of(STATES), widget=UnfoldAdminSelectWidget)
+    reason = forms.CharField(label="Reason contains", required=False, widget=UnfoldAdminTextInputWidget)
+    after = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    field_order = ("reason",)
+
+
+class FarEndFilter(FlowFilter):
+    state = forms.ChoiceField(required=False, choices=_any_of(FarEnd.State.values), widget=UnfoldAdminSelectWidget)
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(request)
+        del self.fields["flow"]

@@ -8,7 +8,7 @@ from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern
+from django.urls import URLPattern, reverse
 from django.views.decorators.http import require_POST
 
 from flows.admin import addresses
@@ -17,9 +17,11 @@ from flows.admin.publication import publication_page
 from flows.admin.samples import SampleForm, example_for
 from flows.checking.batch import Refused, rendered_findings
 from flows.delivery.incoming import Incoming
+from flows.delivery.queue.control import set_paused
 from flows.delivery.queue.dead_letters import dead_letters
 from flows.delivery.runtime.canary import figures
 from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.runtime.stored import runnable
 from flows.delivery.runtime.versions import BrokenVersion
 from flows.doors import by_hand
 from flows.journal.description import with_errors
@@ -48,6 +50,7 @@ class FlowAdmin(ReadOnlyAdmin):
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("<object_id>/move/", "move", require_POST(self.move_view)),
+            self.route("<object_id>/pause/", "pause", require_POST(self.pause_view)),
             self.route("<object_id>/run/", "run", require_POST(self.run_view)),
             self.route("<object_id>/send/", "send", self.send_view),
             *super().get_urls(),
@@ -56,7 +59,7 @@ class FlowAdmin(ReadOnlyAdmin):
     @admin.display(description="live")
     def live_version(self, flow: Flow) -> str:
         canary = f", and v{flow.canary.number} for {flow.canary_percent}%" if flow.canary else ""
-        return f"v{flow.live.number}{canary}" if flow.live else "unpublished"
+        return (f"v{flow.live.number}{canary}" if flow.live else "unpublished") + ", paused" * flow.paused
 
     @admin.display(ordering="live__created")
     def published(self, flow: Flow) -> str | None:
@@ -79,7 +82,7 @@ class FlowAdmin(ReadOnlyAdmin):
         flow = self.viewable(request, object_id)
         shown: dict[str, Any] = {}
         try:
-            program = by_hand.runnable(flow).program if flow.live else None
+            program = runnable(flow).program if flow.live else None
         except BrokenVersion as error:
             program, shown["broken"] = None, str(error)
         if program and not program.library:
@@ -112,6 +115,16 @@ class FlowAdmin(ReadOnlyAdmin):
         except Refused as refusal:
             for line in rendered_findings(refusal.candidates):
                 messages.error(request, f"Nothing was changed: {line}")
+        return redirect(_PAGE, flow.pk)
+
+    def pause_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
+        flow = self.viewable(request, object_id, Role.OPERATOR)
+        if (paused := request.POST.get("paused")) not in ("yes", "no"):
+            raise BadRequest("`paused` is yes or no.")
+        set_paused(flow, paused == "yes")
+        messages.success(request, f"{flow} is {'paused' if paused == 'yes' else 'resumed'}.")
+        if request.POST.get("back") == "queue":
+            return redirect(f"{reverse('admin:flows_queuedmessage_changelist')}?tenant={flow.tenant}&flow={flow.name}")
         return redirect(_PAGE, flow.pk)
 
     def run_view(self, request: HttpRequest, object_id: str) -> HttpResponse:
@@ -167,7 +180,7 @@ def _check_unmoved(request: HttpRequest, flow: Flow) -> None:
 def _open(flow: Flow) -> ReadyFlow:
     if not flow.tenant.enabled:
         raise BrokenVersion("the tenant is disabled")
-    ready = by_hand.runnable(flow)
+    ready = runnable(flow)
     if ready.program.library:
         raise BrokenVersion("this is a library, which only other flows use")
     return ready

@@ -3,13 +3,14 @@
 from typing import Any
 
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from flows.admin.base import PAGE_SIZE, BySlugAdmin, download
+from flows.admin.base import PAGE_SIZE, BySlugAdmin, csv_download, download
 from flows.admin.filters import JournalFilter
 from flows.admin.timeline import failing_lines, timeline
+from flows.delivery.queue import waiting
 from flows.journal.description import describe, record_of, with_errors
 from flows.journal.export import csv_of
 from flows.journal.search import Search
@@ -40,8 +41,7 @@ class DeliveryAdmin(BySlugAdmin):
         form = JournalFilter(request)
         if not form.is_valid():
             return self.changelist_view(request)
-        headers = {"Content-Disposition": 'attachment; filename="journal.csv"'}
-        return StreamingHttpResponse(csv_of(form.search()), content_type="text/csv; charset=utf-8", headers=headers)
+        return csv_download(csv_of(form.search()), "journal.csv")
 
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
@@ -75,6 +75,7 @@ def _relatives(row: Delivery) -> dict[str, Any]:
         "children": with_errors(list(children)),
         "attempts": with_errors([attempt for attempt in reversed(attempts) if attempt.message == row.message]),
         "queued": message,
+        "waiting": next(waiting.explained(waiting.named([message.id])), None) if message else None,
         "opened": opened,
     }
 

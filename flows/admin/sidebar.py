@@ -8,7 +8,13 @@ from django.urls import reverse
 
 # A heading, and each page's model and icon. Any other page goes under the last heading.
 GROUPS = {
-    "": {"delivery": "receipt_long", "deadletter": "report", "correlation": "hourglass_top"},
+    "": {
+        "delivery": "receipt_long",
+        "queuedmessage": "stacks",
+        "deadletter": "report",
+        "farend": "lan",
+        "correlation": "hourglass_top",
+    },
     "Build": {"flow": "account_tree", "connection": "cable", "triggerstate": "bolt", "artifact": "extension"},
     "Manage": {
         "tenant": "apartment",

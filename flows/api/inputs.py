@@ -10,8 +10,11 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers as form
 
 from connectors.connections.schemes import SCHEMES
+from flows.delivery.queue import groups
+from flows.delivery.queue.waiting import STATES
 from flows.journal.search import read_since
 from flows.language.expressions.errors import suggestion
+from flows.models import FarEnd
 from flows.models.correlation import CorrelationState
 from flows.models.journal import Outcome
 from flows.publishing.canaries import PERCENTS
@@ -61,21 +64,73 @@ class OfFlow(Paged):
     flow = Text(max_length=200)
 
 
-class JournalQuery(OfFlow):
-    outcome = form.ChoiceField(Outcome.values, required=False)
-    key = Text(max_length=2000, help_text="A delivery's id, a message's id, a dedup key or a correlation key.")
-    since = form.CharField(required=False, max_length=50, help_text="Such as 2h or 2027-01-31T08:00Z.")
-    swallowed = form.BooleanField(default=False, help_text="Only deliveries in which a step's error was swallowed.")
+@extend_schema_field({"type": "string"})
+class Moment(form.CharField):
+    def __init__(self) -> None:
+        super().__init__(required=False, max_length=50, help_text="Such as 2h or 2027-01-31T08:00Z.")
 
-    def validate_since(self, text: str) -> float:
+    def run_validation(self, data: Any = form.empty) -> float:
         try:
-            return read_since(text)
+            return read_since(super().run_validation(data))
         except ValueError as error:
             raise form.ValidationError(str(error)) from error
 
 
-class DeadLetterQuery(OfFlow):
+class JournalQuery(OfFlow):
     outcome = form.ChoiceField(Outcome.values, required=False)
+    key = Text(max_length=2000, help_text="A delivery's id, a message's id, a dedup key or a correlation key.")
+    since = Moment()
+    swallowed = form.BooleanField(default=False, help_text="Only deliveries in which a step's error was swallowed.")
+
+
+class DeadLetterFilter(Strict):
+    flow = Text(max_length=200)
+    state = form.ChoiceField(groups.STATES, required=False)
+    outcome = form.ChoiceField(Outcome.values, required=False)
+    reason = Text(max_length=1000, help_text="Text that the reason contains.")
+    until = Moment()
+
+
+class DeadLetterQuery(Paged, DeadLetterFilter):
+    pass
+
+
+class QueueQuery(OfFlow):
+    state = form.ChoiceField(STATES, required=False)
+    reason = Text(max_length=1000, help_text="Text that the reason contains.")
+
+
+class Choice(Strict):
+    """Either `ids`, or filters or `all`."""
+
+    ids = form.ListField(child=Text(max_length=100), required=False, min_length=1, max_length=MOST_ROWS)
+    all = form.BooleanField(required=False)
+    flow = Text(max_length=200, allow_blank=False)
+    reason = Text(max_length=1000, allow_blank=False, help_text="Text that the reason contains.")
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        filtered = given.get("all") or given.keys() - {"ids", "all", "step", "confirm"}
+        if bool(filtered) == ("ids" in given):
+            raise form.ValidationError("name the messages either by `ids`, or by filters or `all`")
+        return given
+
+
+class QueueChoice(Choice):
+    state = form.ChoiceField(STATES, required=False)
+
+
+class DeadLetterGroup(Choice, DeadLetterFilter):
+    confirm = form.IntegerField(
+        min_value=0, required=False, help_text="How many messages you mean. Without the right number, a 409 tells it."
+    )
+
+
+class DecidingGroup(DeadLetterGroup):
+    step = Text(max_length=2000, help_text="Decides the write at this place in each message. * stands for all writes.")
+
+
+class FarEndQuery(Paged):
+    state = form.ChoiceField(FarEnd.State.values, required=False)
 
 
 class CorrelationQuery(OfFlow):

@@ -44,6 +44,7 @@ class Problem(form.Serializer):
     kind = _text()
     errors = FieldError(many=True, required=False)
     findings = Finding(many=True, required=False)
+    count = form.IntegerField(required=False, help_text="The number to confirm.")
 
 
 class Tenant(form.Serializer):
@@ -58,6 +59,7 @@ class Flow(form.Serializer):
     canary = form.IntegerField(allow_null=True)
     canary_percent = form.IntegerField(allow_null=True)
     canary_note = _text(help_text="Why the last canary was withdrawn.")
+    paused = form.BooleanField(help_text="It accepts messages, but its queue rests.")
 
 
 class FlowInFull(Flow):
@@ -141,6 +143,35 @@ class DeadLetter(form.Serializer):
     delivery = _maybe()
     reason = _maybe()
     writes = _objects(help_text="The `step` and the `kind` of each write that waits for a person.")
+
+
+class QueuedMessage(form.Serializer):
+    id = _text()
+    tenant = _text()
+    flow = _text()
+    state = _text()
+    attempts = form.IntegerField()
+    accepted = form.DateTimeField()
+    due = form.DateTimeField(allow_null=True, help_text="Null if it runs, or waits for something else than a time.")
+    reason = _text()
+    behind = _maybe(help_text="The message that holds back those of its order key.")
+    delivery = _maybe(help_text="Its last attempt.")
+
+
+class Counts(form.Serializer):
+    changed = form.IntegerField()
+    left = form.IntegerField(help_text="Those that matched, and were left alone.")
+
+
+class FarEnd(form.Serializer):
+    id = form.IntegerField()
+    tenant = _text()
+    name = _text(help_text="An origin, or CONNECTOR/CONNECTION.")
+    state = _text()
+    since = form.DateTimeField()
+    waiting = form.IntegerField()
+    error = _maybe()
+    failed = form.DateTimeField(allow_null=True, help_text="The time of that error.")
 
 
 class Correlation(form.Serializer):

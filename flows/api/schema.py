@@ -45,8 +45,14 @@ class EndpointSchema(AutoSchema):
         return [type(self.view).__module__.rpartition(".")[2]]
 
 
-def operation(name: str, summary: str, gives: Any = None, takes: Any = None) -> Callable[[Any], Any]:
-    responses = {200 if gives else 204: gives, ("4XX", PROBLEM): OpenApiResponse(outputs.Problem, "Nothing changed.")}
+def operation(
+    name: str, summary: str, gives: Any = None, takes: Any = None, media_type: str = ""
+) -> Callable[[Any], Any]:
+    status = 200 if gives else 204
+    responses = {
+        (status, media_type) if media_type else status: gives,
+        ("4XX", PROBLEM): OpenApiResponse(outputs.Problem, "Nothing changed."),
+    }
     return extend_schema(operation_id=name, summary=summary, request=takes, responses=responses)
 
 

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from flows.api import problems, schema
-from flows.api.views import connections, dead_letters, flows, journal, publishing, tenants
+from flows.api.views import connections, dead_letters, far_ends, flows, journal, publishing, queue, tenants
 
 _IN_A_TENANT = {
     "openapi": tenants.FlowsDocument,
@@ -16,10 +16,23 @@ _IN_A_TENANT = {
     "flows/<slug:flow>/promote": publishing.Promote,
     "flows/<slug:flow>/rollback": publishing.Rollback,
     "flows/<slug:flow>/unpublish": publishing.Unpublish,
+    "flows/<slug:flow>/pause": queue.Pause,
+    "flows/<slug:flow>/resume": queue.Resume,
+    "queue": queue.Queue,
+    "queue/retry-now": queue.RetryNow,
+    "queue/cancel": queue.Cancel,
+    "queue/<slug:id>/retry-now": queue.RetryOneNow,
+    "queue/<slug:id>/cancel": queue.CancelOne,
+    "far-ends": far_ends.FarEnds,
+    "far-ends/<int:far_end>/try-now": far_ends.TryNow,
     "journal": journal.Journal,
     "journal/<slug:id>": journal.OneDelivery,
     "correlations": journal.Correlations,
     "dead-letters": dead_letters.DeadLetters,
+    "dead-letters/export": dead_letters.Export,
+    "dead-letters/retry": dead_letters.RetryGroup,
+    "dead-letters/resolve": dead_letters.ResolveGroup,
+    "dead-letters/discard": dead_letters.DiscardGroup,
     "dead-letters/<slug:id>": dead_letters.OneDeadLetter,
     "dead-letters/<slug:id>/retry": dead_letters.Retry,
     "dead-letters/<slug:id>/resolve": dead_letters.Resolve,

@@ -83,8 +83,11 @@ def _tend(session: Session, name: Name, snapshot: Snapshot) -> _Work:
         blind = outage.take_blind_trial(now) if outage.paused_until <= now else None
         for flow, own in outage.flows.items() if outage.paused_until <= now else ():
             is_wanted = own.shut and own.waiting and (own is blind or (own.answers and own.trial_at(True) <= now))
-            if is_wanted and snapshot.runs(f"{name[0]}/{flow}"):
-                trials += [(f"{name[0]}/{flow}", taken) for taken in _trial(session, name, own, snapshot, own is blind)]
+            full_name = f"{name[0]}/{flow}"
+            if own.shut and flow in outage.asked and snapshot.runs(full_name):
+                trials += [(full_name, taken) for taken in _asked_trial(session, name, outage, flow, snapshot)]
+            if is_wanted and snapshot.runs(full_name):
+                trials += [(full_name, taken) for taken in _trial(session, name, own, snapshot, own is blind)]
         probe = outage.take_probe(now)
     return _Work(Seen(row.version, outage if row.outage else None), probe, trials)
 
@@ -106,8 +109,8 @@ def _follow_changes(name: Name, outage: Outage, flow: str, snapshot: Snapshot, n
 
 def _trial(session: Session, name: Name, own: FlowState, snapshot: Snapshot, is_blind: bool) -> list[Taken]:
     """The oldest message goes first. Once a trial has failed, one that has not failed yet: the others may be bad."""
-    now, flow = session.now, snapshot.flows[f"{name[0]}/{own.use.flow}"]
-    if own.trial and Message.objects.filter(id=own.trial, state=State.RUNNING, due__gt=now).exists():
+    now = session.now
+    if _is_trying(own, now):
         return []
     if not (candidates := _candidates(name, own, now)):
         own.waiting = False
@@ -115,6 +118,27 @@ def _trial(session: Session, name: Name, own: FlowState, snapshot: Snapshot, is_
     attempts, seq = min(candidates, key=None if own.failures or own.repeats else lambda each: each[1])
     if not is_blind and own.trial_at(attempts == 0) > now:
         return []
+    return _take(session, name, own, snapshot, seq)
+
+
+def _asked_trial(session: Session, name: Name, outage: Outage, flow: str, snapshot: Snapshot) -> list[Taken]:
+    """The wish stands until the message has been taken, or has left the queue."""
+    own, seq = outage.flows[flow], outage.asked[flow]
+    state = Message.objects.filter(seq=seq).values_list("state", flat=True).first()
+    if _is_trying(own, session.now):
+        return []
+    taken = _take(session, name, own, snapshot, seq) if state == State.WAITING else []
+    if taken or state not in (State.WAITING, State.RUNNING):
+        del outage.asked[flow]
+    return taken
+
+
+def _is_trying(own: FlowState, now: float) -> bool:
+    return bool(own.trial) and Message.objects.filter(id=own.trial, state=State.RUNNING, due__gt=now).exists()
+
+
+def _take(session: Session, name: Name, own: FlowState, snapshot: Snapshot, seq: int) -> list[Taken]:
+    flow = snapshot.flows[f"{name[0]}/{own.use.flow}"]
     Message.objects.filter(seq=seq, state=State.WAITING).update(due=0, awaits=name[1])
     ask = Ask(flow.full_name, 1, flow.program.queue.concurrency, None if flow.canary else flow.version_id)
     taken = claim_due(session, ask)

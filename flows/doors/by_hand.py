@@ -1,32 +1,16 @@
 """Messages that a person sends from the admin."""
 
-from connectors.connections.stored import load_connections, unmet
 from flows.delivery.answers import Answer, refused
 from flows.delivery.incoming import Incoming
 from flows.delivery.intake import deliver
 from flows.delivery.runtime.node import Node
-from flows.delivery.runtime.snapshot import ReadyFlow, load_version
-from flows.delivery.runtime.versions import BrokenVersion
+from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.store.session import writing
 from flows.doors import schedule
 from flows.doors.admission import without_token
 from flows.language.program import Schedule
-from flows.models import Flow
 from tenants import audit
-from tenants.directory import load_directory
 from tenants.gate import NOT_FOUND, too_large
-
-
-def runnable(flow: Flow) -> ReadyFlow:
-    """The live version, as a node would load it. Raises BrokenVersion, which says why a node could not."""
-    if flow.live_id is None:
-        raise BrokenVersion("the flow is not published")
-    ready = load_version(load_directory().tenants[flow.tenant.slug], flow.live_id)
-    if ready.program.connections and (
-        why := unmet(ready.tenant.slug, ready.program.connections, *load_connections({}))
-    ):
-        raise BrokenVersion(why)
-    return ready
 
 
 def run_now(flow: ReadyFlow, line: Schedule) -> bool:

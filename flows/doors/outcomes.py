@@ -46,7 +46,6 @@ def outcome_of(tenant: str, flow: str, message_id: str) -> dict[str, object] | N
         latest = rows.filter(pk=message["last_delivery"] or message_id).first()
     if latest is None or (latest.tenant, latest.flow) != (tenant, flow):
         return None
-    discards = Decision.objects.filter(message=message_id, verdict=Decision.Verdict.DISCARDED)
     state = message["state"] if message else "done"
     if state in _UNFINISHED:
         outcome = "queued"
@@ -60,8 +59,14 @@ def outcome_of(tenant: str, flow: str, message_id: str) -> dict[str, object] | N
         "outcome": outcome,
         "status": latest.status,
         "delivery": latest.id,
-        "reason": message["reason"] if message else "discarded by a person" if discards.exists() else None,
+        "reason": message["reason"] if message else _who_ended(message_id),
     }
+
+
+def _who_ended(message_id: str) -> str | None:
+    endings = (Decision.Verdict.DISCARDED, Decision.Verdict.CANCELLED)
+    ending = Decision.objects.filter(message=message_id, verdict__in=endings).last()
+    return f"{ending.verdict} by a person" if ending else None
 
 
 def _is_attempt(row: Delivery) -> bool:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from flows.message.wsdl.contract import Contract
 
 
+DEDUP_WINDOW = 7 * 86400.0
 SYNC_TIMEOUT = 60.0
 QUEUED_TIMEOUT = 3600.0
 
@@ -201,7 +202,7 @@ class Program:
     coerce: bool = False
 
     dedup_key: Evaluator | None = None
-    dedup_window: float = 7 * 86400.0
+    dedup_window: float = DEDUP_WINDOW
     idempotency_window: float = 86400.0
     correlation_key: Evaluator | None = None
     queue_order_key: Evaluator | None = None

@@ -3,7 +3,7 @@ from flows.models.correlation import Correlation
 from flows.models.far_end import FarEnd
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.models.journal import Decision, Delivery, RefusalCount
-from flows.models.message import Effect, Message
+from flows.models.message import Effect, Message, QueuedMessage
 from flows.models.monitoring import Heartbeat, Rollup
 from flows.models.state import ScheduleState, StoredValue
 
@@ -19,6 +19,7 @@ __all__ = [
     "FlowVersion",
     "Heartbeat",
     "Message",
+    "QueuedMessage",
     "RefusalCount",
     "Rollup",
     "ScheduleState",

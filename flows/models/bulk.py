@@ -15,10 +15,13 @@ class DeadLetter(Message):
 class BulkAction(models.TextChoices):
     RETRY = "retry"
     DISCARD = "discard"
+    # For parked messages: all their writes in doubt arrived, or none did.
+    RESOLVE = "resolve"
+    RESEND = "resend"
 
 
 class BulkJob(models.Model):
-    """A person's order to retry or discard these dead letters, and how far it has come."""
+    """A person's decision about these dead letters, and how far it has come."""
 
     tenant = models.TextField()
     flow = models.TextField()

@@ -69,6 +69,7 @@ class Decision(models.Model):
         RETRIED = "retried"
         RESOLVED = "resolved"
         DISCARDED = "discarded"
+        CANCELLED = "cancelled"
 
     message = models.TextField()
     tenant = models.TextField()

@@ -9,7 +9,7 @@ class State(models.TextChoices):
     WAITING = "waiting"
     BLOCKED = "blocked"  # Behind an earlier message with the same order key.
     RUNNING = "running"
-    OPEN = "open"  # It failed for a caller, who may send it again.
+    OPEN = "open"  # It failed for a caller, or was acked or cancelled, and may be sent again.
     DEAD = "dead"
     PARKED = "parked"  # A dead letter that a duplicate cannot revive: a person must decide about a write.
     DONE = "done"  # Kept only to answer duplicates.
@@ -23,6 +23,8 @@ class Mode(models.TextChoices):
 
 # The `due` of a message that waits until its far end wakes it.
 UNTIL_WOKEN = 1e12
+# The `reason` of a cancelled message, which stays `open` for its duplicates.
+CANCELLED = "cancelled by a person"
 # A dead letter that was retried and given up again is a new one.
 UNALERTED = Q(given_up__isnull=False) & (Q(alerted__isnull=True) | Q(alerted__lt=F("given_up")))
 # The tenant, in a form that only `message_unalerted` serves. SQLite would as soon walk all of `dead_by_tenant`.
@@ -90,6 +92,14 @@ class Message(models.Model):
 
     def __str__(self) -> str:
         return self.id
+
+
+class QueuedMessage(Message):
+    """Gives the queue a page of its own."""
+
+    class Meta:
+        proxy = True
+        verbose_name_plural = "queue"
 
 
 class Effect(models.Model):

@@ -29,7 +29,7 @@ SERVE_HTTP = {"up", "run_all", "run_web"}
 # These leave nothing behind in their process, so an installation runs them in one that it keeps.
 SHARE_A_PROCESS = {
     *("audit", "compare", "config", "connection", "connector", "dead_letters", "dry_run", "journal", "key", "member"),
-    *("promote", "publish", "rollback", "tenant", "trigger", "unpublish", "verify", "versions"),
+    *("promote", "publish", "rollback", "tenant", "trigger", "unpublish", "verify", "versions", "queue", "far_ends"),
 }
 
 

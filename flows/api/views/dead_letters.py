@@ -3,6 +3,7 @@ from functools import partial
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -11,7 +12,9 @@ from flows.api.base import Endpoint, one
 from flows.api.paging import page
 from flows.api.problems import Problem, not_found
 from flows.api.schema import operation
-from flows.delivery.queue import dead_letters
+from flows.delivery import bulk
+from flows.delivery.queue import dead_letters, groups
+from flows.journal.parked import parked_csv
 from flows.models import Message
 from tenants.models import Key
 
@@ -24,6 +27,21 @@ class OfDeadLetters(Endpoint):
 
     def letter(self) -> Message:
         return one(self.letters().filter(id=self.kwargs["id"]), "dead letter")
+
+    def matching(self, terms: dict[str, Any]) -> QuerySet[Message]:
+        letters = self.letters().filter(id__in=terms["ids"]) if "ids" in terms else self.letters()
+        return groups.matching(letters.filter(flow=terms["flow"]) if terms.get("flow") else letters, terms)
+
+    def decide_group(self, action: str, terms: dict[str, Any]) -> Response:
+        letters, steps = self.matching(terms), _steps(terms)
+        total = letters.count()
+        if action == "retry" and "ids" not in terms:
+            letters = groups.to_retry(letters, terms)
+        plan = groups.plan(letters, action, steps)
+        if terms.get("confirm", 0) != (count := len(plan.seen)):
+            raise Problem(409, "unconfirmed", f'{plan.consequence} To go on, add "confirm": {count}.', count=count)
+        changed = sum(bulk.carry_out(plan, steps))
+        return Response({"changed": changed, "left": max(total - changed, 0)})
 
     def decide(self, action: Callable[[list[str]], int]) -> Response:
         try:
@@ -39,8 +57,36 @@ class DeadLetters(OfDeadLetters):
 
     @operation("list_dead_letters", "The dead letters, oldest first", outputs.page_of(outputs.DeadLetter))
     def get(self, request: Request, **names: str) -> Response:
-        filters = {name: self.query[name] for name in ("flow", "outcome") if self.query.get(name)}
-        return page(self, self.letters().filter(**filters), ["given_up", "seq"], dead_letters.describe)
+        return page(self, self.matching(self.query), ["given_up", "seq"], dead_letters.describe)
+
+
+class Export(OfDeadLetters):
+    query_form = inputs.DeadLetterFilter
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)  # A caller may ask for text/csv.
+
+    @operation("export_parked", "The writes of parked messages as CSV, masked", str, media_type="text/csv")
+    def get(self, request: Request, **names: str) -> StreamingHttpResponse:
+        return StreamingHttpResponse(parked_csv(self.matching(self.query)), content_type="text/csv; charset=utf-8")
+
+
+class RetryGroup(OfDeadLetters):
+    @operation("retry_dead_letters", "Queue many again", outputs.Counts, inputs.DecidingGroup)
+    def post(self, request: Request, **names: str) -> Response:
+        return self.decide_group("retry", self.body(inputs.DecidingGroup))
+
+
+class ResolveGroup(OfDeadLetters):
+    @operation("resolve_dead_letters", "Say that many parked writes arrived", outputs.Counts, inputs.DecidingGroup)
+    def post(self, request: Request, **names: str) -> Response:
+        return self.decide_group("resolve", self.body(inputs.DecidingGroup))
+
+
+class DiscardGroup(OfDeadLetters):
+    @operation("discard_dead_letters", "Forget many", outputs.Counts, inputs.DeadLetterGroup)
+    def post(self, request: Request, **names: str) -> Response:
+        return self.decide_group("discard", self.body(inputs.DeadLetterGroup))
 
 
 class OneDeadLetter(OfDeadLetters):

@@ -20,6 +20,7 @@ def describe_flow(flow: Flow) -> dict[str, Any]:
         "canary": flow.canary and flow.canary.number,
         "canary_percent": flow.canary and flow.canary_percent,
         "canary_note": flow.canary_note,
+        "paused": flow.paused,
     }
 
 

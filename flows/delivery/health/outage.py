@@ -66,7 +66,10 @@ class FlowState(Struct):
 
 
 class Outage(Struct):
-    """`partly` says that some calls still succeed, so only the flows whose own calls fail are shut."""
+    """`partly` says that some calls still succeed, so only the flows whose own calls fail are shut.
+
+    `asked` has, by flow, the `seq` of a message that a person wants as the next trial, at once.
+    """
 
     flows: dict[str, FlowState] = {}
     partly: bool = False
@@ -75,6 +78,7 @@ class Outage(Struct):
     probes: int = 0
     next_blind_trial: float = 0.0
     blind_trials: int = 0
+    asked: dict[str, int] = {}
 
     def state(self, now: float) -> str:
         active = [each for each in self.flows.values() if each.active]
@@ -182,13 +186,18 @@ class Outage(Struct):
         for each in self.flows.values():
             each.tried = each.not_before = 0.0
 
+    def ask_for(self, flow: str, seq: int) -> None:
+        self.paused_until = 0.0
+        if self.shuts(flow):
+            self.asked[flow] = seq
+
     def is_due(self, now: float) -> bool:
         """Whether anything may need doing."""
         if self.paused_until > now:
             return False
         for each in self.flows.values():
             may_try = each.waiting and (each.trial_at(True) if each.answers else self.next_blind_trial) <= now
-            if not each.shut or may_try or each.forget_at < now:
+            if not each.shut or may_try or each.use.flow in self.asked or each.forget_at < now:
                 return True
         return not self.flows or (self.next_probe <= now and any(each.active for each in self.flows.values()))
 

@@ -3,6 +3,7 @@
 Each entry is about one place in the flow, and the latest about a place counts.
 """
 
+from collections.abc import Sequence
 from secrets import token_hex
 from typing import Literal
 
@@ -73,6 +74,18 @@ def load_history(message_id: str) -> list[Entry]:
 
 def load_entries(message_id: str) -> dict[str, Entry]:
     return in_force(load_history(message_id))
+
+
+def load_ledgers(messages: Sequence[Message]) -> dict[str, dict[str, Entry]]:
+    """The entries of many, by their ids, in one query. Replies may be large, and are left out."""
+    histories = {
+        each.id: [Entry("intent", each.first_write, idempotency="none")] if each.first_write else []
+        for each in messages
+    }
+    blobs = Effect.objects.filter(message__in=histories).order_by("pk").values_list("message", "entries")
+    for message, blob in blobs.iterator(100):
+        histories[message] += [replace(entry, reply=None) for entry in _decode(unseal(blob))]
+    return {message: in_force(history) for message, history in histories.items()}
 
 
 def in_force(history: list[Entry]) -> dict[str, Entry]:

@@ -14,7 +14,7 @@ from flows.delivery.store.session import Session
 from flows.delivery.store.sql import JournalRow, Row
 from flows.engine.errors import FlowError
 from flows.models import Effect, Message
-from flows.models.message import Mode, State
+from flows.models.message import CANCELLED, Mode, State
 
 
 class Admission(Struct, gc=False):
@@ -132,7 +132,9 @@ def _duplicate(session: Session, new: Admission, old: _Known | None) -> Claim | 
         if unmoved.delete()[0]:
             Effect.objects.filter(message=old.id).delete()
         return admit(session, [new])[0]
-    if new.remember and old.state != State.OPEN and (old.mode == Mode.QUEUE or old.state != State.RUNNING):
+    # That a source still lists a cancelled message is no wish to have it sent after all.
+    has_failed = old.state == State.OPEN and old.reason != CANCELLED
+    if new.remember and not has_failed and (old.mode == Mode.QUEUE or old.state != State.RUNNING):
         if old.expires is not None and old.expires < now + new.remember / 2:
             unmoved.update(expires=now + new.remember)
         return Duplicate("same", old.id)

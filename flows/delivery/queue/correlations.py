@@ -76,7 +76,11 @@ def let_go(session: Session, pk: int, closer: str, settled: bool) -> None:
 
 def cancel(session: Session, message_id: str, keys: list[bytes] | None = None) -> None:
     """Cancel those with these keys that the message has open, or all that it has open."""
-    rows = Correlation.objects.filter(message=message_id, state=State.OPEN, held_until__lte=session.now)
+    cancel_all(session, [message_id], keys)
+
+
+def cancel_all(session: Session, messages: list[str], keys: list[bytes] | None = None) -> None:
+    rows = Correlation.objects.filter(message__in=messages, state=State.OPEN, held_until__lte=session.now)
     (rows if keys is None else rows.filter(key__in=keys)).update(state=State.CANCELLED, ended=session.now)
 
 

@@ -53,10 +53,12 @@ def describe(message: Message) -> dict[str, Any]:
         "since": datetime.fromtimestamp(message.given_up or 0, UTC),
         "delivery": message.last_delivery,
         "reason": message.reason,
-        "writes": [
-            {"step": entry.place, "kind": _KIND_NAMES.get(entry.kind, entry.kind)} for entry in questions(message)
-        ],
+        "writes": [{"step": entry.place, "kind": kind_of(entry)} for entry in questions(message)],
     }
+
+
+def kind_of(question: Entry) -> str:
+    return _KIND_NAMES.get(question.kind, question.kind)
 
 
 def find(some_id: str) -> Message | None:
@@ -119,8 +121,12 @@ def questions(message: Message) -> list[Entry]:
 
 
 def in_doubt(message: Message) -> list[Entry]:
-    """Those that need a decision, and not just their reply."""
-    return [entry for entry in questions(message) if entry.kind != "asked"]
+    return list(filter(needs_a_verdict, questions(message)))
+
+
+def needs_a_verdict(entry: Entry) -> bool:
+    """It needs a decision, and not just its reply."""
+    return needs_a_person(entry) and entry.kind != "asked"
 
 
 def open_to_reply(message: Message) -> list[Entry]:
@@ -134,9 +140,8 @@ def discard(ids: Iterable[str]) -> int:
     """Forget each message: its key is free again, its correlations are cancelled, and its order goes on."""
     with writing(serial=True) as session:
         messages = _locked(ids)
-        for message in messages:
-            correlations.cancel(session, message.id)
-        Decision.objects.bulk_create(_decision(session, message, Verdict.DISCARDED) for message in messages)
+        correlations.cancel_all(session, [message.id for message in messages])
+        Decision.objects.bulk_create(decision(session, message, Verdict.DISCARDED) for message in messages)
         session.change(sql.DROP_MESSAGES, [(message.id, message.epoch) for message in messages])
         session.change(sql.DROP_EFFECTS, [(message.id,) for message in messages])
         session.change(sql.UNBLOCK_OLDEST, [(bytes(message.order_key),) for message in messages if message.order_key])
@@ -149,13 +154,16 @@ def _locked(ids: Iterable[str]) -> list[Message]:
 
 
 def _record(verb: str, messages: list[Message], steps: Steps = ()) -> None:
+    record_each_flow(f"dead_letter.{verb}", messages, f" at {', '.join(steps)}" if steps else "")
+
+
+def record_each_flow(action: str, messages: list[Message], remark: str = "") -> None:
+    """One entry in the audit trail for each flow, with the ids of its messages."""
     by_flow: dict[tuple[str, str], list[str]] = {}
     for message in messages:
         by_flow.setdefault((message.tenant, message.flow), []).append(message.id)
     for (tenant, flow), ids in by_flow.items():
-        audit.record(
-            tenant, f"dead_letter.{verb}", flow, " ".join(ids) + (f" at {', '.join(steps)}" if steps else ""), flow
-        )
+        audit.record(tenant, action, flow, " ".join(ids) + remark, flow)
 
 
 def _as_reply(given: Given) -> Reply:
@@ -207,7 +215,7 @@ def _decide(session: Session, message: Message, verdict: str, writes: list[Entry
     left = [entry for entry in questions(message) if entry.place not in decided]
     gave_reply = any(entry.kind == "given" for entry in entries)
     places = [write.place for write in writes] or [""]
-    Decision.objects.bulk_create(_decision(session, message, verdict, place, gave_reply) for place in places)
+    Decision.objects.bulk_create(decision(session, message, verdict, place, gave_reply) for place in places)
     row = Message.objects.filter(seq=message.seq)
     if doubts := [entry for entry in left if entry.kind != "asked"]:
         reason = blocker_of(doubts).message[:REASON_LENGTH]
@@ -230,6 +238,6 @@ def _decide(session: Session, message: Message, verdict: str, writes: list[Entry
         Effect.objects.create(message=message.id, entries=sealed(entries))
 
 
-def _decision(session: Session, message: Message, verdict: str, place: str = "", gave_reply: bool = False) -> Decision:
+def decision(session: Session, message: Message, verdict: str, place: str = "", gave_reply: bool = False) -> Decision:
     about = {"message": message.id, "tenant": message.tenant, "place": place}
     return Decision(**about, verdict=verdict, gave_reply=gave_reply, author=audit.actor(), at=session.now)

@@ -1,7 +1,7 @@
 import mimetypes
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,12 @@ from typing import Any
 from django.core.management import CommandError
 from django.db.models import QuerySet
 
-from flows.delivery.queue import dead_letters
+from flows.delivery import bulk
+from flows.delivery.queue import dead_letters, groups
+from flows.journal.parked import parked_csv
+from flows.journal.search import read_since
 from flows.journal.terminal import harmless
+from flows.management import selection
 from flows.message.body import JSON
 from flows.models import Message
 from flows.models.journal import Outcome
@@ -18,7 +22,7 @@ from flows.models.message import State
 from tenants.management import base
 
 BATCH = 200
-FILTERS = ("tenant", "flow", "outcome", "reason")
+FILTERS = ("tenant", "flow", "state", "outcome", "reason", "until")
 
 
 class Command(base.Command):
@@ -26,16 +30,18 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         _add_filters(self.add_action(parser, "list", "List dead letters, oldest first.", lists=True))
+        _add_filters(self.add_action(parser, "export", "Print the writes of parked messages as CSV, masked."))
         retry = self.add_action(parser, "retry", "Queue them again on the live version. A parked write is sent again.")
-        retry.add_argument("ids", nargs="*", metavar="ID")
-        retry.add_argument("--all", action="store_true", help="every dead letter that is not parked")
-        _add_filters(retry)
         resolve = self.add_action(
             parser, "resolve", "Say that a parked write arrived. The flow goes on after its step."
         )
         discard = self.add_action(parser, "discard", "Forget them. Their journal rows stay.")
-        for action in (resolve, discard):
-            action.add_argument("ids", nargs="+", metavar="ID")
+        everything = {retry: "that is not parked", resolve: "with a write in doubt", discard: "there is"}
+        for action, which in everything.items():
+            action.add_argument("ids", nargs="*", metavar="ID")
+            action.add_argument("--all", action="store_true", help=f"every dead letter {which}")
+            action.add_argument("--yes", action="store_true", help="do not ask before deciding a group")
+            _add_filters(action)
         resolve.add_argument("--reply", metavar="FILE", help="what the far end answered; - reads standard input")
         resolve.add_argument("--content-type", metavar="TYPE", help="if the file's name does not tell; JSON by default")
         resolve.add_argument("--status", type=int, help="the reply's status; 200 by default")
@@ -49,36 +55,65 @@ class Command(base.Command):
         columns = ("id", "tenant", "flow", "state", "outcome", "since", "reason")
         self.listing(rows, options["json"], columns, "There are no dead letters.")
 
+    def handle_export(self, **options: Any) -> None:
+        for text in parked_csv(_filtered(options)):
+            self.stdout.write(text, ending="")
+
     def handle_retry(self, **options: Any) -> None:
-        filtered = options["all"] or any(options[name] for name in FILTERS)
-        if filtered == bool(options["ids"]):
-            raise CommandError("name the dead letters to retry either by their ids, or by filters or --all")
-        retry = partial(dead_letters.retry, steps=tuple(options["step"]))
-        if not filtered:
-            self.decide(retry, _named(options["ids"]), "Queued again")
+        if not selection.is_filtered(options, FILTERS, "the dead letters to retry"):
+            self.decide(
+                partial(dead_letters.retry, steps=tuple(options["step"])), _named(options["ids"]), "Queued again"
+            )
             return
-        # Sending a write in doubt again is a decision, which a filter must not make by accident.
         matching = _filtered(options)
-        chosen = matching if options["outcome"] == Outcome.UNKNOWN else matching.exclude(state=State.PARKED)
-        if options["step"] not in ([], ["*"]):
-            raise CommandError("a step belongs to one message; name that by its ID")
-        ids = [each.id for each in chosen.iterator() if options["step"] or len(dead_letters.in_doubt(each)) <= 1]
-        self.apply(retry, ids, "Queued again")
+        # `--outcome unknown` is a confirmation in itself, and scripts rely on that.
+        is_sure = options["state"] != State.PARKED
+        self.decide_group(groups.to_retry(matching, options), "Queued again", options, is_sure)
         if parked := matching.filter(state=State.PARKED).count():
             self.stderr.write(f"Left parked: {parked}. Retry or resolve those by their ids.", style_func=str)
 
     def handle_resolve(self, **options: Any) -> None:
         action: Callable[[list[str]], int] = partial(dead_letters.resolve, steps=tuple(options["step"]))
+        is_group = selection.is_filtered(options, FILTERS, "the messages to resolve")
         if options["reply"] is not None:
-            if len(options["ids"]) > 1 or len(options["step"]) > 1:
+            if len(options["ids"]) != 1 or len(options["step"]) > 1:
                 raise CommandError("a reply belongs to one message; name only one ID, and one step")
             action = partial(dead_letters.resolve_with, _given(options))
         elif any(options[name] is not None for name in ("content_type", "status", "header")):
             raise CommandError("--content-type, --status and --header describe a --reply, and there is none")
-        self.decide(action, _named(options["ids"]), "Resolved")
+        if not is_group:
+            self.decide(action, _named(options["ids"]), "Resolved")
+            return
+        parked = _filtered(options).filter(state=State.PARKED)
+        self.decide_group(parked, "Resolved", options)
+        if left := parked.count():
+            self.stderr.write(f"Left parked: {left}. Retry or resolve those by their ids.", style_func=str)
 
     def handle_discard(self, **options: Any) -> None:
-        self.apply(dead_letters.discard, _named(options["ids"]), "Discarded")
+        if selection.is_filtered(options, FILTERS, "the dead letters to discard"):
+            self.decide_group(_filtered(options), "Discarded", options)
+        else:
+            self.apply(dead_letters.discard, _named(options["ids"]), "Discarded")
+
+    def decide_group(
+        self, letters: QuerySet[Message], done: str, options: dict[str, Any], is_sure: bool = False
+    ) -> None:
+        steps = tuple(options.get("step", ()))
+        plan = groups.plan(letters, options["action"], steps)
+        if plan.several:
+            advice = "name one with --step PLACE, or all with --step '*'"
+            self.stderr.write(f"Passed over, with several writes in doubt: {plan.several}; {advice}.", style_func=str)
+        if plan.seen and not (is_sure or options["yes"]):
+            self.confirm(plan.consequence)
+        self.report(bulk.carry_out(plan, steps), len(plan.seen), done)
+
+    def confirm(self, consequence: str) -> None:
+        if not sys.stdin.isatty():
+            raise CommandError(f"nothing was changed. {consequence} Add --yes to go on.")
+        self.stderr.write(f"{consequence} Type yes to go on: ", ending="", style_func=str)
+        self.stderr.flush()
+        if sys.stdin.readline().strip().lower() != "yes":
+            raise CommandError("nothing was changed")
 
     def decide(self, action: Callable[[list[str]], int], ids: list[str], done: str) -> None:
         """A message with several writes in doubt stays parked until the last is decided."""
@@ -89,31 +124,37 @@ class Command(base.Command):
                 self.stdout.write(harmless(f"{message.id} stays parked for {', '.join(left)}"))
 
     def apply(self, action: Callable[[list[str]], int], ids: list[str], done: str) -> None:
+        self.report((action(ids[start : start + BATCH]) for start in range(0, len(ids), BATCH)), len(ids), done)
+
+    def report(self, batches: Iterator[int], total: int, done: str) -> None:
         count = 0
-        for start in range(0, len(ids), BATCH):
-            try:
-                count += action(ids[start : start + BATCH])
-            except dead_letters.DeadLetterError as error:
-                raise CommandError(str(error)) from error
-            if self.stderr.isatty() and len(ids) > BATCH:
-                self.stderr.write(f"{count} of {len(ids)}", ending="\r", style_func=str)
+        try:
+            for changed in batches:
+                count += changed
+                if self.stderr.isatty() and total > BATCH:
+                    self.stderr.write(f"{count} of {total}", ending="\r", style_func=str)
+        except dead_letters.DeadLetterError as error:
+            raise CommandError(str(error)) from error
         self.stdout.write(f"{done}: {count}".ljust(24 * self.stdout.isatty()))
 
 
 def _add_filters(parser: ArgumentParser) -> None:
-    parser.add_argument("--tenant")
-    parser.add_argument("--flow", help="FLOW or TENANT/FLOW")
+    selection.add_flow_filters(parser)
+    parser.add_argument("--state", choices=groups.STATES)
     parser.add_argument("--outcome", choices=[Outcome.REJECTED.value, Outcome.FAILED.value, Outcome.UNKNOWN.value])
     parser.add_argument("--reason", help="text that the reason contains")
+    parser.add_argument("--until", metavar="TIME", help="given up by then, as in 2h or 2027-01-31T08:00Z")
 
 
 def _filtered(options: dict[str, Any]) -> QuerySet[Message]:
-    if options["tenant"]:
-        base.find_tenant(options["tenant"])
-    flow_field = "lane" if "/" in (options["flow"] or "") else "flow"
-    lookups = zip(("tenant", flow_field, "outcome", "reason__icontains"), FILTERS, strict=True)
-    conditions = {lookup: options[name] for lookup, name in lookups if options[name]}
-    return dead_letters.dead_letters().filter(**conditions).order_by("given_up")
+    try:
+        until = read_since(options["until"]) if options["until"] else None
+    except ValueError as error:
+        raise CommandError(f"--until: {error}") from error
+    letters = dead_letters.dead_letters().filter(**selection.flow_conditions(options))
+    return groups.matching(letters, options | {"reason": options["reason"] or None, "until": until}).order_by(
+        "given_up"
+    )
 
 
 def _given(options: dict[str, Any]) -> dead_letters.Given:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from tests.far_end.accounts import add_connection
 from tests.far_end.installation import Tenant
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
+from tests.support import eventually
 
 EVERYTHING = "read,publish,operate,configure"
 
@@ -61,11 +62,20 @@ def sending(name, keys="", field="id"):
 def furnish(tenant, receiver):
     """Gives a value for each parameter of the routes. `id` is both a delivery's and a dead letter's."""
     add_connection(tenant, "http", "main", "--base-url", receiver.url, secrets={"token": "token-of-the-tenant"})
-    tenant.publish(sending("orders", "mode: queue"), sending("other"), ASKING)
+    tenant.publish(
+        sending("orders", "mode: queue"), sending("other"), ASKING, sending("later", "mode: queue\nqueue_backoff: 1h")
+    )
     receiver.answer(Answer(422), path="/orders")
     letter = tenant.ended(tenant.post("orders", {"id": 1}))["id"]
     assert tenant.post("asking", {"id": "A-1"}).is_success
-    return {"tenant": tenant.slug, "flow": "orders", "number": 1, "id": letter, "connector": "http", "name": "main"}
+    receiver.answer(BUSY, path="/later")
+    tenant.post("later", {"id": 1})
+    receiver.wait_for(1, "/later")
+    [far_end] = eventually(
+        lambda: tenant.installation.run("far_ends", "list", "--tenant", tenant.slug, "--json").rows()
+    )
+    names = {"tenant": tenant.slug, "flow": "orders", "number": 1, "id": letter, "far_end": far_end["id"]}
+    return names | {"connector": "http", "name": "main"}
 
 
 ASKING = """

@@ -51,7 +51,7 @@ def test_the_owner_finds_something_behind_every_route_that_reads(owner):
     answers = walk(Api.of(owner[0].tenant, "read"), owner[1])
     for (method, route), answer in answers.items():
         assert answer.status_code == (200 if method == "GET" else 403), route
-        assert answer.json().get("results", True), route
+        assert route.endswith("/export") or answer.json().get("results", True), route
     assert all(entry["flow"] for entry in answers["GET", "api/v1/tenants/<slug:tenant>/audit"].json()["results"])
 
 
@@ -89,7 +89,7 @@ def test_a_key_limited_to_one_flow_sees_no_other(owner):
     api, names = owner
     limited = Api.of(api.tenant, "read,publish,operate,configure", "--flow", "other")
     for (_, route), answer in walk(limited, names).items():
-        assert not re.search(f"orders|asking|main|{names['id']}", answer.text), route
+        assert not re.search(f"orders|asking|later|127.0.0.1|main|{names['id']}", answer.text), route
         assert not answer.is_success or route.count("<") < 2, route
     assert [flow["name"] for flow in limited.all("flows")] == ["other"]
     assert limited.all("journal?flow=orders") == limited.all(f"journal?key={names['id']}") == []

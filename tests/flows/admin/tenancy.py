@@ -13,11 +13,15 @@ from django.urls import get_resolver
 from django.urls.resolvers import RegexPattern
 
 from connectors.models import Artifact, Connection, TriggerState
+from flows.delivery.health import table
+from flows.delivery.health.outage import Probe, Use
+from flows.delivery.ids import new_id
 from flows.delivery.incoming import Incoming
+from flows.delivery.ledger.entries import Entry, sealed
 from flows.delivery.queue import causes
 from flows.delivery.store.session import Session
 from flows.message.storage import pack
-from flows.models import BulkJob, Correlation, DeadLetter, Flow, RefusalCount
+from flows.models import BulkJob, Correlation, DeadLetter, Effect, FarEnd, Flow, QueuedMessage, RefusalCount
 from flows.monitoring import rollups
 from tenants.crypto import seal
 from tenants.models import ConfigValue, Key, Member, Tenant
@@ -76,6 +80,13 @@ def populate(slug, word, text, folder):
         cause=causes.cause_in(text),
         payload=Incoming("http", "text/plain", text.encode()).sealed(),
     )
+    message = lane | {"lane": letter.lane, "mode": "queue", "epoch": 1, "attempts": 1, "accepted": now, "reason": text}
+    parked = DeadLetter.objects.create(**message, id=new_id(), state="parked", given_up=now, cause=letter.cause)
+    Effect.objects.create(message=parked.id, entries=sealed([Entry("intent", word, idempotency="none")]))
+    name = f"{word}/{text}"
+    queued = QueuedMessage.objects.create(**message, id=new_id(), state="waiting", due=now + 60, awaits=name)
+    use = Use(word, "send", Probe(), "", False)
+    table.change(Session(), (slug, name), lambda outage, now: outage.shut(use, now, False), text)
     correlation = Correlation.objects.create(
         **lane | {"key": word.encode(), "version_id": live.live_id, "state": "overdue", "deadline": now},
         message=delivery.id,
@@ -87,6 +98,7 @@ def populate(slug, word, text, folder):
     rollups.add(Session(), {(slug, word, "failed"): [0.1]})
     found = [
         *(tenant, user, member, key, value, live, live.live, delivery, letter, correlation, job),
+        *(queued, FarEnd.objects.get(tenant=slug)),
         *(Artifact.objects.get(tenant=tenant), Connection.objects.get(tenant=tenant), tenant.audit_entries.first()),
         TriggerState.objects.create(**lane, source="", error=text),
     ]
@@ -138,11 +150,18 @@ def lookups(rows, model, adding):
     yield urlencode({"tenant__id__exact": tenant.pk, "_popup": 1})
     if model is DeadLetter:
         yield _cause(rows[model])
+        yield _parked(rows[model])
+    if model is QueuedMessage:
+        yield urlencode({"key": rows[model].id})
 
 
 def _cause(letter):
     [group] = causes.grouped(DeadLetter.objects.filter(pk=letter.pk))
     return urlencode(group.cause._asdict())
+
+
+def _parked(letter):
+    return _cause(letter).replace("state=dead", "state=parked") + "&action=resolve&until=2999-01-01"
 
 
 def forms(rows, model):
@@ -167,14 +186,22 @@ def forms(rows, model):
         "move": "unpublish",
         "epoch": letter.epoch,
         "seen_at": time.time(),
+        "paused": "yes",
+        "count": 1,
+        "sure": "on",
         "body": "{}",
         "content_type": "application/json",
         "_selected_action": rows[model].pk if model else 1,
         "text": f"flow: taken\ntenant: {tenant.slug}\n## Step: work\n```compose\n1\n```\n",
     }
     actions = ["delete_selected", *((admin.site._registry[model].actions or ()) if model else ())]
-    for action in ["discard"] if model is DeadLetter else actions:
-        yield _cause(letter) if model is DeadLetter else "", fields | {"action": action}
+    if model is DeadLetter:
+        yield from ((query, fields | {"action": "discard"}) for query in (_parked(letter), _cause(letter)))
+    elif model is QueuedMessage:
+        yield "", fields | {"action": "retry_now", "message": rows[model].pk}
+        yield urlencode({"tenant": tenant.slug}), fields | {"action": "cancel"}
+    else:
+        yield from (("", fields | {"action": action}) for action in actions)
 
 
 def everything_stored():

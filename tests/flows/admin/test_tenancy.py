@@ -7,7 +7,7 @@ from django.contrib.messages import get_messages
 from django.db import transaction
 from django.utils.html import escape
 
-from flows.models import DeadLetter, Flow
+from flows.models import DeadLetter, FarEnd, Flow, QueuedMessage
 from tenants.models import Key, Member, Role, Tenant
 from tests.flows.admin.tenancy import addresses, everything_stored, forms, lookups, populate
 
@@ -15,6 +15,10 @@ MARKUP = "<img src=x onerror=alert(1)>"
 ACTIONS = [
     (DeadLetter, "/decide/", "operator"),
     (DeadLetter, "/bulk/", "operator"),
+    (DeadLetter, "/group/", "operator"),
+    (QueuedMessage, "/act/", "operator"),
+    (FarEnd, "/try/", "operator"),
+    (Flow, "/pause/", "operator"),
     (Flow, "/move/", "publisher"),
     (Flow, "/add/", "publisher"),
     (Key, "/key/", "owner"),
@@ -109,11 +113,11 @@ def test_an_action_takes_its_role_and_no_lower_one(client, ours):
     log_in(client, acme="viewer")
     for model, ending, least in ACTIONS:
         [address] = [address for address, of in addresses(ours) if of is model and address.endswith(ending)]
-        *_, (query, fields) = forms(ours, model)
         for role in (Role.values[Role.values.index(least) - 1], least):
             become(role)
             with transaction.atomic():
                 before = everything_stored()
-                client.post(f"{address}?{query}", fields)
+                for query, fields in forms(ours, model):
+                    client.post(f"{address}?{query}", fields)
                 assert (everything_stored() != before) == (role == least), (role, address)
                 transaction.set_rollback(True)
