@@ -35,7 +35,7 @@ _VERDICTS = {
 
 
 class GroupForm(forms.Form):
-    until = MomentField(label="Parked until (UTC)", help_text="If the far end checked an export, give its time.")
+    until = MomentField(label="Only those parked before (UTC)")
     every = forms.BooleanField(required=False)
 
 

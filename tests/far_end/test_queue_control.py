@@ -133,11 +133,13 @@ def test_each_message_is_either_cancelled_or_delivered_while_two_workers_drain(n
     queue(tenant, "pause", f"{tenant.slug}/orders")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: tenant.post("orders", {"id": n, "customer": n % 8}), range(300)))
-    receiver.answer(Answer(delay=0.1))
+    receiver.answer(*[Answer(delay=0.05)] * 250, Answer(hold=True))  # However slow we are, some will be left.
     api = Api.of(tenant)
+    assert api.get("queue")["next"]
     site.run("queue", "resume", f"{tenant.slug}/orders")
     receiver.wait_for(8)
     cancelled = api.post("queue/cancel", {"all": True})["changed"]
+    receiver.release()
     eventually(lambda: not listed(tenant))
     sent = [str(body["id"]) for body in receiver.bodies()]
     keys = site.sql("SELECT d.dedup_key FROM flows_decision c JOIN flows_delivery d ON d.id = c.message")

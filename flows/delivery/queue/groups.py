@@ -42,7 +42,7 @@ class Plan:
             return f"This discards {messages} for good{doubt}. Steps that have not run never will."
         if not self.parked:
             return f"This queues {messages} again."
-        return f"This sends {writes} of {messages} again. The far end will have twice any that did arrive."
+        return f"This sends {writes} of {messages} again. Any that did arrive will reach the far end twice."
 
 
 def matching(letters: QuerySet[Message], terms: Mapping[str, Any]) -> QuerySet[Message]:
