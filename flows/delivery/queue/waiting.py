@@ -104,15 +104,18 @@ def why_it_rests(full_name: str) -> str:
 
 
 class _Reasons:
-    """What all messages of a flow or a tenant share is read once."""
+    """What the messages of a tenant, a flow or an order key share is read once."""
 
     def __init__(self) -> None:
         self._now = Session().now
+        self._heads: dict[bytes, tuple[str, str]] = {}
         self._rest, self._outages = cache(why_it_rests), cache(_outages)
         self._shown = cache(lambda tenant, far_end: masker_of(tenant).text(far_end))
 
     def of(self, messages: Sequence[Message]) -> list[Waiting]:
-        heads = _heads({bytes(each.order_key or b"") for each in messages if each.state == State.BLOCKED})
+        heads = self._heads
+        blocked = {bytes(each.order_key or b"") for each in messages if each.state == State.BLOCKED}
+        heads |= _heads(blocked.difference(heads))
         ledgers = load_ledgers([each for each in messages if each.state == State.WAITING and each.epoch])
         return [
             self._explain(each, heads.get(bytes(each.order_key or b"")), ledgers.get(each.id, {})) for each in messages
