@@ -4,7 +4,7 @@ from flows.models.far_end import FarEnd
 from flows.models.flow import Flow, FlowVersion, VersionFile
 from flows.models.incident import Incident
 from flows.models.journal import Decision, Delivery, RefusalCount
-from flows.models.message import Effect, Message
+from flows.models.message import Effect, Message, QueuedMessage
 from flows.models.monitoring import Heartbeat, Rollup
 from flows.models.state import ScheduleState, StoredValue
 
@@ -21,6 +21,7 @@ __all__ = [
     "Heartbeat",
     "Incident",
     "Message",
+    "QueuedMessage",
     "RefusalCount",
     "Rollup",
     "ScheduleState",
