@@ -1,6 +1,5 @@
 """Adds a connection's credentials to a call. This is below the ledger and the journal, which never see them."""
 
-import asyncio
 from base64 import b64encode
 from collections.abc import Mapping
 from urllib.parse import quote

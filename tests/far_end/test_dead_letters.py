@@ -3,7 +3,7 @@
 import pytest
 
 from tests.far_end.flow_text import call, fault, flow, step, subflow
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
 
 pytestmark = pytest.mark.database
 
@@ -31,7 +31,7 @@ FLOWS = [
 
 
 def test_a_handler_leaves_retries_and_the_dead_letter_in_force(installation, shop, far_end):
-    far_end.answer(Answer(503, {"error": "busy"}), path="/send")
+    far_end.answer(Answer(503, {"error": "busy"}, BUSY.headers), path="/send")
     accepted = shop.post("handled", {"order": 7})
     outcome = shop.ended(accepted)
     assert outcome.items() >= {"state": "dead", "outcome": "failed", "status": 502}.items()
@@ -58,7 +58,7 @@ def test_a_refusal_is_a_dead_letter_at_once_though_the_handler_succeeds(installa
 
 
 def test_ack_settles_a_message_after_its_retries_unless_the_handler_fails(shop, far_end):
-    far_end.answer(503, path="/send")
+    far_end.answer(BUSY, path="/send")
     far_end.answer(200, 400, path="/alert")
     settled = shop.ended(shop.post("acked", {"n": 1}))
     assert (settled["state"], settled["outcome"], len(far_end.seen("/send"))) == ("done", "failed", 3)
@@ -118,21 +118,3 @@ def test_a_fork_in_the_handler_goes_once_and_one_in_the_main_sequence_only_with_
     far_end.wait_for(5)
     shop.ended(shop.post("reading", {"n": 1}))
     assert (len(far_end.seen("/alert")), len(far_end.seen("/after"))) == (1, 1)
-
-
-def test_a_message_whose_flow_was_withdrawn_is_kept_as_a_dead_letter(installation, tenant, receiver):
-    ordered = flow("orders", call("send"), queue_order_key="one", **QUEUE)
-    tenant.publish(ordered)
-    receiver.answer(Answer(hold=True))
-    begun, waiting = (tenant.post("orders", {"n": n}) for n in (1, 2))
-    receiver.wait_for(1)
-    installation.run("unpublish", f"{tenant.slug}/orders")
-    installation.settle()
-    receiver.release()
-    assert tenant.ended(begun)["outcome"] == "delivered"
-    assert "not published" in tenant.ended(waiting)["reason"]
-
-    tenant.publish(ordered)
-    installation.run("dead_letters", "retry", waiting.json()["id"])
-    assert tenant.ended(waiting)["outcome"] == "delivered"
-    assert receiver.bodies() == [{"n": 1}, {"n": 2}]

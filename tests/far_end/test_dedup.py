@@ -51,7 +51,7 @@ def test_duplicates_that_arrive_together_run_once_and_all_get_the_answer(shop, f
 
 
 def test_when_the_first_of_a_crowd_fails_just_one_other_runs(shop, far_end):
-    far_end.answer(Answer(503, delay=0.2), 200)
+    far_end.answer(Answer(429, delay=0.2), 200)
     answers = together(*[partial(shop.post, "orders", {"id": "second-wind"})] * 5)
     assert sorted(answer.status_code for answer in answers) == [201, 201, 201, 201, 502]
     assert len(far_end.seen()) == 2

@@ -15,7 +15,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.far_end.grpc_calls import bearer, channel_to, failing, generated, keys_for, message_class
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
 from tests.support import ROOT, eventually, free_port
 
 PROTO = """syntax = "proto3";
@@ -238,7 +238,7 @@ next: end
         stock.Put(item(stock=2, sku_code="ă"), metadata=key)
     with failing("INVALID_ARGUMENT", "not a valid depot.Item"):
         channel.unary_unary("/depot.Stock/Put")(b"\xff\xff", metadata=key)
-    receiver.answer(503, Answer(reset=True), Answer(body=[]))
+    receiver.answer(BUSY, Answer(reset=True), Answer(body=[]))
     with failing("UNAVAILABLE", "send: "):
         stock.Put(item(), metadata=key)
     with failing("UNKNOWN"):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
 from tests.support import eventually
 
 
@@ -42,7 +42,7 @@ def loop(concurrency):
 
 
 def echo_but_refuse_once(n):
-    refusals = {n: 503}
+    refusals = {n: BUSY}
     return lambda request: refusals.pop(request.json()["n"], None) or Answer(body=request.json()["n"])
 
 
@@ -125,9 +125,9 @@ def test_a_watermark_never_passes_a_failure_even_a_swallowed_one(tenant, receive
         on_error: continue
     """
     )
-    receiver.answer(200, 503, 200, path="/required")
+    receiver.answer(200, BUSY, 200, path="/required")
     receiver.answer(200, 400, 200, path="/optional")
-    assert [tenant.post("sync", {"now": now}).status_code for now in range(1, 6)] == [200, 502, 200, 200, 200]
+    assert [tenant.post("sync", {"now": now}).status_code for now in range(1, 6)] == [200, 502, 500, 200, 200]
     assert [seen.json() for seen in receiver.seen("/required")] == [[None, 1], [1, 2], [1, 3], [1, 4], [4, 5]]
 
 
@@ -180,7 +180,7 @@ def test_a_retry_ships_without_charging_again_in_the_other_branch(tenant, receiv
     """
     )
     receiver.answer(Answer(body={"paid": 1}, delay=0.2), path="/charge")
-    receiver.answer(503, 200, path="/ship")
+    receiver.answer(BUSY, 200, path="/ship")
     assert tenant.post("orders", {"id": 1}).status_code == 502
     assert tenant.post("orders", {"id": 1}).json() == {"charge": {"paid": 1}, "ship": {"ok": True}}
     assert (len(receiver.seen("/charge")), len(receiver.seen("/ship"))) == (1, 2)

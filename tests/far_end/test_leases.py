@@ -118,7 +118,7 @@ def test_a_crash_during_a_callers_write_parks_it_although_nobody_sends_it_again(
     assert [request.path for request in receiver.seen()] == ["/order/reserve", "/order/charge", "/order/ship"]
 
 
-def test_a_crash_parks_a_first_write_that_has_left_but_not_one_that_waited_for_memory(new_installation, receiver):
+def test_a_crash_parks_a_write_that_has_left_but_not_one_that_waited_for_memory(new_installation, receiver):
     site = new_installation(FAREND_LEASE=LEASE, FAREND_MEMORY_BUDGET="256KiB")
     tenant = site.tenant(receiver)
     tenant.publish(calling("order", QUEUE, charge=POST))
@@ -128,7 +128,7 @@ def test_a_crash_parks_a_first_write_that_has_left_but_not_one_that_waited_for_m
     tenant.post("order", first)
     receiver.wait_for(1)
     waiting = tenant.post("order", second)
-    eventually(lambda: site.sql("SELECT 1 FROM flows_message WHERE state = 'running' AND first_write IS NULL"))
+    eventually(lambda: len(site.sql("SELECT 1 FROM flows_message WHERE state = 'running'")) == 2)
     node.kill()
     site.start()
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.far_end.flow_text import call, fault, flow, step
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
 from tests.support import eventually
 
 pytestmark = pytest.mark.database
@@ -48,7 +48,7 @@ def test_a_duplicate_after_half_a_delivery_only_does_the_rest(shop, far_end, ord
 
 
 def test_a_retry_from_the_queue_only_does_the_rest(shop, far_end, order):
-    far_end.answer(503, 503, 200, path="/ship")
+    far_end.answer(BUSY, BUSY, 200, path="/ship")
     assert shop.ended(shop.post("queued", order))["outcome"] == "delivered"
     assert paths(far_end) == "quote charge ship ship ship"
 
@@ -61,7 +61,7 @@ def test_a_read_is_made_afresh_while_no_write_rests_on_it(shop, far_end, order):
 
 
 def test_a_keyed_write_keeps_its_key_until_it_has_definitely_failed_and_changed(shop, far_end, order):
-    far_end.answer(RESET, 400, 200, path="/charge")
+    far_end.answer(BUSY, 400, 200, path="/charge")
     bodies = (order, order, order | {"amount": 6})
     assert [shop.post("keyed", body).status_code for body in bodies] == [502, 502, 200]
     first, second, third = (request.header("idempotency-key") for request in far_end.seen())

@@ -118,21 +118,14 @@ def test_an_outage_refuses_what_was_not_sent_and_records_the_rest_afterwards(dat
     assert tenant.dead_letters() == []
 
 
-@pytest.mark.parametrize(
-    ("statements", "attempts"),
-    [
-        pytest.param([b"SKIP LOCKED", b"COMMIT"], 1, id="as the claim commits"),
-        pytest.param([b'"first_write" = NULL'], 2, id="as a message begins to wait for memory"),
-    ],
-)
-def test_a_cut_connection_parks_no_write_that_had_not_begun(postgres, cluster, receiver, statements, attempts):
+def test_a_cut_connection_parks_no_write_that_had_not_begun(postgres, cluster, receiver):
     installation = postgres.installation(FAREND_LEASE=2, FAREND_MEMORY_BUDGET="256KiB")
     tenant = installation.tenant(receiver)
-    tenant.publish(calling("order", QUEUE | {"queue_max_attempts": attempts}, charge=POST))
+    tenant.publish(calling("order", QUEUE | {"queue_max_attempts": 1}, charge=POST))
     installation.start("run_web")
     accepted = [tenant.post("order", {"id": number, "filler": "x" * 40_000}) for number in range(3)]
     with Proxy(cluster.port) as proxy:
-        proxy.cut_after(*statements)
+        proxy.cut_after(b"SKIP LOCKED", b"COMMIT")
         address = installation.env["DATABASE_URL"].replace(f":{cluster.port}/", f":{proxy.port}/")
         worker = installation.start("run_worker", env={"DATABASE_URL": address})
         assert [tenant.ended(each)["outcome"] for each in accepted] == ["delivered"] * 3

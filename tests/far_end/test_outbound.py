@@ -6,7 +6,7 @@ import pytest
 
 from tests.far_end.callers import begin_post
 from tests.far_end.flow_text import call, fault, flow, step
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
 from tests.support import eventually
 
 RETRY = {"attempts": 3, "initial": "10ms", "max": "2s"}
@@ -55,9 +55,10 @@ def test_each_outcome_has_its_status_and_its_journal_row(shop, far_end):
     ("reply", "unsafe", "safe"),
     [
         *((status, (200, 1), (200, 1)) for status in (201, 204)),
-        *((status, (502, 3), (502, 3)) for status in (408, 425, 429, 503)),
-        *((status, (502, 1), (502, 1)) for status in (302, 400, 404, 409)),
-        *((reply, (504, 1), (502, 3)) for reply in (500, 502, 504, RESET)),
+        *((status, (502, 3), (502, 3)) for status in (408, 425, 429, BUSY)),
+        *((status, (502, 1), (502, 1)) for status in (301, 400, 404, 409)),
+        *((status, (504, 1), (502, 1)) for status in (302, 303)),
+        *((reply, (504, 1), (502, 3)) for reply in (500, 502, 503, 504, RESET)),
     ],
 )
 def test_a_call_is_repeated_only_if_it_may_succeed_and_cannot_count_twice(shop, far_end, reply, unsafe, safe):

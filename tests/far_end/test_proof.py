@@ -7,7 +7,7 @@ import pytest
 
 from tests.far_end.browser import admin_page
 from tests.far_end.flow_text import call, fault, flow, step, subflow
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
 from tests.support import ROOT, eventually
 
 
@@ -77,7 +77,7 @@ def test_every_example_has_tests_that_pass_without_an_installation(new_installat
 def test_compare_finds_nothing_in_the_same_file_and_names_a_renamed_field(tenant, receiver):
     site = tenant.installation
     tenant.publish(billing())
-    receiver.answer(Answer(reset=True), 201, 503, 503, 400, Answer(reset=True), Answer(reset=True), 200, path="/bill")
+    receiver.answer(Answer(reset=True), 201, BUSY, BUSY, 400, Answer(reset=True), Answer(reset=True), 200, path="/bill")
     statuses = [tenant.post(f"billing/north?page={number}", order(number)).status_code for number in range(100)]
     assert statuses == [200, 502, 502, 502] + [200] * 96
     later = [order(0), order(1), {"key": "nameless"}]

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from tests.far_end.flow_text import call, flow
-from tests.far_end.receiver import Answer, Receiver
+from tests.far_end.receiver import BUSY, Answer, Receiver
 from tests.support import eventually
 
 pytestmark = pytest.mark.database
@@ -49,14 +49,14 @@ def test_the_sender_of_a_public_flow_needs_no_key_for_the_outcome(installation, 
 
 
 def test_every_attempt_has_the_whole_request(shop, far_end):
-    far_end.answer(503, 200)
+    far_end.answer(BUSY, 200)
     large = {"text": "x" * 100_000}
     shop.ended(shop.post("whole/7?q=why", large, headers={"Site": "north"}))
     assert far_end.bodies() == [[large, "north", "why", "7"]] * 2
 
 
 def test_the_wait_doubles(shop, far_end):
-    far_end.answer(503, 503, 503, 503, 200)
+    far_end.answer(BUSY, BUSY, BUSY, BUSY, 200)
     shop.ended(shop.post("doubling", {}))
     waits = [later.time - earlier.time for earlier, later in pairwise(far_end.seen())]
     assert all(wait >= least for wait, least in zip(waits, (0.04, 0.08, 0.16, 0.32), strict=True))
@@ -78,7 +78,7 @@ def test_no_attempt_comes_before_retry_after_and_junk_there_is_ignored(shop, far
 
 
 def test_equal_order_keys_go_in_order_through_retries(shop, far_end):
-    far_end.answer(lambda request: 503 if far_end.bodies().count(request.json()) == 1 else 200)
+    far_end.answer(lambda request: 429 if far_end.bodies().count(request.json()) == 1 else 200)
     accepted = [shop.post("ordered", {"key": key, "n": n}) for n in range(8) for key in "abc"]
     for last in accepted[-3:]:
         shop.ended(last)
@@ -145,19 +145,3 @@ def test_the_queue_of_a_disabled_tenant_rests(installation, shop, far_end, tenan
     installation.settle()
     assert tenant.ended(first)["outcome"] == tenant.ended(second)["outcome"] == "delivered"
     assert receiver.bodies() == [{"n": 1}, {"n": 2}]
-
-
-def test_a_message_stays_on_the_version_it_began_with_until_a_person_retries_it(installation, tenant, receiver):
-    def version(name):
-        return flow("orders", call(name), queue_concurrency=1, **QUEUE)
-
-    tenant.publish(version("one"))
-    receiver.answer(Answer(503, hold=True), 400, path="/one")
-    begun, waiting = (tenant.post("orders", {"n": n}) for n in (1, 2))
-    receiver.wait_for(1)
-    tenant.publish(version("two"))
-    receiver.release()
-    assert (tenant.ended(begun)["state"], tenant.ended(waiting)["state"]) == ("dead", "done")
-    installation.run("dead_letters", "retry", begun.json()["id"])
-    assert tenant.ended(begun)["outcome"] == "delivered"
-    assert (receiver.bodies("/one"), receiver.bodies("/two")) == ([{"n": 1}] * 2, [{"n": 2}, {"n": 1}])

@@ -8,7 +8,7 @@ import pytest
 
 from tests.far_end.browser import PASSWORD, admin_page, operator_of
 from tests.far_end.folders import Directory
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import BUSY, Answer
 from tests.far_end.soap_calls import NAMESPACES, TYPES, address, call, envelope, fault_of, payload_of
 from tests.support import eventually
 
@@ -138,7 +138,7 @@ def test_a_filtered_message_gets_the_empty_202_that_soap_clients_expect(tenant):
 
 def test_errors_are_faults_of_the_requests_version_and_have_a_journal_row(tenant, receiver):
     tenant.publish(RELAY)
-    receiver.answer(503)
+    receiver.answer(BUSY)
     cases = [
         ("1.1", "<e:Envelope", 500, "Client", "not valid XML"),
         ("1.2", "<order/>", 400, "Sender", "expected a SOAP envelope"),

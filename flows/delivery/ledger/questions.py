@@ -39,7 +39,8 @@ def parking_error(entry: Entry) -> FlowError:
         )
         error = FlowError("reply", text, status=409, parks=True)
     else:
-        text = f"a write of step `{step}` may have taken effect, and its `idempotency` is none, so it is not repeated"
+        write = f"a write of step `{step}`" if entry.place == step else f"the write of `{entry.place}`"
+        text = f"{write} may have taken effect, and its `idempotency` is none, so it is not repeated"
         error = FlowError("unknown", text, status=409, outcome="unknown", parks=True)
     error.step = step
     return error

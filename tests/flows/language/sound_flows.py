@@ -15,7 +15,12 @@ def from_frontmatter(text):
 
 
 def from_step(text):
-    return HEAD + "mode: queue\n" * ("on_unknown" in text) + ("" if text.startswith("## ") else "## Step: example\n") + text
+    return (
+        HEAD
+        + "mode: queue\n" * ("on_unknown" in text)
+        + ("" if text.startswith("## ") else "## Step: example\n")
+        + text
+    )
 
 
 def from_test(text):
