@@ -9,11 +9,15 @@ import pytest
 from tests.far_end.conftest import workshop  # noqa: F401
 from tests.far_end.installation import Installation
 from tests.released.outside import ENVIRONMENT, FIXTURES
+from tests.released.today import REWORDED
 
 
 @pytest.fixture(scope="session")
 def expected():
-    return json.loads(lzma.decompress((FIXTURES / "expected.json.xz").read_bytes()))
+    text = lzma.decompress((FIXTURES / "expected.json.xz").read_bytes()).decode()
+    for then, now in REWORDED.items():
+        text = text.replace(then, now)
+    return json.loads(text)
 
 
 @pytest.fixture(scope="session", params=["migrate", "restore"])

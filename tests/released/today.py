@@ -44,6 +44,8 @@ RENAMED_FIELDS = {"Record.scene": "rerun_data"}
 NEVER_STORED = {Item}
 # Added since storage format 1, so its fixtures cannot hold them. The next release's fixtures must.
 NEWER_STRUCTS = {Decided}
-NEWER_TABLES = {"connectors_turns", "flows_decision", "flows_farend"}
+NEWER_TABLES = {"connectors_turns", "flows_decision", "flows_farend", "flows_incident"}
+# What `restore` writes itself, as the release worded it and as it reads now.
+REWORDED = {"it has a write whose `idempotency` is none": "it has a write that is not safe to repeat"}
 
 READER = Reader(STRUCTS, unseal, unpack, decode_record, RENAMED_FIELDS)
