@@ -124,9 +124,8 @@ async def _admit(node: Node, arrival: Arrival, new: Admission) -> Claim | Answer
     pause = 0.005
     try:
         while isinstance(found := await node.store.submit(admit, new, new.order_key is not None), Duplicate):
-            if found.verdict != "busy" or time.time() + pause > arrival.started + arrival.flow.program.time_limit(
-                False
-            ):
+            is_late = time.time() + pause > arrival.started + arrival.flow.program.time_limit(False)
+            if found.verdict != "busy" or is_late or node.stopping.is_set():
                 return await _answer_duplicate(node, arrival, found)
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.2)

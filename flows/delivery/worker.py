@@ -39,11 +39,12 @@ class Worker:
             timer = loop.call_later(max(0.01, self._next_look - monotonic()), node.work_arrived.set)
             await node.work_arrived.wait()
             timer.cancel()
-        for each in node.watchdog.watched():
-            if isinstance(each, Attempt):
-                each.interrupt()
-        if self._tasks:
-            await asyncio.wait(self._tasks)
+        # Again and again, since a message that has only just been claimed has no attempt yet.
+        while self._tasks:
+            for each in node.watchdog.watched():
+                if isinstance(each, Attempt):
+                    each.interrupt()
+            await asyncio.wait(self._tasks, timeout=LOOK_SECONDS)
 
     async def _take_due(self) -> None:
         node = self.node

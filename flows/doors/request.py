@@ -73,6 +73,15 @@ class Request:
         if self._arrival is not None:
             self._wake()
 
+    @property
+    def incomplete(self) -> bool:
+        return not self._ended
+
+    def cut_off(self, refusal: Refusal) -> None:
+        """Wait no longer for the rest of the body."""
+        self._refusal = self._refusal or refusal
+        self._wake()
+
     def invite(self) -> None:
         """Have the caller send more of the body."""
 

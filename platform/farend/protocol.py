@@ -11,10 +11,13 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser, par
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from farend.door_cycle import DoorCycle
+from tenants.gate import STOPPING
 
 MAX_HEAD = 64 * 1024
 # A connection that brings no whole head, or takes none of its answer, for five looks in a row, 75 s, is closed.
 IDLE_LOOK_SECONDS, IDLE_LOOKS = 15.0, 5
+# Once the server is stopping, a caller has 1.5 s to end its body, or to take more of its answer.
+STOP_LOOK_SECONDS, STOP_LOOKS = 0.25, 6
 _HEAD_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
 
 
@@ -26,7 +29,7 @@ class Protocol(HttpToolsProtocol):
     pipeline: Any
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        self._head_bytes = self._idle_looks = self._unsent = 0
+        self._head_bytes = self._idle_looks = self._stop_looks = self._unsent = 0
         self._advanced = False
         self._target = b""
         self._fields: list[tuple[bytes, bytes]] = []
@@ -130,6 +133,23 @@ class Protocol(HttpToolsProtocol):
             self._idle_looks += 1
             if self._idle_looks > IDLE_LOOKS:
                 self.transport.abort()  # `close` would keep an unread answer for as long as the caller likes.
+
+    def close_if_stalled(self) -> None:
+        """While the server stops. A message that has not come whole is refused, and one that has is never cut off."""
+        before, self._unsent = self._unsent, self.transport.get_write_buffer_size()
+        if self._unsent < before or not (self._unsent or self._waits_for_caller()):
+            self._stop_looks = 0
+            return
+        self._stop_looks += 1
+        if self._stop_looks > STOP_LOOKS:
+            self.transport.abort()
+        elif self._stop_looks == STOP_LOOKS and self.door is not None and self.door.incomplete:
+            self.door.cut_off(STOPPING)
+
+    def _waits_for_caller(self) -> bool:
+        if self.cycle is None or self.cycle.response_complete:
+            return True
+        return not self.pipeline and (self.cycle.more_body if self.door is None else self.door.incomplete)
 
     def _decline_upgrade(self, rest: memoryview) -> None:
         """The parser skips the body of a request that offers another protocol, so it is read again without that."""

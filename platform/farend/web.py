@@ -10,11 +10,12 @@ from typing import Any, cast
 import uvicorn
 from a2wsgi import WSGIMiddleware
 from django.conf import settings
+from django.core.exceptions import BadRequest
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from farend import metrics
 from farend.door_cycle import Door
-from farend.protocol import IDLE_LOOK_SECONDS, Protocol
+from farend.protocol import IDLE_LOOK_SECONDS, STOP_LOOK_SECONDS, Protocol
 from flows.delivery.answers import Answer, refused
 from flows.delivery.runtime.node import Node, repeat
 from flows.doors import files, http, outcomes
@@ -45,8 +46,14 @@ class Application:
         return self._doors.get(path[: path.find("/", 1) + 1] or path)
 
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+        async def receive_whole() -> Any:
+            # a2wsgi takes a lost connection for the end of the body, and Django would then save half a form.
+            if (event := await receive())["type"] == "http.disconnect":
+                raise BadRequest("The body stopped before its end.")
+            return event
+
         # The admin delivers test messages through the node.
-        await self.django({**scope, "farend.node": self.node}, receive, send)
+        await self.django({**scope, "farend.node": self.node}, receive_whole, send)
 
 
 class _Server(uvicorn.Server):
@@ -79,6 +86,9 @@ async def serve(node: Node, listener: socket.socket) -> None:
     tending = asyncio.create_task(repeat(close_idle, IDLE_LOOK_SECONDS, node.stopping))
     await asyncio.wait([serving, tending], return_when=asyncio.FIRST_COMPLETED)
     server.should_exit = True
+    while not (await asyncio.wait([serving], timeout=STOP_LOOK_SECONDS))[0]:
+        for connection in list(server.server_state.connections):
+            cast(Protocol, connection).close_if_stalled()
     await serving
 
 

@@ -32,9 +32,8 @@ _LIGHT_BYTES = 16 << 10
 _FRAME_BYTES = 5
 
 
-async def answering(door: Door, context: Context, work: Awaitable[Any]) -> Any:
+async def answering(context: Context, work: Awaitable[Any]) -> Any:
     """Runs a call's handler, and gives the call its status if that ends early."""
-    door.calls += 1
     try:
         try:
             return await work
@@ -46,15 +45,13 @@ async def answering(door: Door, context: Context, work: Awaitable[Any]) -> Any:
         raise asyncio.CancelledError from None  # The caller has gone.
     except Exception as error:
         await end_with(context, unexpected(error))
-    finally:
-        door.calls -= 1
 
 
-def streaming(door: Door, handle: Callable[[Context], Awaitable[None]]) -> Any:
+def streaming(handle: Callable[[Context], Awaitable[None]]) -> Any:
     """On the wire every call is a two-way stream. A handler of this kind reads a message only when it asks for one."""
 
     async def handler(_: object, context: Context) -> None:
-        await answering(door, context, handle(context))
+        await answering(context, handle(context))
 
     return grpc.stream_stream_rpc_method_handler(handler)
 
@@ -64,17 +61,17 @@ def handler_for(door: Door, path: str, metadata: Any) -> Any:
     try:
         flow = door.route(key, path)
         if flow is None:
-            return streaming(door, lambda _: _explain_absence(door, key, path))
+            return streaming(lambda _: _explain_absence(door, key, path))
         call = Call(door, key, headers, flow)
         method = call.method
         if method.client_streaming and method.server_streaming:
-            return streaming(door, call.two_way)
+            return streaming(call.two_way)
         call.flow = door.admit(key, flow.tenant.slug, flow.name)
     except Ended as end:
         refusal = end
-        return streaming(door, lambda _: _raise(refusal))
+        return streaming(lambda _: _raise(refusal))
     if method.client_streaming or method.server_streaming:
-        return streaming(door, call.one_way)
+        return streaming(call.one_way)
     return grpc.unary_unary_rpc_method_handler(call.unary)
 
 
@@ -114,7 +111,7 @@ class Call:
         return self.flow.program.grpc
 
     async def unary(self, wire: bytes, context: Context) -> bytes:
-        return await answering(self.door, context, self._unary(wire, context))
+        return await answering(context, self._unary(wire, context))
 
     async def _unary(self, wire: bytes, context: Context) -> bytes:
         self._hold(len(wire))
@@ -137,8 +134,7 @@ class Call:
         except BaseException:
             self._release()
             raise
-        for reply in await self._exchange(wires, context):
-            await context.write(reply)
+        await self._stream(wires, context)
 
     async def two_way(self, context: Context) -> None:
         door, path = self.door, self.method.path
@@ -152,8 +148,12 @@ class Call:
             if not (self.method.client_streaming and self.method.server_streaming):
                 raise self._refuse(METHOD_CHANGED)
             self._hold(len(wire))
-            for reply in await self._exchange([wire], context):
-                await context.write(reply)
+            await self._stream([wire], context)
+
+    async def _stream(self, wires: list[bytes], context: Context) -> None:
+        for reply in await self._exchange(wires, context):
+            await context.write(reply)
+            self.door.streamed += 1
 
     async def _exchange(self, wires: list[bytes], context: Context) -> list[bytes]:
         answer = await self.door.deliveries.start(self._deliver(wires))

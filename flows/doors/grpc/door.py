@@ -15,10 +15,9 @@ from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot
 from flows.doors.admission import let_in
 from flows.doors.grpc.deliveries import Deliveries
 from flows.message.proto.contract import Method
-from tenants.gate import UNAUTHORIZED, KeyView, Refusal, credential
+from tenants.gate import STOPPING, UNAUTHORIZED, KeyView, Refusal, credential
 
 NO_SUCH_METHOD = Refusal(501, "not_found", "No flow of this key's tenant answers this method.")
-STOPPING = Refusal(503, "stopping", "The server is stopping; call again.", 1)
 Result = TypeVar("Result")
 
 
@@ -30,12 +29,12 @@ class Ended(Exception):
 
 
 class Door:
-    """`calls` counts the handlers that are running."""
+    """`streamed` counts the messages of streams that callers have taken."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.deliveries = Deliveries(node.loop)
-        self.calls = 0
+        self.streamed = 0
         self._idle: set[asyncio.Task] = set()
         self._snapshot: Snapshot | None = None
         self._routes: dict[str, dict[str, ReadyFlow]] = {}

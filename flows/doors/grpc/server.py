@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
+from time import monotonic
 from typing import Any
 
 import grpc
@@ -13,8 +14,8 @@ from flows.doors.grpc import health, reflection
 from flows.doors.grpc.calls import handler_for, streaming
 from flows.doors.grpc.door import Door
 
-# For answers that are still being sent once every handler has ended, and for clients that never hang up.
-_LINGER_SECONDS = 3
+# Once every delivery has ended, clients have so long to take more of their answers, or to hang up.
+_LINGER_SECONDS = 1.5
 _FOR_EVER = 10 * 365 * 86400
 
 
@@ -25,9 +26,9 @@ class Server(grpc.GenericRpcHandler):
         self.door = door = Door(node)
         self._shared = shared
         self._credentials = tls and grpc.ssl_server_credentials([(tls[1], tls[0])], tls[2], tls[2] is not None)
-        self._own = {path: streaming(door, partial(reflection.converse, door)) for path in reflection.PATHS}
-        self._own[f"/{health.SERVICE}/Check"] = streaming(door, partial(health.check, door))
-        self._own[f"/{health.SERVICE}/Watch"] = streaming(door, partial(health.watch, door))
+        self._own = {path: streaming(partial(reflection.converse, door)) for path in reflection.PATHS}
+        self._own[f"/{health.SERVICE}/Check"] = streaming(partial(health.check, door))
+        self._own[f"/{health.SERVICE}/Watch"] = streaming(partial(health.watch, door))
         self._current: Any = None
         self._retired: dict[asyncio.Task, Any] = {}
 
@@ -60,8 +61,11 @@ class Server(grpc.GenericRpcHandler):
         door.end_idle_calls()
         with suppress(TimeoutError):
             async with asyncio.timeout(settings.FAREND_SHUTDOWN_GRACE):
-                while door.calls or door.deliveries.running:
+                until, streamed = monotonic() + _LINGER_SECONDS, door.streamed
+                while door.deliveries.running or not all(task.done() for task in self._retired):
+                    if door.deliveries.running or door.streamed > streamed:
+                        until, streamed = monotonic() + _LINGER_SECONDS, door.streamed
+                    elif monotonic() > until:
+                        break
                     await asyncio.sleep(0.01)
-        if self._retired:
-            await asyncio.wait(self._retired, timeout=_LINGER_SECONDS)
         await asyncio.gather(*(server.stop(None) for server in self._retired.values()))

@@ -21,7 +21,7 @@ from flows.message.media import media_of
 from flows.message.schemas.schema import HEAVY_BYTES
 from flows.message.wsdl.contract import Contract
 from flows.message.wsdl.forms import Form
-from tenants.gate import NOT_FOUND, Refusal, credential
+from tenants.gate import NOT_FOUND, STOPPING, Refusal, credential
 
 Result = TypeVar("Result")
 
@@ -42,7 +42,9 @@ async def handle(node: Node, request: Request) -> Answer:
         return await wsdl.serve(node, request, tenant, name, file)
 
     key = credential(request.authorization) or await wsse.key_in_body(node, tenant, name, request)
-    flow = _let_in(node, key, tenant, name, request.size)
+    # A key that is in the body may have been cut off with it.
+    is_cut_off = request.incomplete and node.stopping.is_set() and not key
+    flow = STOPPING if is_cut_off else _let_in(node, key, tenant, name, request.size)
     if isinstance(flow, Refusal):
         return turn_away(node, tenant, name, "soap", flow, request)
     if request.method != "POST":
