@@ -1,7 +1,5 @@
 """Each process says every few seconds which roles it runs."""
 
-import os
-import socket
 from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +8,7 @@ from django.db.models import Count, Max, Q
 
 from flows.delivery.runtime.node import Node
 from flows.delivery.store import sql
+from flows.delivery.store.handover import process_name
 from flows.delivery.store.session import Session
 from flows.models import Heartbeat
 
@@ -41,7 +40,7 @@ async def beat(node: Node) -> None:
 
 def record(session: Session, roles: Collection[str]) -> None:
     """Without roles, the process says that it has stopped."""
-    process = f"{socket.gethostname()}:{os.getpid()}"
+    process = process_name()
     if roles:
         session.change(sql.PUT_HEARTBEATS, [(process, role, session.now) for role in roles])
     else:

@@ -15,6 +15,7 @@ import uvloop
 from django.conf import settings
 from django.db import connection
 
+from farend import supervisor
 from flows.delivery import recovery
 from flows.delivery.retention import schedule_sweep
 from flows.delivery.runtime import canary
@@ -53,8 +54,13 @@ async def reconciler(node: Node) -> None:
     )
 
 
+async def _pulse() -> None:
+    supervisor.pulse()
+
+
 async def _keep_up(node: Node) -> None:
     await asyncio.gather(
+        repeat(_pulse, 0.5),
         node.keep_up(),
         node.store.share_the_load(),
         repeat(partial(rollups.flush, node), rollups.FLUSH_SECONDS),

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import logging
+import mmap
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.process import BaseProcess
 
 from django.db import connections
@@ -20,13 +21,23 @@ logger = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 30.0
 HEALTHY_AFTER = 10.0
+# Seconds without a pulse, after which a child is taken to be stopped.
+SILENT_AFTER = 3.0
+_own_pulse: mmap.mmap | None = None
+
+
+def pulse() -> None:
+    """A child that has called this once must go on to do so every second. Without a supervisor it does nothing."""
+    if _own_pulse is not None:
+        _own_pulse[0] = _own_pulse[0] % 255 + 1
 
 
 @dataclass
 class Child:
     """`run` gives the exit status, and `grace` is how long it may take to end after SIGTERM.
 
-    A `background` child has low priority, and a process group that is killed with it.
+    A `background` child has low priority, and a process group that is killed with it. `pulse` is a byte that the child
+    changes and both can see; it has been `last_pulse` for `silence` seconds.
     """
 
     name: str
@@ -37,6 +48,9 @@ class Child:
     started: float = 0.0
     pause: float = 0.0
     process: BaseProcess | None = None
+    pulse: mmap.mmap = field(default_factory=lambda: mmap.mmap(-1, 1))
+    last_pulse: int = 0
+    silence: float = 0.0
 
     @property
     def died(self) -> bool:
@@ -44,9 +58,13 @@ class Child:
 
 
 class Supervisor:
-    """A context in which SIGINT and SIGTERM set `stopping`. Leaving it stops every child."""
+    """A context in which SIGINT and SIGTERM set `stopping`. Leaving it stops every child.
 
-    def __init__(self) -> None:
+    A child that gives no pulse for `hung_after` seconds is killed.
+    """
+
+    def __init__(self, hung_after: float) -> None:
+        self._hung_after, self._tended = hung_after, time.monotonic()
         self.children: list[Child] = []
         self.stopping = False
         # Only this process holds the writing end, so the children read an end of file when it dies, however it dies.
@@ -60,8 +78,9 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         asked = time.monotonic()
         running = [(child, child.process) for child in self.children if child.process]
-        for _child, process in running:
+        for child, process in running:
             process.terminate()
+            _send(child, signal.SIGCONT)
         for child, process in running:
             process.join(max(0, asked + child.grace - time.monotonic()))
             self._bury(child)
@@ -75,6 +94,7 @@ class Supervisor:
     def tend(self) -> None:
         """Start what is due, and give each child that has died a later time: the later, the more often it dies."""
         now = time.monotonic()
+        self.take_pulses()
         for child in self.children:
             if child.died:
                 status = self._bury(child)
@@ -85,6 +105,30 @@ class Supervisor:
             if child.process is None and child.due <= now and not self.stopping:
                 self._start(child)
 
+    def take_pulses(self) -> None:
+        now = time.monotonic()
+        # Time for which this process stood still too, as after Ctrl-Z, is not held against a child.
+        passed, self._tended = min(now - self._tended, 1), now
+        for child in self.children:
+            if child.process is not None and not child.died:
+                self._take_pulse(child, passed)
+
+    def _take_pulse(self, child: Child, passed: float) -> None:
+        """Waking a stopped child loses nothing, whereas killing it would leave its writes in doubt."""
+        if child.pulse[0] != child.last_pulse:
+            child.last_pulse, child.silence = child.pulse[0], 0
+            return
+        before, child.silence = child.silence, child.silence + passed
+        if child.silence // SILENT_AFTER > before // SILENT_AFTER:
+            if child.last_pulse and before < SILENT_AFTER:
+                logger.warning(
+                    "%s has been silent for %g s; waking it, in case it was stopped", child.name, SILENT_AFTER
+                )
+            _send(child, signal.SIGCONT)
+        if child.last_pulse and before < self._hung_after <= child.silence:
+            logger.error("%s has hung for %g s; killing it", child.name, self._hung_after)
+            _send(child, signal.SIGKILL)
+
     def _note_signal(self, *_: object) -> None:
         self.stopping = True
 
@@ -93,6 +137,7 @@ class Supervisor:
         # The collector would otherwise write to, and so copy, every page that the child inherits.
         gc.freeze()
         child.started = time.monotonic()
+        child.pulse[0] = child.last_pulse = child.silence = 0
         child.process = multiprocessing.get_context("fork").Process(target=self._be, args=[child], name=child.name)
         # Held back until the child has dropped our handler, which would swallow a signal meant for it.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -102,6 +147,8 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
 
     def _be(self, child: Child) -> None:
+        global _own_pulse
+        _own_pulse = child.pulse
         os.close(self._held_end)
         if child.background:
             os.setsid()
@@ -123,11 +170,18 @@ class Supervisor:
 
     @staticmethod
     def _bury(child: Child) -> int | None:
+        _send(child, signal.SIGKILL)
         process, child.process = child.process, None
-        assert process and process.pid
-        process.kill()
-        if child.background:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+        assert process
         process.join()
         return process.exitcode
+
+
+def _send(child: Child, number: int) -> None:
+    process = child.process
+    assert process and process.pid
+    if process.is_alive():
+        os.kill(process.pid, number)
+    if child.background:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, number)

@@ -21,6 +21,9 @@ from flows.delivery.runtime.node import Node, repeat
 from flows.doors import files, http, outcomes
 from flows.doors.request import Request
 from flows.doors.soap import PREFIX as SOAP_PREFIX
+from tenants.gate import Refusal
+
+COMMITS_WAIT = Refusal(503, "stalled", "The server's commits are held up, by its writer or its database.", 2)
 
 
 class Application:
@@ -108,7 +111,7 @@ async def _alive(node: Node, request: Request) -> Answer:
 
 
 async def _ready(node: Node, request: Request) -> Answer:
-    refusal = node.unavailable()
+    refusal = node.unavailable() or (COMMITS_WAIT if node.store.stalled else None)
     return refused(refusal) if refusal else _json(f'{{"revision":{node.snapshot.revision}}}')
 
 

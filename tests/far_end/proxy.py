@@ -14,13 +14,17 @@ class Proxy:
         self.accepted = 0
         self.cuts = 0
         self._markers = ()
-        self._sockets = set()
+        self._sockets, self._stalled = set(), set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._serve, daemon=True).start()
 
     def cut(self):
         _hang_up(*self._sockets.copy())
+
+    def stall(self):
+        """The connections that are open stay so, but pass nothing more on. New ones work."""
+        self._stalled = self._sockets.copy()
 
     def cut_after(self, *markers):
         """Pass on requests until one connection has had these bytes in turn, and hang up in place of the answer."""
@@ -53,6 +57,10 @@ class Proxy:
                 met = []
 
                 def watch(data):
+                    while caller in self._stalled and caller.recv(65536):
+                        pass
+                    if caller in self._stalled:
+                        return False
                     markers = self._markers
                     if len(met) < len(markers) and markers[len(met)] in data:
                         met.append(data)

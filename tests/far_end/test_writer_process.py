@@ -1,15 +1,17 @@
-"""A busy node commits through a process of its own, and loses nothing when that one ends."""
+"""A busy node commits through a process of its own, and nothing is lost or repeated when that one fails."""
 
 import itertools
 import os
 import signal
+import sqlite3
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import Event
 
 import httpx
+import psycopg
 import pytest
 
 from tests.far_end.calls import DEDUP, POST, QUEUE, calling
@@ -59,7 +61,7 @@ def callers(tenant, flow, node):
 @pytest.fixture
 def busy(new_installation, receiver):
     """A node that has seen a burst, and its tenant."""
-    installation = new_installation(FAREND_LEASE=2)
+    installation = new_installation()
     tenant = installation.tenant(receiver)
     tenant.publish(calling("once", DEDUP, charge=POST), calling("queued", QUEUE, charge=POST))
     node = installation.start("run_web")
@@ -74,23 +76,71 @@ def times_seen(receiver, path):
 
 
 @pytest.mark.database
-@pytest.mark.parametrize("flow", ["once", "queued"])
-def test_the_node_goes_on_when_its_writer_is_killed(busy, receiver, flow):
+@pytest.mark.parametrize(("flow", "fault"), [("once", "SIGKILL"), ("queued", "SIGKILL"), ("queued", "SIGSTOP")])
+def test_no_caller_or_far_end_can_tell_that_the_writer_was_killed_or_stopped(busy, receiver, flow, fault):
     node, tenant = busy
     with callers(tenant, flow, node) as statuses:
-        os.kill(eventually(lambda: writer_of(node), 60), signal.SIGKILL)
+        writer = eventually(lambda: writer_of(node), 60)
+        os.kill(writer, signal.Signals[fault])
+        if fault == "SIGSTOP":
+            eventually(lambda: tenant.installation.client.get(f"{node.url}/readyz").status_code == 503)
+            node.wait_for(f"process {writer} is stopped or hangs")
         node.wait_for("writer's process has ended")
-        before = max(statuses.copy())
-        eventually(lambda: any(number > before + 50 and status < 300 for number, status in statuses.copy().items()))
+        before = len(statuses)
+        eventually(lambda: len(statuses) > before + 50)
+        if fault == "SIGSTOP":
+            assert eventually(lambda: writer_of(node), 60) != writer
 
-    taken = {number for number, status in statuses.items() if status < 300}
-    path = f"/{flow}/charge"
-    # A claim that the writer had on disk when it died is in doubt, and waits for a person.
-    eventually(lambda: len(taken - times_seen(receiver, path).keys()) <= len(tenant.dead_letters(flow)))
-    assert set(statuses.values()) <= {200, 202, 503, 504}
-    assert set(times_seen(receiver, path).values()) == {1}
-    recorded = {row["dedup_key"] for row in tenant.journal("--flow", "once", "--limit", 100_000)}
-    assert flow == "queued" or {str(number) for number in taken} <= recorded
+    assert has_ended(writer) and set(statuses.values()) == {200 if flow == "once" else 202}
+    unfinished = f"SELECT 1 FROM flows_message WHERE flow = '{flow}' AND state != 'done'"
+    eventually(lambda: not tenant.installation.sql(unfinished), 60)
+    seen = times_seen(receiver, f"/{flow}/charge")
+    assert set(seen.values()) == {1} and seen.keys() >= statuses.keys()
+    assert tenant.journal("--outcome", "failed") == [] and "database is unavailable" not in node.log
+
+
+@pytest.mark.database
+def test_a_commit_happens_once_wherever_the_writer_fails_and_a_slow_one_is_left_alone(new_installation):
+    site = new_installation(FAREND_LEASE=2)
+    result = site.run(
+        "shell", "-v", 0, "--command", "from tests.far_end.faulty_writer import main; main()", timeout=120
+    )
+    [report] = result.rows()
+    assert {name: each["by"] for name, each in report.items()} == {
+        "dies at work": "node",
+        "dies before its commit": "node",
+        "dies after its commit": "writer",
+        "is stopped before its commit": "node",
+        "hangs": "node",
+        "works long": "writer",
+        "has a slow disk": "writer",
+    }
+    assert report["hangs"]["stalled"] and report["is stopped before its commit"]["stalled"]
+    assert sorted(name for (name,) in site.sql("SELECT message FROM flows_effect")) == sorted(report)
+
+
+@contextmanager
+def locked(site):
+    if site.database:
+        with psycopg.connect(site.env["DATABASE_URL"]) as other:
+            other.execute("LOCK TABLE flows_message IN SHARE MODE")
+            yield
+    else:
+        with closing(sqlite3.connect(site.home / "farend.sqlite3", timeout=20, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            yield
+
+
+@pytest.mark.database
+def test_a_locked_database_is_reported_and_not_blamed_on_the_writer(busy):
+    node, tenant = busy
+    with callers(tenant, "once", node) as statuses:
+        writer = eventually(lambda: writer_of(node), 60)
+        with locked(tenant.installation):
+            node.wait_for("locked or slow")
+            assert tenant.installation.client.get(f"{node.url}/readyz").json()["kind"] == "stalled"
+    assert not has_ended(writer) and set(statuses.values()) == {200}
+    assert tenant.installation.client.get(f"{node.url}/readyz").status_code == 200
 
 
 def test_a_signal_to_the_whole_group_lets_deliveries_finish(busy, receiver):

@@ -97,6 +97,7 @@ class Node:
             repeat(self.refresh, REFRESH_SECONDS),
             repeat(self.health.refresh, REFRESH_SECONDS),
             repeat(self._recover, 0.25),
+            repeat(self.store.watch, 1.0),
             repeat(self._renew, self.lease / 4),
             repeat(self.tidy, 1.0),
         )

@@ -146,6 +146,11 @@ PUT_HEARTBEATS = Statement(
     "ON CONFLICT (process, role) DO UPDATE SET seen = excluded.seen",
     "process text, role text, seen float8",
 )
+# Unlike a plain read, this waits for a commit that is still under way.
+LOCK_HEARTBEAT = Statement(
+    "INSERT INTO flows_heartbeat AS h (process, role, seen) VALUES (?, ?, 0) "
+    "ON CONFLICT (process, role) DO UPDATE SET seen = h.seen RETURNING seen"
+)
 # A lease that has run out is due like any other message. A large payload is read later, within the memory budget.
 # No IS NULL in the RETURNING clause: SQLite 3.40 answers it wrongly there.
 CLAIM_DUE = Statement(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
 
+from flows.delivery.store.hangs import cut_if_hung
 from flows.delivery.store.session import Session, writing
 
 log = logging.getLogger(__name__)
@@ -44,13 +45,10 @@ class KeyBusy(Exception):
 def commit(groups: Groups, serial: bool) -> Results:
     results: Results = []
     try:
-        _transact(groups, serial, results)
+        transact(groups, serial, results)
     except Exception as error:
-        if _is_outage(error):
-            return [
-                [StoreDown(str(error), result) for result in made or [None] * len(items)]
-                for (_, items), made in zip_longest(groups, results)
-            ]
+        if is_outage(error):
+            return unconfirmed(groups, results, error)
         if sum(len(items) for _, items in groups) > 1:
             # One bad row must not fail its neighbours.
             return [[_alone(handler, item, serial) for item in items] for handler, items in groups]
@@ -61,12 +59,20 @@ def commit(groups: Groups, serial: bool) -> Results:
     return results
 
 
+def unconfirmed(groups: Groups, results: Results, error: Exception) -> Results:
+    return [
+        [StoreDown(str(error), result) for result in made or [None] * len(items)]
+        for (_, items), made in zip_longest(groups, results)
+    ]
+
+
 def _alone(handler: Handler[Any, Any], item: Any, serial: bool) -> Any:
     [results] = commit([(handler, [item])], serial)
     return results[0] if results else None
 
 
-def _transact(groups: Groups, serial: bool, results: Results) -> None:
+def transact(groups: Groups, serial: bool, results: Results, last: Callable[[Session], None] | None = None) -> None:
+    """Fills `results` before the commit, which may yet fail."""
     tries, since = 0, monotonic()
     while True:
         tries += 1
@@ -76,16 +82,18 @@ def _transact(groups: Groups, serial: bool, results: Results) -> None:
                 # SQLite would wait ever longer between its tries for the lock, and let a neighbour keep it.
                 connection.ensure_connection()
                 connection.connection.execute("PRAGMA busy_timeout = 1")
-            with writing(serial) as session:
+            with cut_if_hung(), writing(serial) as session:
                 began = True
                 results[:] = [handler(session, items) for handler, items in groups]
+                if last is not None:
+                    last(session)
             return
         except (DatabaseError, InterfaceError) as error:
             if _sqlstate(error) == _DEADLOCK and tries < 5:
                 continue
             if not began and _is_locked(error) and monotonic() < since + connection.settings_dict["OPTIONS"]["timeout"]:
                 continue
-            if not _is_outage(error):
+            if not is_outage(error):
                 raise
             connection.close()
             # A connection that a restarted server has dropped fails before anything is written.
@@ -101,7 +109,7 @@ def _is_locked(error: Exception) -> bool:
     return str(getattr(error.__cause__, "sqlite_errorname", "")).startswith("SQLITE_BUSY")
 
 
-def _is_outage(error: Exception) -> bool:
+def is_outage(error: Exception) -> bool:
     state = _sqlstate(error)
     if isinstance(error, OperationalError | InterfaceError):
         return state != _DEADLOCK

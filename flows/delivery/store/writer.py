@@ -5,14 +5,15 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from django.db import DatabaseError, InterfaceError, OperationalError, connection
 
+from flows.delivery.store.handover import Prepared, take_over
+from flows.delivery.store.hangs import cut_if_hung
 from flows.delivery.store.session import Session
-from flows.delivery.store.tally import TALLY, Durations
 from flows.delivery.store.transaction import (
-    Groups,
     Handler,
     Item,
     KeyBusy,
@@ -30,6 +31,9 @@ log = logging.getLogger(__name__)
 _Batch = dict[Handler[Any, Any], tuple[list[Any], list[asyncio.Future[Any]]]]
 # A batch of so many shows a load that is worth a process for the writer.
 _BUSY_BATCH = 8
+# The least time from the start of one such process to that of the next.
+_RESTART_SECONDS = 5
+_SLOW_SECONDS = 5
 
 
 class Store:
@@ -44,6 +48,13 @@ class Store:
         self._busy = False
         self._process: WriterProcess | None = None
         self._under_load = asyncio.Event()
+        self._began: float | None = None
+        self._reported: float | None = None
+
+    @property
+    def stalled(self) -> bool:
+        """Nothing has failed, but whoever waits for a commit is left waiting."""
+        return self._is_slow() or (self._process is not None and self._process.silent)
 
     def submit(self, handler: Handler[Item, Result], item: Item, serial: bool = False) -> asyncio.Future[Result]:
         """Done once the item is on disk. It may fail with StoreError or LeaseLost.
@@ -99,38 +110,49 @@ class Store:
             self.down = False
             log.warning("The database takes writes again.")
 
+    async def watch(self) -> None:
+        """Say so, once, when a commit takes long."""
+        if self._is_slow() and self._reported != self._began:
+            self._reported = self._began
+            log.warning("A commit has waited %g s for the database, which is locked or slow.", _SLOW_SECONDS)
+
     async def share_the_load(self) -> None:
         """Once batches grow, have a process commit them. Runs until it is cancelled."""
         while True:
             await self._under_load.wait()
-            self._process = WriterProcess()
+            self._process, started = WriterProcess(), monotonic()
             try:
                 await self._process.run()
-                log.warning("The writer's process has ended; this process commits by itself for a while.")
+                log.warning("The writer's process has ended; this process commits by itself until there is another.")
             except OSError as error:
                 log.warning("The writer's process cannot be started: %s", error)
-            await asyncio.sleep(10)
+            await asyncio.sleep(started + _RESTART_SECONDS - monotonic())
+
+    def _is_slow(self) -> bool:
+        return self._began is not None and monotonic() > self._began + _SLOW_SECONDS
 
     def _start(self) -> None:
         batch, self._batch = self._batch, {}
         serial, self._serial = self._serial, False
         groups = [(handler, items) for handler, (items, _) in batch.items()]
-        if self._process is None:
+        self._began, process = monotonic(), self._process
+        if process is None:
             if sum(len(items) for _, items in groups) >= _BUSY_BATCH:
                 self._under_load.set()
-        elif _each not in batch and self._process.offer(_commit_apart, (groups, serial), partial(self._back, batch)):
-            return
-        self._writer.submit(lambda: self._loop.call_soon_threadsafe(self._finish, batch, commit(groups, serial)))
+        elif _each not in batch:
+            again = partial(take_over, groups, serial, process.name)
+            if process.offer(groups, serial, partial(self._back, batch, again)):
+                return
+        self._in_thread(batch, partial(commit, groups, serial))
 
-    def _back(self, batch: _Batch, reply: tuple[Results, Durations] | None) -> None:
-        if reply is None:
-            # As when a server drops the connection, the commit may be on disk or not.
-            lost = StoreDown("the writer's process ended during a commit")
-            reply = [[lost] * len(items) for items, _ in batch.values()], {}
-        TALLY.put_back(reply[1])
-        self._finish(batch, reply[0])
-        if self.down and self._process is not None:
-            self._process.end()  # The trouble may be its alone, which a probe from here would never see.
+    def _back(self, batch: _Batch, again: Callable[..., Results], prepared: Prepared | None, committed: bool) -> None:
+        if committed and prepared is not None:
+            self._finish(batch, prepared.results)
+        else:
+            self._in_thread(batch, partial(again, prepared))
+
+    def _in_thread(self, batch: _Batch, work: Callable[[], Results]) -> None:
+        self._writer.submit(lambda: self._loop.call_soon_threadsafe(self._finish, batch, work()))
 
     def _finish(self, batch: _Batch, results: Results) -> None:
         for (_, futures), group in zip(batch.values(), results, strict=True):
@@ -141,7 +163,7 @@ class Store:
                     future.set_exception(self._went_down(result) if isinstance(result, StoreDown) else result)
                 else:
                     future.set_result(result)
-        self._busy = bool(self._batch)
+        self._busy, self._began = bool(self._batch), None
         if self._busy:
             # After the tasks that were just woken, so that what they write next joins this batch.
             self._loop.call_soon(self._start)
@@ -157,14 +179,10 @@ def _each(session: Session, works: list[Callable[[Session], Any]]) -> list[Any]:
     return [work(session) for work in works]
 
 
-def _commit_apart(groups: Groups, serial: bool) -> tuple[Results, Durations]:
-    return commit(groups, serial), TALLY.take()
-
-
 def _read(work: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
     may_be_stale = connection.connection is not None
     try:
-        with connection.wrap_database_errors:
+        with cut_if_hung(), connection.wrap_database_errors:
             return work(*arguments)
     except (OperationalError, InterfaceError):
         connection.close()

@@ -6,6 +6,7 @@ from typing import Any
 from django.db import DatabaseError, InterfaceError, connection
 from django_q.management.commands import qcluster
 
+from farend.supervisor import pulse
 from flows.delivery.store.session import writing
 from flows.monitoring import heartbeats
 
@@ -20,6 +21,7 @@ class Command(qcluster.Command):
             if time.monotonic() >= due:
                 _beat("jobs")
                 due = time.monotonic() + heartbeats.BEAT_SECONDS
+            pulse()
             time.sleep(0.2)
         _beat()
 

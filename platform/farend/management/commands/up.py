@@ -26,6 +26,7 @@ from tenants.management.database import missing_migrations, require_installation
 
 ADMIN = "admin"
 JOBS_DELAY = 3.0  # Background jobs can wait until the doors are open.
+HUNG_SECONDS = 60.0  # Well beyond what the largest body can take from a worker's loop.
 
 
 class Command(base.Command):
@@ -44,7 +45,7 @@ class Command(base.Command):
         with (
             listen(options["host"], options["port"]) as listener,
             grpc_role.port_for_workers(options["host"], options["grpc_port"], options["workers"]) as (grpc_port, grpc),
-            Supervisor() as supervisor,
+            Supervisor(hung_after=max(HUNG_SECONDS, settings.FAREND_LEASE)) as supervisor,
         ):
             with one_at_a_time():
                 behind = missing_migrations()
@@ -105,6 +106,7 @@ def _wait(supervisor: Supervisor, done: Callable[[], bool]) -> bool:
     while not supervisor.stopping:
         if done():
             return True
+        supervisor.take_pulses()
         for child in supervisor.children:
             if child.died and not supervisor.stopping:
                 raise CommandError(f"{child.name} ended while starting")
