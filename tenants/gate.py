@@ -72,6 +72,7 @@ FORBIDDEN = Refusal(403, "forbidden", "This key may not use this address.")
 NOT_FOUND = Refusal(404, "not_found", "No flow of this name is published.")
 OVER_BUDGET = Refusal(503, "memory", "The server holds too many bodies at the moment. Nothing was sent; try again.", 1)
 STALE = Refusal(503, "stale", "The server cannot reach its database. Nothing was sent; try again.", 2)
+DISK_FULL = Refusal(503, "disk_full", "The server's disk is full. Nothing was sent; try again later.", 30)
 STOPPING = Refusal(503, "stopping", "The server is stopping; call again.", 1)
 
 

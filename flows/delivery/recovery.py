@@ -43,7 +43,7 @@ class Recovery:
         node = self._node
         for name, watch in list(node.health.troubled.items()):
             version, until = self._resting.get(name, (0, 0.0))
-            if watch.outage is None or node.unavailable() or (version == watch.version and monotonic() < until):
+            if watch.outage is None or not node.may_work() or (version == watch.version and monotonic() < until):
                 continue
             if watch.outage.is_due(node.health.now) or self._revisions.get(name) != node.snapshot.revision:
                 await self._tend(name, watch.version)

@@ -1,15 +1,20 @@
 """Prunes what has expired, in batches small enough that deliveries never wait long for the database."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from django.db import transaction
+from django.db import OperationalError, connection, transaction
 from django.db.models import Exists, F, OuterRef, QuerySet
 from django_q.models import Schedule
 
 from connectors.models import TriggerState
 from flows.delivery.ids import first_id_at
+from flows.delivery.runtime.node import Node
+from flows.delivery.store import shrinking
+from flows.delivery.store.disk import Level
 from flows.delivery.store.session import Session
 from flows.delivery.store.sql import ADD_REFUSALS
 from flows.models import Correlation, Delivery, Effect, Heartbeat, Message, RefusalCount, Rollup, StoredValue
@@ -20,6 +25,7 @@ from tenants.models import Tenant
 BATCH = 500
 # Well within the job's time limit. What is left is taken at the next run.
 SWEEP_SECONDS = 600
+FULL_DISK_SWEEP_SECONDS = 2.0
 REFUSAL_DAYS = 30
 _SCHEDULE_ID = 2_000_000_000
 
@@ -31,9 +37,28 @@ def schedule_sweep() -> None:
     Schedule.objects.bulk_create([job], ignore_conflicts=True)
 
 
-def sweep() -> int:
+async def make_room(node: Node) -> None:
+    """While its disk is full a node sweeps by itself, since the background jobs need room to be started."""
+    if node.disk.level >= Level.FULL:
+        # A sweep that fails for want of room has nothing to add to what the log has said.
+        with suppress(OperationalError):
+            await asyncio.to_thread(_sweep_and_close, node.stopping.is_set)
+
+
+def _sweep_and_close(is_stopping: Callable[[], bool]) -> None:
+    try:
+        sweep(is_stopping)
+    finally:
+        connection.close()
+
+
+def sweep(is_stopping: Callable[[], bool] = lambda: False) -> int:
     """Gives the number of rows that went. It is safe to run at any time, and twice at once."""
-    now, stop = Session().now, time.monotonic() + SWEEP_SECONDS
+    now, end = Session().now, time.monotonic() + SWEEP_SECONDS
+
+    def stop() -> bool:
+        return time.monotonic() >= end or is_stopping()
+
     # The sum keeps a deletion on its keys. PostgreSQL may expect few to have expired, and walk them all each time.
     expired = Message.objects.alias(end=F("expires") + 0).filter(end__lte=now)
     count = _prune(expired, stop, _forget_effects, _from_the_start(Message.objects.filter(expires__lte=now)))
@@ -54,27 +79,38 @@ def sweep() -> int:
         count += _prune(ended, stop, batches=_from_the_start(ended.filter(tenant=slug)))
         count += _prune(Decision.objects.filter(has_ended, tenant=slug, at__lt=cutoff), stop)
         count += _prune(finished, stop, batches=_by_id(finished.filter(tenant=slug, id__lt=first_id_at(cutoff))))
+    shrinking.give_back(stop)
     return count
 
 
 def _prune(
     rows: QuerySet[Any],
-    stop: float,
+    stop: Callable[[], bool],
     before: Callable[[QuerySet[Any]], None] | None = None,
     batches: Iterator[list[Any]] | None = None,
 ) -> int:
     count, batches = 0, batches or _from_the_start(rows)
-    while time.monotonic() < stop and (keys := next(batches, None)):
+    while not stop() and (keys := next(batches, None)):
         began = time.monotonic()
-        with transaction.atomic():
+        count += _delete(rows, keys, before)
+        # Leave the database to deliveries for at least half of the time.
+        time.sleep(time.monotonic() - began)
+    return count
+
+
+def _delete(rows: QuerySet[Any], keys: list[Any], before: Callable[[QuerySet[Any]], None] | None) -> int:
+    try:
+        with shrinking.sparingly(), transaction.atomic():
             # The conditions are checked again: a duplicate may have taken a message up in the meantime.
             batch = rows.filter(pk__in=keys)
             if before is not None:
                 before(batch)
-            count += batch.delete()[0]
-        # Leave the database to deliveries for at least half of the time.
-        time.sleep(time.monotonic() - began)
-    return count
+            return batch.delete()[0]
+    except OperationalError as error:
+        if len(keys) == 1 or not shrinking.is_out_of_room(error):
+            raise
+    half = len(keys) // 2
+    return _delete(rows, keys[:half], before) + _delete(rows, keys[half:], before)
 
 
 def _from_the_start(rows: QuerySet[Any]) -> Iterator[list[Any]]:

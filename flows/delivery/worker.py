@@ -33,7 +33,7 @@ class Worker:
         loop = asyncio.get_running_loop()
         while not node.stopping.is_set():
             node.work_arrived.clear()
-            if node.unavailable() is None:
+            if node.may_work():
                 with suppress(StoreError):
                     await self._take_due()
             timer = loop.call_later(max(0.01, self._next_look - monotonic()), node.work_arrived.set)

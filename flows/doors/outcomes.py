@@ -25,7 +25,8 @@ async def handle(node: Node, request: Request) -> Answer:
     # Where senders have no key, knowing the message's id is the proof of having sent it.
     policy = Policy(0, "public" if flow and flow.policy.auth in ("public", "signature") else "key")
     key = credential(request.authorization)
-    if refusal := node.unavailable() or node.gate.admit(snapshot.directory, key, tenant, name, policy, None):
+    refusal = STALE if node.is_out_of_touch() else node.gate.admit(snapshot.directory, key, tenant, name, policy, None)
+    if refusal:
         return turn_away(node, tenant, name, "http", refusal)
     try:
         report = await node.store.read(outcome_of, tenant, name, message_id)

@@ -15,6 +15,7 @@ from django.db import DatabaseError, InterfaceError, connections
 
 from farend import home
 from farend.usage import overview, version
+from flows.delivery.store.disk import make_room_to_open
 from tenants.keyring import KeyringError
 
 HELP = ("help", "--help", "-h")
@@ -80,6 +81,7 @@ def _run(name: str, arguments: list[str]) -> None:
         options = vars(command.create_parser("farend", name).parse_args(arguments))
     except CommandError as error:
         raise CommandError(f"{str(error).removeprefix('Error: ')} (see `farend {name} --help`)") from error
+    make_room_to_open()
     try:
         command.execute(*options.pop("args", ()), **options)
     finally:

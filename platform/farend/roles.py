@@ -17,7 +17,7 @@ from django.db import connection
 
 from farend import supervisor
 from flows.delivery import recovery
-from flows.delivery.retention import schedule_sweep
+from flows.delivery.retention import FULL_DISK_SWEEP_SECONDS, make_room, schedule_sweep
 from flows.delivery.runtime import canary
 from flows.delivery.runtime.node import Node, repeat
 from flows.delivery.runtime.snapshot import Snapshot, refreshed
@@ -63,6 +63,7 @@ async def _keep_up(node: Node) -> None:
         repeat(_pulse, 0.5),
         node.keep_up(),
         node.store.share_the_load(),
+        repeat(partial(make_room, node), FULL_DISK_SWEEP_SECONDS, node.stopping),
         repeat(partial(rollups.flush, node), rollups.FLUSH_SECONDS),
         repeat(partial(heartbeats.beat, node), heartbeats.BEAT_SECONDS),
     )
@@ -87,6 +88,7 @@ def run(*services: Service) -> None:
 
 async def _serve(snapshot: Snapshot, services: Sequence[Service]) -> None:
     node = Node(snapshot)
+    await node.store.read(node.disk.look)
     if settings.FAREND_TRACING:
         from flows.delivery.runtime.spans import Spans
 

@@ -23,6 +23,7 @@ FAREND_MAX_SIZE = environment.size("FAREND_MAX_SIZE", 10 * 2**20)
 FAREND_HARD_LIMIT = environment.size("FAREND_HARD_LIMIT", 2**30)
 FAREND_MEMORY_BUDGET = environment.size("FAREND_MEMORY_BUDGET", 256 * 2**20)
 FAREND_JOURNAL_BODY_LIMIT = environment.size("FAREND_JOURNAL_BODY_LIMIT", 64 * 2**10)
+FAREND_DISK_RESERVE = environment.size("FAREND_DISK_RESERVE", 0)  # By default it follows the size of the disk.
 FAREND_LEASE = environment.seconds("FAREND_LEASE", 20)
 FAREND_SHUTDOWN_GRACE = environment.seconds("FAREND_SHUTDOWN_GRACE", 60)
 FAREND_WORKER_CONCURRENCY = environment.count("FAREND_WORKER_CONCURRENCY", 256)

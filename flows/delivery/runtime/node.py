@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -16,12 +17,13 @@ from connectors.http.client import Client
 from flows.delivery.health.monitor import Monitor
 from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot, load_version, refreshed
 from flows.delivery.store import sql
+from flows.delivery.store.disk import DiskWatch, Level
 from flows.delivery.store.session import Session
 from flows.delivery.store.transaction import StoreError
 from flows.delivery.store.writer import Store
 from flows.models import Correlation
 from tenants.directory import TenantView
-from tenants.gate import STALE, Gate, Refusal
+from tenants.gate import DISK_FULL, STALE, Gate, Refusal
 
 if TYPE_CHECKING:
     from flows.delivery.runtime.spans import Spans
@@ -41,6 +43,7 @@ class Node:
         self.snapshot = snapshot
         self.loop = asyncio.get_running_loop()
         self.store = Store()
+        self.disk = DiskWatch()
         self.health = Monitor(self.store, self.announce)
         self.gate = Gate(settings.FAREND_MEMORY_BUDGET)
         self.client = Client()
@@ -61,8 +64,16 @@ class Node:
         self._refreshing = asyncio.Lock()
 
     def unavailable(self) -> Refusal | None:
-        """Why no new work may be taken: its outcome could not be recorded, or a revoked key might still pass."""
-        return STALE if self.store.down or time.monotonic() > self._fresh_until else None
+        """Why no new message may be taken."""
+        return DISK_FULL if self.disk.level >= Level.FULL else STALE if self.is_out_of_touch() else None
+
+    def is_out_of_touch(self) -> bool:
+        """An outcome could not be recorded, or a revoked key might still pass."""
+        return self.store.down or time.monotonic() > self._fresh_until
+
+    def may_work(self) -> bool:
+        """Whether messages may be taken from the queue."""
+        return not self.is_out_of_touch() and self.disk.level < Level.EXHAUSTED
 
     def announce(self, full_name: str) -> None:
         """Spare this process's worker the wait for its next look at the queue."""
@@ -98,6 +109,7 @@ class Node:
             repeat(self.health.refresh, REFRESH_SECONDS),
             repeat(self._recover, 0.25),
             repeat(self.store.watch, 1.0),
+            repeat(partial(self.store.read, self.disk.look), REFRESH_SECONDS),
             repeat(self._renew, self.lease / 4),
             repeat(self.tidy, 1.0),
         )

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.core.management.commands import migrate
 from django.db import connection
 
+from flows.delivery.store.shrinking import make_shrinkable
 from tenants.crypto import check_fingerprint
 from tenants.management.database import missing_migrations
 
@@ -45,3 +46,5 @@ class Command(migrate.Command):
             super().handle(*args, **options)
             if not missing_migrations():
                 check_fingerprint()
+                if not (options["plan"] or options["check_unapplied"]):
+                    make_shrinkable()
