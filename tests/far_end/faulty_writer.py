@@ -24,10 +24,13 @@ def stop():
     os.kill(os.getpid(), signal.SIGSTOP)
 
 
-def work_long():
-    until = time.monotonic() + LONG_SECONDS
-    while time.monotonic() < until:
-        time.sleep(0.01)
+def take_long(pauses):
+    """PostgreSQL must do it itself, or it would end the transaction as an idle one."""
+    if connection.vendor == "postgresql":
+        connection.connection.execute("SELECT pg_sleep(%s)", [LONG_SECONDS])
+    else:
+        for _ in range(pauses):
+            time.sleep(LONG_SECONDS / pauses)
 
 
 def before_commit(fault):
@@ -47,8 +50,8 @@ FAULTS = {
     "dies after its commit": lambda: transaction.on_commit(die),
     "is stopped before its commit": lambda: before_commit(stop),
     "hangs": lambda: threading.Event().wait(),
-    "works long": work_long,
-    "has a slow disk": lambda: before_commit(lambda: time.sleep(LONG_SECONDS)),
+    "works long": lambda: take_long(pauses=100),
+    "has a slow disk": lambda: before_commit(lambda: take_long(pauses=1)),
 }
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
+from tests.far_end import test_triggers
 from tests.far_end.calls import DEDUP, GET, KEYED, POST, QUEUE, SYNC, calling, in_background
 from tests.far_end.flow_text import call, flow, step, subflow
 from tests.far_end.grpc_calls import bearer, channel_to, failing, keys_for
@@ -93,6 +94,17 @@ def test_no_loop_or_wait_of_a_queued_message_holds_it(new_installation, receiver
     assert sorted(receiver.bodies("/item")) == list(range(400))
     paths = ("/pause/first", "/pause/second", "/read/first", "/count")
     assert [len(receiver.seen(path)) for path in paths] == [1, 2, 1, 3]
+
+
+def test_a_slow_poll_does_not_hold_it(new_installation, receiver):
+    site = new_installation(**NO_GRACE_ENDS)
+    tenant = site.tenant(receiver)
+    test_triggers.set_up(tenant, receiver)
+    tenant.publish(test_triggers.flow("trigger: depot.listed\ntimeout: 5m"))
+    receiver.answer(Answer(hold=True))
+    node = site.start("run_triggers")
+    receiver.wait_for(1, "/list")
+    assert node.stop(timeout=20) == 0 and node.log == ""
 
 
 def request_head(tenant, path, *fields):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import random
-from collections.abc import Coroutine
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
@@ -79,7 +79,12 @@ class Runner:
         given, watermark, context = self._input(), await lease.watermark(), self._context(limit)
         await self.connection.credentials.take_turn(context.deadline)
         async with asyncio.timeout(context.seconds_left + 1):
-            polled = await binding.poll(name, given, watermark, context)
+            # It has taken nothing yet, so a slow far end need not hold a stop up.
+            polling = asyncio.ensure_future(binding.poll(name, given, watermark, context))
+            await _first_of(polling, self.stop.wait())
+        if polling.cancelled():
+            return
+        polled = polling.result()
         intake = Intake(self.node, self.flow, "poll")
         try:
             await asyncio.gather(*map(intake.accept, polled.events))
@@ -153,9 +158,9 @@ class Runner:
         return self.stop.is_set()
 
 
-async def _first_of(*works: Coroutine[Any, Any, None]) -> None:
+async def _first_of(*works: Awaitable[Any]) -> None:
     """Once one ends, cancel the others and wait for them. Its exception is raised here."""
-    tasks = [asyncio.create_task(work) for work in works]
+    tasks = [asyncio.ensure_future(work) for work in works]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
