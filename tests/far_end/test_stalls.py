@@ -2,8 +2,11 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+import time
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -86,3 +89,27 @@ def test_a_connection_that_hangs_is_replaced_and_one_that_waits_for_a_lock_is_no
         assert node.stop() == 0 and "has not answered" in node.log
         assert tenant.journal("--outcome", "delivered")[0]["message"] == second.json()["id"]
     assert receiver.bodies() == [{"id": 1}, {"id": 2}]
+
+
+def test_a_lock_that_outlasts_the_lease_does_not_make_a_worker_take_over_its_own_message(tmp_path, receiver):
+    with Workshop(tmp_path) as workshop:
+        site = workshop.installation(FAREND_LEASE=2)
+        tenant = site.tenant(receiver)
+        tenant.publish(calling("order", QUEUE, charge=POST))
+        receiver.answer(Answer(hold=True), Answer(503, headers={"Retry-After": "3600"}), 200)
+        site.start()
+        running = tenant.post("order", {"id": 1})
+        receiver.wait_for(1)
+        later = tenant.post("order", {"id": 2})
+        eventually(lambda: site.sql("SELECT 1 FROM flows_message WHERE state = 'waiting' AND attempts = 1"))
+        lease_end = "SELECT due FROM flows_message WHERE state = 'running'"
+        with closing(sqlite3.connect(site.home / "farend.sqlite3", timeout=20, isolation_level=None)) as other:
+            # Just after a renewal, so that the claim for the second message is ahead of the next.
+            before = site.sql(lease_end)
+            eventually(lambda: site.sql(lease_end) != before)
+            other.executescript("UPDATE flows_message SET due = 0 WHERE state = 'waiting'; BEGIN IMMEDIATE")
+            eventually(lambda: time.time() > max(site.sql(lease_end))[0])
+        eventually(lambda: site.sql("SELECT 1 FROM flows_message WHERE attempts = 2"))
+        receiver.release()
+        assert [tenant.ended(each)["outcome"] for each in (running, later)] == ["delivered"] * 2
+    assert [body["id"] for body in receiver.bodies()] == [1, 2, 2]

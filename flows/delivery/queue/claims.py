@@ -1,8 +1,10 @@
 """The right to run a message: how a worker gets it from the queue, and how it ends without an attempt."""
 
+from time import monotonic
+
 from django.conf import settings
 from django.db.models import F
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from flows.delivery.queue.causes import REASON_LENGTH, cause_in
@@ -36,6 +38,7 @@ class Ask(Struct):
     count: int
     cap: int | None
     version_id: int | None = None
+    made: float = field(default_factory=monotonic)
 
 
 class Taken(Struct, gc=False):
@@ -65,6 +68,8 @@ def claim_each(session: Session, asks: list[Ask]) -> list[list[Taken]]:
 
 
 def claim_due(session: Session, ask: Ask) -> list[Taken]:
+    if monotonic() > ask.made + settings.FAREND_LEASE / 2:
+        return []  # Whatever held this up has held up the renewals too, so it would take messages that still run.
     now, lease_end, count = session.now, session.now + settings.FAREND_LEASE, ask.count
     if ask.cap is not None:
         # The flow's own limit holds across all workers. No lease ends later than one taken about now.

@@ -9,9 +9,11 @@ import socket
 from collections.abc import Callable
 from typing import NamedTuple
 
+from django.db import OperationalError
+
 from flows.delivery.store import sql
 from flows.delivery.store.session import Session
-from flows.delivery.store.transaction import Groups, Results, StoreError, commit, transact, unconfirmed
+from flows.delivery.store.transaction import Groups, Results, StoreError, commit, is_locked, transact, unconfirmed
 
 # The process and the role of the heartbeat that holds a writer's mark.
 Writer = tuple[str, str]
@@ -29,14 +31,19 @@ def process_name() -> str:
 
 
 def commit_marked(groups: Groups, serial: bool, writer: Writer, tell: Callable[[Prepared], None]) -> None:
-    """In the writer's process. It raises whatever fails, and the node then takes the batch over."""
+    """In the writer's process. If it raises, the node takes the batch over."""
     results: Results = []
 
     def mark(session: Session) -> None:
         session.change(sql.PUT_HEARTBEATS, [(*writer, session.now)])
         tell(Prepared(session.now, results))
 
-    transact(groups, serial, results, mark)
+    try:
+        transact(groups, serial, results, mark)
+    except OperationalError as error:
+        if not is_locked(error):
+            raise
+        tell(Prepared(0.0, unconfirmed(groups, [], error)))  # The node would only wait as long again.
 
 
 def take_over(groups: Groups, serial: bool, writer: Writer, prepared: Prepared | None) -> Results:

@@ -91,7 +91,7 @@ def transact(groups: Groups, serial: bool, results: Results, last: Callable[[Ses
         except (DatabaseError, InterfaceError) as error:
             if _sqlstate(error) == _DEADLOCK and tries < 5:
                 continue
-            if not began and _is_locked(error) and monotonic() < since + connection.settings_dict["OPTIONS"]["timeout"]:
+            if not began and is_locked(error) and monotonic() < since + connection.settings_dict["OPTIONS"]["timeout"]:
                 continue
             if not is_outage(error):
                 raise
@@ -105,7 +105,7 @@ def _sqlstate(error: Exception) -> str | None:
     return getattr(error.__cause__, "sqlstate", None)
 
 
-def _is_locked(error: Exception) -> bool:
+def is_locked(error: Exception) -> bool:
     return str(getattr(error.__cause__, "sqlite_errorname", "")).startswith("SQLITE_BUSY")
 
 

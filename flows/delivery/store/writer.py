@@ -145,8 +145,8 @@ class Store:
                 return
         self._in_thread(batch, partial(commit, groups, serial))
 
-    def _back(self, batch: _Batch, again: Callable[..., Results], prepared: Prepared | None, committed: bool) -> None:
-        if committed and prepared is not None:
+    def _back(self, batch: _Batch, again: Callable[..., Results], prepared: Prepared | None, stands: bool) -> None:
+        if stands and prepared is not None:
             self._finish(batch, prepared.results)
         else:
             self._in_thread(batch, partial(again, prepared))

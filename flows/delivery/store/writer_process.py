@@ -37,7 +37,7 @@ LARGEST_JOB = 8 * 2**20
 _LENGTH = struct.Struct("<Q")
 # So many pulses may be missed before it counts as silent, and before it is killed.
 _SILENT, _STUCK = 4, 12
-# Gets what the process last said of its batch, and whether it committed that.
+# Gets what the process last said of its batch, and whether that stands.
 Then = Callable[[Prepared | None, bool], None]
 
 
@@ -129,7 +129,7 @@ class WriterProcess(asyncio.Protocol):
                 self._prepared = content
             elif news != "pulse":
                 TALLY.put_back(content)
-                self._hand_over(news == "committed")
+                self._hand_over(news == "done")
 
     def connection_lost(self, exc: Exception | None) -> None:
         """All that the process said has been read by now, and it can commit no more."""
@@ -137,10 +137,10 @@ class WriterProcess(asyncio.Protocol):
         self._ended.set()
         self._hand_over(False)
 
-    def _hand_over(self, committed: bool) -> None:
+    def _hand_over(self, stands: bool) -> None:
         then, prepared, self._then, self._prepared = self._then, self._prepared, None, None
         if then is not None:
-            then(prepared, committed)
+            then(prepared, stands)
 
 
 class _Child:
@@ -157,7 +157,7 @@ class _Child:
         self._tell("ready")
         while True:
             groups, serial, name = pickle.load(jobs)
-            news, self.may_wait = "committed", False
+            news, self.may_wait = "done", False
             try:
                 commit_marked(groups, serial, name, self._prepared)
             except Exception as error:

@@ -60,7 +60,7 @@ class Command(base.Command):
             serve = partial(cli.main, ["run_all", *address, *grpc])
             for _ in range(options["workers"]):
                 supervisor.add(Child("run_all", serve, grace=settings.FAREND_SHUTDOWN_GRACE + 5))
-            supervisor.add(Child("qcluster", partial(_run_jobs, listener), grace=5, background=True), JOBS_DELAY)
+            supervisor.add(Child("qcluster", partial(_run_jobs, listener), grace=3, background=True), JOBS_DELAY)
 
             self.announce(supervisor, listener, grpc_port, options["demo"])
             while not supervisor.stopping:
