@@ -15,7 +15,7 @@ class Proxy:
         self.cuts = 0
         self._markers = ()
         self._held_after = None
-        self._sockets = set()
+        self._sockets, self._stalled = set(), set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._serve, daemon=True).start()
@@ -26,6 +26,10 @@ class Proxy:
 
     def cut(self):
         _hang_up(*self._sockets.copy())
+
+    def stall(self):
+        """The connections that are open stay so, but pass nothing more on. New ones work."""
+        self._stalled = self._sockets.copy()
 
     def cut_after(self, *markers):
         """Pass on requests until one connection has had these bytes in turn, and hang up in place of the answer."""
@@ -69,6 +73,10 @@ class Proxy:
                 def watch(data):
                     if self._held_after and self._held_after in data:
                         held.set()
+                    while caller in self._stalled and caller.recv(65536):
+                        pass
+                    if caller in self._stalled:
+                        return False
                     markers = self._markers
                     if len(met) < len(markers) and markers[len(met)] in data:
                         met.append(data)

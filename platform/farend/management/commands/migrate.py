@@ -10,6 +10,7 @@ from django.core.management.commands import migrate
 from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from flows.delivery.store.shrinking import make_shrinkable
 from tenants.crypto import check_fingerprint
 from tenants.management.database import missing_migrations
 
@@ -60,3 +61,5 @@ class Command(migrate.Command):
             super().handle(*args, **options)
             if not missing_migrations():
                 check_fingerprint()
+                if not (options["plan"] or options["check_unapplied"]):
+                    make_shrinkable()

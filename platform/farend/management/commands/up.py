@@ -26,6 +26,7 @@ from tenants.management.database import missing_migrations, require_installation
 
 ADMIN = "admin"
 JOBS_DELAY = 3.0  # Background jobs can wait until the doors are open.
+HUNG_SECONDS = 60.0  # Well beyond what the largest body can take from a worker's loop.
 
 
 class Command(base.Command):
@@ -44,7 +45,7 @@ class Command(base.Command):
         with (
             listen(options["host"], options["port"]) as listener,
             grpc_role.port_for_workers(options["host"], options["grpc_port"], options["workers"]) as (grpc_port, grpc),
-            Supervisor() as supervisor,
+            Supervisor(hung_after=max(HUNG_SECONDS, settings.FAREND_LEASE)) as supervisor,
         ):
             with one_at_a_time():
                 behind = missing_migrations()
@@ -59,7 +60,7 @@ class Command(base.Command):
             serve = partial(cli.main, ["run_all", *address, *grpc])
             for _ in range(options["workers"]):
                 supervisor.add(Child("run_all", serve, grace=settings.FAREND_SHUTDOWN_GRACE + 5))
-            supervisor.add(Child("qcluster", partial(_run_jobs, listener), grace=5, background=True), JOBS_DELAY)
+            supervisor.add(Child("qcluster", partial(_run_jobs, listener), grace=3, background=True), JOBS_DELAY)
 
             self.announce(supervisor, listener, grpc_port, options["demo"])
             while not supervisor.stopping:
@@ -105,6 +106,7 @@ def _wait(supervisor: Supervisor, done: Callable[[], bool]) -> bool:
     while not supervisor.stopping:
         if done():
             return True
+        supervisor.take_pulses()
         for child in supervisor.children:
             if child.died and not supervisor.stopping:
                 raise CommandError(f"{child.name} ended while starting")
