@@ -13,6 +13,7 @@ from flows.delivery.recording.trace import Extras, Trace
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.runtime.versions import BrokenVersion
+from flows.delivery.store import sql
 from flows.delivery.store.session import Session
 from flows.delivery.store.sql import JournalRow
 from flows.engine.errors import FlowError
@@ -45,7 +46,10 @@ async def reconcile(node: Node) -> bool:
 
 
 def _overdue(paused: list[str]) -> list[Correlation]:
-    return list(correlations.overdue(Session().now).exclude(tenant__in=paused).order_by("deadline")[:BATCH])
+    session = Session()
+    if not session.query(sql.ANY_PAST_DEADLINE, session.now):
+        return []
+    return list(correlations.overdue(session.now).exclude(tenant__in=paused).order_by("deadline")[:BATCH])
 
 
 async def _ending(row: Correlation, flow: ReadyFlow | None) -> partial[str | None]:

@@ -11,7 +11,7 @@ from django.conf import settings
 from flows.delivery.attempt.attempt import Attempt
 from flows.delivery.attempt.queued import run_queued
 from flows.delivery.queue.claims import Ask, Taken, claim_due, claim_each, give_back, seconds_until_due, shared_out
-from flows.delivery.runtime.node import Node
+from flows.delivery.runtime.node import Node, seconds_to_tick
 from flows.delivery.store.transaction import LeaseLost, StoreDown, StoreError
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,9 @@ class Worker:
         if monotonic() >= self._next_look:
             waits = await node.store.read(seconds_until_due)
             node.due_flows.update(full_name for full_name, wait in waits if wait <= 0)
-            self._next_look = monotonic() + min([LOOK_SECONDS, *(wait for _, wait in waits if wait > 0)])
+            self._next_look = monotonic() + min(
+                [seconds_to_tick(LOOK_SECONDS), *(wait for _, wait in waits if wait > 0)]
+            )
         if node.health.troubled:
             node.due_flows -= node.health.resting()
         asks = []

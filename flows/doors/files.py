@@ -47,7 +47,7 @@ async def serve(node: Node) -> None:
             known, watches = node.snapshot, watches_in(node.snapshot)
         watchers.follow(() if node.unavailable() else watches)
 
-    await repeat(follow, REFRESH_SECONDS / 2, node.stopping)
+    await repeat(follow, REFRESH_SECONDS, node.stopping)
     await watchers.stop()
 
 

@@ -15,6 +15,7 @@ from flows.delivery.incoming import Incoming, unsealed
 from flows.delivery.queue.admission import Admission, admit, for_queue
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
+from flows.delivery.store import sql
 from flows.delivery.store.session import Session
 from flows.message import json
 from flows.message.body import JSON
@@ -31,6 +32,7 @@ BATCH = 100
 DOOR = "alert"
 # The first dead letters of an outage come a moment before it is noticed.
 NOTICE_SECONDS = 1.5
+_RECENT = 5.0
 
 
 class _News(NamedTuple):
@@ -49,17 +51,33 @@ class Alerts:
         self.node = node
         self._revision: int | None = None
         self._since: dict[str, float] = {}
+        self._looked = 0.0
 
     async def send_dead_letters(self) -> bool:
         """True if there may be more to do."""
-        store, more = self.node.store, False
-        for flow, since in (await self._flows()).values():
+        store, flows, more = self.node.store, await self._flows(), False
+        if not flows or not await store.read(self._may_have_news):
+            return False
+        for flow, since in flows.values():
             if found := await store.read(_new_alerts, flow, since):
                 serial = any(alert and alert.order_key for _, alert in found)
                 await store.write(partial(_queue, found=found), serial)
                 self.node.announce(flow.full_name)
                 more |= len(found) == BATCH
+                self._looked = 0.0
         return more
+
+    def _may_have_news(self) -> bool:
+        """While nothing dies, the letters that an outage keeps back are looked at only now and then."""
+        session = Session()
+        since = {full_name.partition("/")[0]: since for full_name, since in self._since.items()}
+        times = [
+            latest for owner, start in since.items() for (latest,) in session.query(sql.LATEST_UNALERTED, owner, start)
+        ]
+        if not times or (max(times) < self._looked - _RECENT and session.now < self._looked + _RECENT):
+            return False
+        self._looked = session.now
+        return True
 
     async def send_incidents(self) -> None:
         store, flows = self.node.store, await self._flows()

@@ -44,7 +44,7 @@ async def worker(node: Node) -> None:
 
 async def scheduler(node: Node) -> None:
     node.roles.add("scheduler")
-    await repeat(Scheduler(node).fire_due, 0.05, node.stopping)
+    await repeat(Scheduler(node).fire_due, 0.1, node.stopping)
 
 
 async def reconciler(node: Node) -> None:

@@ -106,12 +106,12 @@ class Monitor:
         for flow in before.flows if before else ():
             self._woken(f"{name[0]}/{flow}")
 
-    async def refresh(self) -> None:
-        versions = {name: watch.version for name, watch in self.troubled.items()}
-        now, changed = await self._store.read(table.changed_since, versions)
-        self._ahead = now - time.time()
-        for name, seen in changed.items():
-            self.see(name, seen)
+    async def refresh(self, now: float, current: dict[Name, int]) -> None:
+        """`current` has the version of each outage in the table at the time `now`."""
+        self._ahead, known = now - time.time(), {name: watch.version for name, watch in self.troubled.items()}
+        if changed := [name for name in current.keys() | known.keys() if current.get(name) != known.get(name)]:
+            for name, seen in (await self._store.read(table.read, changed)).items():
+                self.see(name, seen)
 
     def tidy(self) -> None:
         """Once a second."""

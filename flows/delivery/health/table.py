@@ -26,14 +26,9 @@ def outage_of(row: FarEnd) -> Outage | None:
     return _decode(unseal(row.outage)) if row.outage else None
 
 
-def changed_since(versions: dict[Name, int]) -> tuple[float, dict[Name, Seen]]:
-    """The database's time, and each outage that has begun, changed or ended since these versions."""
-    rows = FarEnd.objects.filter(outage__isnull=False).values_list("tenant", "name", "version")
-    current = {(tenant, name): version for tenant, name, version in rows}
-    names = [name for name in current.keys() | versions.keys() if current.get(name) != versions.get(name)]
+def read(names: list[Name]) -> dict[Name, Seen]:
     found = {name: FarEnd.objects.filter(tenant=name[0], name=name[1]).first() for name in names}
-    seen = {name: Seen(row.version, outage_of(row)) if row else Seen(0, None) for name, row in found.items()}
-    return Session().now, seen
+    return {name: Seen(row.version, outage_of(row)) if row else Seen(0, None) for name, row in found.items()}
 
 
 @contextmanager

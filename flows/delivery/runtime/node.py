@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -17,6 +16,7 @@ from connectors.deadlines import Watchdog
 from connectors.http.client import Client
 from connectors.wire import NotNow, TurnWanted
 from flows.delivery.health.monitor import Monitor
+from flows.delivery.health.table import Name
 from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot, load_version, refreshed
 from flows.delivery.store import sql
 from flows.delivery.store.disk import DiskWatch, Level
@@ -108,11 +108,9 @@ class Node:
     async def keep_up(self) -> None:
         """Runs until it is cancelled, since deliveries that finish during a shutdown need their leases too."""
         await asyncio.gather(
-            repeat(self.refresh, REFRESH_SECONDS),
-            repeat(self.health.refresh, REFRESH_SECONDS),
-            repeat(self._recover, 0.25),
+            repeat(self._follow_changes, REFRESH_SECONDS),
+            repeat(self._recover, REFRESH_SECONDS),
             repeat(self.store.watch, 1.0),
-            repeat(partial(self.store.read, self.disk.look), REFRESH_SECONDS),
             repeat(self._renew, self.lease / 4),
             repeat(self.tidy, 1.0),
         )
@@ -127,6 +125,22 @@ class Node:
             rows = [(hour, *key, count) for key, count in sorted(counts.items())]
             await self.store.write(lambda session: session.change(sql.ADD_REFUSALS, rows))
             self._refusals -= counts
+
+    async def _follow_changes(self) -> None:
+        now, revision, versions = await self.store.read(self._glance)
+        if revision == self.snapshot.revision:
+            self._fresh_until = time.monotonic() + STALE_SECONDS
+        await self.health.refresh(now, versions)
+        if revision != self.snapshot.revision:
+            await self.refresh()
+
+    def _glance(self) -> tuple[float, int, dict[Name, int]]:
+        """Much of what an idle process costs, so it takes one trip to a thread, and no ORM."""
+        self.disk.look()
+        session = Session()
+        rows = session.query(sql.REVISION_AND_OUTAGES)
+        revision = next((number for tenant, _, number in rows if tenant is None), 0)
+        return session.now, revision, {(tenant, name): version for tenant, name, version in rows if tenant}
 
     async def _reserve_turn(self, wanted: TurnWanted) -> float:
         try:
@@ -169,5 +183,10 @@ async def repeat(work: Callable[[], Awaitable[object]], seconds: float, until: a
         except Exception:
             log.exception("Background work failed, and will be tried again.")
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds_to_tick(seconds)):
                 await until.wait()
+
+
+def seconds_to_tick(period: float) -> float:
+    """About `period`. Waking costs more than most looks do, so all loops keep to the same ticks."""
+    return 1.5 * period - (time.monotonic() + period / 2) % period

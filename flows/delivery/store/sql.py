@@ -160,6 +160,15 @@ CLAIM_DUE = Statement(
     "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, awaits, "
     "due, length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
 )
+REVISION_AND_OUTAGES = Statement(
+    "SELECT NULL, NULL, revision FROM tenants_installation UNION ALL "
+    "SELECT tenant, name, version FROM flows_farend WHERE outage IS NOT NULL"
+)
+ANY_PAST_DEADLINE = Statement("SELECT 1 FROM flows_correlation WHERE state = 'open' AND deadline < ? LIMIT 1")
+LATEST_UNALERTED = Statement(
+    "SELECT given_up FROM flows_message WHERE given_up IS NOT NULL AND (alerted IS NULL OR alerted < given_up) "
+    "AND CAST(tenant AS text) = ? AND given_up >= ? ORDER BY given_up DESC LIMIT 1"
+)
 COUNT_RUNNING = Statement(
     "SELECT count(*) FROM flows_message WHERE lane = ? AND due > ? AND due <= ? AND state = 'running'"
 )

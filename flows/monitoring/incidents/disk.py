@@ -35,7 +35,7 @@ def _findings(look: Look, machine: str) -> Iterator[Finding]:
     # As `df` counts: without what the file system keeps for root.
     size = usage.used + usage.free
     share = max(size * settings.FAREND_ALERT_DISK_PERCENT / 100, min(_LITTLE, size / 3))
-    least = min(share, settings.FAREND_ALERT_DISK_FREE)
+    least = max(min(share, settings.FAREND_ALERT_DISK_FREE), 2 * (settings.FAREND_DISK_RESERVE or 0))
     if usage.free < least * (_MARGIN if row else 1):
         free = f"{usage.free / 2**30:.1f} GiB" if usage.free >= 2**30 else f"{usage.free / 2**20:.0f} MiB"
         reason = f"The disk of {machine} is nearly full: {free} ({usage.free / size:.0%}) is free"

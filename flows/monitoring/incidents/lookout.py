@@ -52,7 +52,7 @@ async def look_at_disk(node: Node) -> None:
 
 
 async def _review(node: Node, find: Callable[[Snapshot], list[Change]]) -> None:
-    if node.unavailable() or not (changes := await node.store.read(find, node.snapshot)):
+    if node.is_out_of_touch() or not (changes := await node.store.read(find, node.snapshot)):
         return
     for before, row in await node.store.write(partial(save, changes=changes)):
         is_news = row.opened and (row.ended or not before or not before.opened)
