@@ -7,6 +7,7 @@ from flows.engine.errors import Conflict, FlowError, Postponed
 from flows.engine.frame import Frame, Part
 from flows.engine.lost import LostBody, assign_lost
 from flows.engine.messages import checked, retyped
+from flows.engine.places import FAULT
 from flows.engine.plan import Pipeline
 from flows.engine.port import Opening
 from flows.language.expressions.values import as_text, settle
@@ -107,7 +108,8 @@ def kv_put(put: KvPut) -> Part:
         run, token = frame.run, frame.token
         key = put.key(token)
         await run.port.kv_put(key, _storable(put.value(token)) if put.value else result.value, put.ttl)
-        if frame.group is not None:
+        # The fault sequence stores nothing, and cannot start over.
+        if frame.group is not None and not frame.prefix.startswith(FAULT):
             count = run.puts.get(key, 0)
             if frame.puts_seen.get(key, count) != count:
                 run.one_at_a_time = True

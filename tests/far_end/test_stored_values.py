@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.far_end.flow_text import call, flow, step, subflow
+from tests.far_end.flow_text import call, fault, flow, step, subflow
 from tests.far_end.receiver import BUSY, Answer
 from tests.support import eventually
 
@@ -108,6 +108,14 @@ def test_branches_that_run_side_by_side_lose_no_update(tenant, receiver):
     tenant.publish(LOOK, flow("lines", each, subflow("one", NOTE, get(), SEND, extend()), **STORES))
     assert tenant.post("lines", [{"id": number} for number in range(8)]).status_code == 200
     assert stored(tenant) == sorted(body["id"] for body in receiver.bodies()) == list(range(8))
+
+
+def test_such_branches_do_not_cut_the_fault_sequence_short(tenant, receiver):
+    handler = fault(step("each", "foreach over: $\ndo: one\nconcurrency: 3")), fault(call("alert"))
+    one = subflow("one", NOTE, get(), SEND, extend())
+    tenant.publish(flow("lines", step("stop", fail="no"), *handler, one, **STORES))
+    assert tenant.post("lines", [{"id": number} for number in range(6)]).status_code == 500
+    assert (sorted(body["id"] for body in receiver.bodies("/send")), len(receiver.seen("/alert"))) == ([*range(6)], 1)
 
 
 def test_a_plain_put_during_an_update_is_not_undone(tenant, receiver):
