@@ -75,6 +75,14 @@ def test_no_two_messages_send_the_same_number_from_a_counter(tenant, receiver):
     assert [body["n"] for body in receiver.bodies()] == [0, 0, 1, *range(1, 30)]
 
 
+def test_the_wait_for_a_value_uses_up_neither_a_queued_messages_time_nor_its_attempts(tenant, receiver):
+    keys = {"timeout": "2s", "queue_max_attempts": 1}
+    tenant.publish(LOOK, flow("add", NOTE, get(), SEND, extend(), **STORES, **QUEUE, **keys))
+    receiver.answer(Answer(delay=0.3))
+    send_all(tenant, "add", 9)
+    assert sorted(stored(tenant)) == sorted(body["id"] for body in receiver.bodies()) == list(range(9))
+
+
 def test_a_retry_adds_to_the_value_as_it_is_by_then(tenant, receiver):
     steps = (NOTE, get(), SEND, call("then", "compose {id: assigns.id}"), sometimes(extend()))
     tenant.publish(LOOK, flow("add", *steps, **STORES, dedup_key="{{ $.id }}"))

@@ -21,6 +21,8 @@ from flows.engine.errors import Postponed
 from flows.engine.places import without_numbers
 
 _ERROR_LENGTH = 300
+# Long enough to lock a value that nobody holds.
+_LEAST_PATIENCE = 0.5
 
 
 class Held(Postponed):
@@ -100,6 +102,21 @@ class WatchedPort(DeliveryPort):
         """A trial that has gone through reopens its far end, even if it never came to the step that had failed."""
         if self._trial is not None:
             self._node.health.succeeded(self._trial, self._flow.name, None)
+
+    async def _take(self, digest: bytes) -> bytes | None:
+        """Waiting for a stored value takes none of a queued message's time, or its next write could be cut off."""
+        if self.claim is None:
+            return await super()._take(digest)
+        began = monotonic()
+        try:
+            async with asyncio.timeout(max((self.deadline - began) / 2, _LEAST_PATIENCE)):
+                packed = await super()._take(digest)
+        except TimeoutError:
+            raise Postponed("it waits for its turn at a stored value") from None
+        now = monotonic()
+        self.deadline += max(0.0, now - max(began, self._last_turn))
+        self._last_turn = max(self._last_turn, now)
+        return packed
 
     def _stop_if_asked(self) -> None:
         if self._node.stopping.is_set():

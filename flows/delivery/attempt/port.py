@@ -154,11 +154,11 @@ class DeliveryPort(FlowPort):
             again = sorted({*locks.held, *conflicts}) if conflicts.total() > 1 else []
             try:
                 await self._node.store.submit(values.apply, locks.changes([]))
-                locks.forget()
-                for digest in again:
-                    await locks.take(digest)
             except StoreError as error:
                 raise unavailable(error) from error
+            locks.forget()
+            for digest in again:
+                await self._take(digest)
 
     async def _read(self, place: str, digest: bytes) -> bytes:
         if self.locks and digest in self.locks.held:
@@ -175,14 +175,16 @@ class DeliveryPort(FlowPort):
         return packed
 
     async def _lock(self, key: str, digest: bytes) -> bytes:
-        self.locks = self.locks or ValueLocks(self._node, self.tenant.slug, self._delivery)
-        try:
-            packed = await self.locks.take(digest)
-        except StoreError as error:
-            raise unavailable(error) from error
-        if packed is None:
+        if (packed := await self._take(digest)) is None:
             raise self._conflict(key, digest, times=2)
         return packed
+
+    async def _take(self, digest: bytes) -> bytes | None:
+        self.locks = self.locks or ValueLocks(self._node, self.tenant.slug, self._delivery)
+        try:
+            return await self.locks.take(digest)
+        except StoreError as error:
+            raise unavailable(error) from error
 
     def _conflict(self, key: str, digest: bytes, times: int = 1) -> Conflict:
         self._conflicts = self._conflicts or Counter()
