@@ -97,6 +97,7 @@ class Conflict(FlowError):
     def __init__(self, key: str) -> None:
         text = f"the stored value `{key}` was changed while this delivery was updating it"
         super().__init__("conflict", text, status=409, retryable=True, parks=True)
+        self.key = key
 
 
 class Postponed(FlowError):

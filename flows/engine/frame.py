@@ -61,7 +61,8 @@ class RunState(Struct, eq=False):
     """What all branches of a delivery share, and what its answer and its journal row need afterwards.
 
     `incoming` is the sender's message: what is wrong with that one is the sender's fault.
-    `puts` counts how often branches that run side by side have stored each key. With `one_at_a_time` they take turns.
+    `puts` counts how often branches that run side by side have stored each key, and `updating` are the keys that
+    one of them has read in order to store them. With `one_at_a_time` they take turns.
     """
 
     plan: Plan
@@ -82,6 +83,7 @@ class RunState(Struct, eq=False):
     branches: int = 0
     turn_ends: float = 0.0
     puts: dict[str, int] = {}
+    updating: set[str] = set()
     one_at_a_time: bool = False
 
     def __post_init__(self) -> None:

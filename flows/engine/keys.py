@@ -67,7 +67,13 @@ def content_type(wanted: str) -> Part:
 def kv_get(get: KvGet) -> Part:
     async def part(frame: Frame, result: Body) -> Body:
         run, key = frame.run, get.key(frame.token)
-        value = await run.port.kv_get(frame.token.place, key, get.shape in frame.plan.always_stored)
+        for_update = get.shape in frame.plan.always_stored
+        if for_update and _may_race(frame) and key not in frame.puts_seen:
+            # Found only at the put, the race would come after the writes that rest on this value.
+            if key in run.updating:
+                raise _take_turns(frame, key)
+            run.updating.add(key)
+        value = await run.port.kv_get(frame.token.place, key, for_update)
         if frame.group is not None:
             frame.puts_seen = {**frame.puts_seen, key: run.puts.get(key, 0)}
         return Body.of_value(value)
@@ -108,18 +114,26 @@ def kv_put(put: KvPut) -> Part:
         run, token = frame.run, frame.token
         key = put.key(token)
         await run.port.kv_put(key, _storable(put.value(token)) if put.value else result.value, put.ttl)
-        # The fault sequence stores nothing, and cannot start over.
-        if frame.group is not None and not frame.prefix.startswith(FAULT):
+        if _may_race(frame):
             count = run.puts.get(key, 0)
             if frame.puts_seen.get(key, count) != count:
-                run.one_at_a_time = True
-                raise Conflict(key)
+                raise _take_turns(frame, key)
             run.puts[key] = count + 1
             if key in frame.puts_seen:
                 frame.puts_seen = {**frame.puts_seen, key: count + 1}
         return result
 
     return part
+
+
+def _may_race(frame: Frame) -> bool:
+    """The fault sequence stores nothing, and cannot start over."""
+    return frame.group is not None and not frame.prefix.startswith(FAULT)
+
+
+def _take_turns(frame: Frame, key: str) -> Conflict:
+    frame.run.one_at_a_time = True
+    return Conflict(key)
 
 
 def log(line: TextEvaluator) -> Part:

@@ -124,9 +124,9 @@ class SimulationPort(FlowPort):
             raise FlowError("connection", f"the connection `{name}` to `{connector}` cannot be used", status=503)
         return found or anonymous(connector)
 
-    async def start_over(self) -> None:
+    async def start_over(self, key: str) -> None:
         """With no ledger here, the first pass leaves nothing."""
-        await super().start_over()
+        await super().start_over(key)
         self.made.clear()
         self.exchanges.clear()
 

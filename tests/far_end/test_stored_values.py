@@ -13,6 +13,7 @@ STORES = {"effects": ["http_egress", "kv_read", "kv_write"]}
 QUEUE = {"mode": "queue", "queue_backoff": "10ms"}
 LOOK = flow("look", step("get", kv_get="{{ $.key }}"), **STORES)
 NOTE = step("note", "assign id = $.id")
+COUNT = step("count", "assign n = (assigns.n ?? 0) + 1", kv_put="n", kv_value="{{ assigns.n }}")
 
 
 def get(key="ids", name="ids"):
@@ -68,8 +69,7 @@ def test_every_update_survives_on_several_nodes(new_installation, receiver, mode
 
 
 def test_no_two_messages_send_the_same_number_from_a_counter(tenant, receiver):
-    count = step("count", "assign n = (assigns.n ?? 0) + 1", kv_put="n", kv_value="{{ assigns.n }}")
-    tenant.publish(flow("number", get("n", "n"), call("send", "compose {n: assigns.n ?? 0}"), count, **STORES, **QUEUE))
+    tenant.publish(flow("number", get("n", "n"), call("send", "compose {n: assigns.n ?? 0}"), COUNT, **STORES, **QUEUE))
     receiver.answer(BUSY, 200, BUSY, 200)
     send_all(tenant, "number", 30)
     assert [body["n"] for body in receiver.bodies()] == [0, 0, 1, *range(1, 30)]
@@ -118,7 +118,28 @@ def test_branches_that_run_side_by_side_lose_no_update(tenant, receiver):
     assert stored(tenant) == sorted(body["id"] for body in receiver.bodies()) == list(range(8))
 
 
-def test_such_branches_do_not_cut_the_fault_sequence_short(tenant, receiver):
+def numbered_lines(count):
+    send = call("send", "compose {n: assigns.n ?? 0}", into="sent")
+    each = step("each", "foreach over: $\ndo: one\nconcurrency: 3")
+    return flow("lines", each, subflow("one", NOTE, get("n", "n"), send, count), **STORES, **QUEUE)
+
+
+def test_no_two_branches_send_the_same_number_from_a_counter(tenant, receiver):
+    tenant.publish(LOOK, numbered_lines(COUNT))
+    assert tenant.ended(tenant.post("lines", [{"id": number} for number in range(4)]))["outcome"] == "delivered"
+    assert ([body["n"] for body in receiver.bodies()], stored(tenant, "n")) == ([0, 1, 2, 3], 4)
+
+
+def test_branches_that_have_sent_a_number_which_was_not_theirs_park(tenant, receiver):
+    tenant.publish(LOOK, numbered_lines(sometimes(COUNT)))
+    receiver.answer(Answer(hold=True))
+    accepted = tenant.post("lines", [{"id": number} for number in range(3)])
+    receiver.wait_for(3)
+    receiver.release()
+    assert (tenant.ended(accepted)["state"], stored(tenant, "n"), len(receiver.seen())) == ("parked", None, 3)
+
+
+def test_branches_that_store_one_key_do_not_cut_the_fault_sequence_short(tenant, receiver):
     handler = fault(step("each", "foreach over: $\ndo: one\nconcurrency: 3")), fault(call("alert"))
     one = subflow("one", NOTE, get(), SEND, extend())
     tenant.publish(flow("lines", step("stop", fail="no"), *handler, one, **STORES))

@@ -119,8 +119,8 @@ class Execution(ABC, Generic[OwnPort]):
             try:
                 delivered = await (run.main() if subflow is None else run.subflow(subflow))
                 break
-            except Conflict:
-                await self.port.start_over()
+            except Conflict as conflict:
+                await self.port.start_over(conflict.key)
                 self.run = Run(run.plan, self._new_token(), run.port, one_at_a_time=run.one_at_a_time)
                 self.run.token.correlation = run.token.correlation
         if run.swallowed and self.port.deferred and self.port.deferred.puts:

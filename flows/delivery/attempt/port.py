@@ -82,8 +82,8 @@ class FlowPort(Executor):
     def settle_doubt(self, place: str, found: Reply | None) -> None:
         """Only a ledger raises CheckFirst."""
 
-    async def start_over(self) -> None:
-        """The steps are about to run again, after a Conflict."""
+    async def start_over(self, key: str) -> None:
+        """The steps are about to run again, after a Conflict about `key`."""
         self._deferred = None
 
     def _defer(self) -> Deferred:
@@ -139,18 +139,19 @@ class DeliveryPort(FlowPort):
         if (read := self._defer().reads.get(key)) is not None and not self.has_failed:
             digest = value_digest(self.tenant.slug, key)
             if await self._lock(key, digest) != read:
-                raise self._conflict(key, digest)
+                raise Conflict(key)
             if self.ledger is not None and self._conflicts and digest in self._conflicts:
                 self.ledger.insist()
         await super().kv_put(key, value, ttl)
 
-    async def start_over(self) -> None:
+    async def start_over(self, key: str) -> None:
         """After one conflict the value is only read again, since a cache is full by then. After more it is locked."""
-        await super().start_over()
+        await super().start_over(key)
+        conflicts = self._conflicts = self._conflicts or Counter()
+        conflicts[value_digest(self.tenant.slug, key)] += 1
         if self.ledger is not None:
             await self.ledger.start_over()
         if locks := self.locks:
-            conflicts = self._conflicts or Counter()
             again = sorted({*locks.held, *conflicts}) if conflicts.total() > 1 else []
             try:
                 await self._node.store.submit(values.apply, locks.changes([]))
@@ -176,7 +177,9 @@ class DeliveryPort(FlowPort):
 
     async def _lock(self, key: str, digest: bytes) -> bytes:
         if (packed := await self._take(digest)) is None:
-            raise self._conflict(key, digest, times=2)
+            # It counts twice, so that the next run begins by taking its locks in order.
+            self._conflicts = (self._conflicts or Counter()) + Counter([digest])
+            raise Conflict(key)
         return packed
 
     async def _take(self, digest: bytes) -> bytes | None:
@@ -185,11 +188,6 @@ class DeliveryPort(FlowPort):
             return await self.locks.take(digest)
         except StoreError as error:
             raise unavailable(error) from error
-
-    def _conflict(self, key: str, digest: bytes, times: int = 1) -> Conflict:
-        self._conflicts = self._conflicts or Counter()
-        self._conflicts[digest] += times
-        return Conflict(key)
 
     def settle_doubt(self, place: str, found: Reply | None) -> None:
         if self.ledger is not None:
