@@ -61,8 +61,8 @@ class RunState(Struct, eq=False):
     """What all branches of a delivery share, and what its answer and its journal row need afterwards.
 
     `incoming` is the sender's message: what is wrong with that one is the sender's fault.
-    `puts` counts how often branches that run side by side have stored each key, and `updating` are the keys that
-    one of them has read in order to store them. With `one_at_a_time` they take turns.
+    `puts` counts how often branches that run side by side have stored each key, and `updaters` says which of
+    them has read a key in order to store it. With `one_at_a_time` they take turns.
     """
 
     plan: Plan
@@ -83,7 +83,7 @@ class RunState(Struct, eq=False):
     branches: int = 0
     turn_ends: float = 0.0
     puts: dict[str, int] = {}
-    updating: set[str] = set()
+    updaters: dict[str, str] = {}
     one_at_a_time: bool = False
 
     def __post_init__(self) -> None:
@@ -102,10 +102,10 @@ class Frame(Struct, eq=False):
     depth: int = 0
     looping: bool = False
     puts_seen: Mapping[str, int] = {}  # What `run.puts` said when this branch read a key.
+    keys_read: Mapping[str, str] = {}  # The last key of each shape that it has read without a lock.
     made: Body | None = None
     jump: int | None = None
 
     def branch(self, plan: Plan, token: Token, prefix: str) -> Frame:
-        return Frame(
-            self.run, plan, token, prefix, self.snapshots, self.group, self.depth + 1, self.looping, self.puts_seen
-        )
+        reads = self.puts_seen, self.keys_read
+        return Frame(self.run, plan, token, prefix, self.snapshots, self.group, self.depth + 1, self.looping, *reads)

@@ -68,17 +68,36 @@ def kv_get(get: KvGet) -> Part:
     async def part(frame: Frame, result: Body) -> Body:
         run, key = frame.run, get.key(frame.token)
         for_update = get.shape in frame.plan.always_stored
-        if for_update and _may_race(frame) and key not in frame.puts_seen:
-            # Found only at the put, the race would come after the writes that rest on this value.
-            if key in run.updating:
-                raise _take_turns(frame, key)
-            run.updating.add(key)
-        value = await run.port.kv_get(frame.token.place, key, for_update)
+        value = await _get(frame, key, for_update)
         if frame.group is not None:
             frame.puts_seen = {**frame.puts_seen, key: run.puts.get(key, 0)}
+        if not for_update:
+            frame.keys_read = {**frame.keys_read, get.shape: key}
         return Body.of_value(value)
 
     return part
+
+
+def kv_hold(shapes: frozenset[str]) -> Part:
+    """For a write that goes with an update, such as shipping what is in stock. A Conflict must come before it."""
+
+    async def part(frame: Frame, result: Body) -> Body:
+        for shape, key in frame.keys_read.items():
+            if shape in shapes:
+                await _get(frame, key, for_update=True)
+        return result
+
+    return part
+
+
+async def _get(frame: Frame, key: str, for_update: bool) -> Value:
+    run = frame.run
+    # Found only at the put, a race would come after the writes that rest on this value.
+    if for_update and _may_race(frame):
+        branch = frame.prefix.rpartition("]")[0]
+        if run.updaters.setdefault(key, branch) != branch:
+            raise _take_turns(frame, key)
+    return await run.port.kv_get(frame.token.place, key, for_update)
 
 
 def schema(wanted: Schema, coerce: bool) -> Part:

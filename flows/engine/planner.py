@@ -11,7 +11,7 @@ from flows.engine.lost import body_of
 from flows.engine.messages import ReplyOptions
 from flows.engine.pages import paged
 from flows.engine.plan import Plan, PlannedStep, Steps
-from flows.engine.updates import always_stored, may_update
+from flows.engine.updates import always_stored, may_update, stored_after
 from flows.language.program import Program
 from flows.language.steps import (
     END,
@@ -38,13 +38,15 @@ def plan(program: Program) -> Plan:
 
 def _sequence(program: Program, steps: tuple[Step, ...]) -> Steps:
     indexes = {step.name: index for index, step in enumerate(steps)} | {END: len(steps)}
-    planned = []
+    planned, stores = [], any(step.kv_put for step in steps)
     for index, step in enumerate(steps):
         # A route that fails, and is told to continue, takes its `else`.
         target = step.block.otherwise if isinstance(step.block, Route) else step.next
         following = index + 1 if target is None else indexes[target]
-        parts = pipeline(_parts(program, step, indexes))
-        planned.append(PlannedStep(step.name, step.line, step.when, parts, following, step.on_error))
+        parts, footprint = _parts(program, step, indexes), step.footprint()
+        if stores and (footprint.writes or footprint.starts) and (shapes := stored_after(steps, index)):
+            parts.insert(0, keys.kv_hold(shapes))
+        planned.append(PlannedStep(step.name, step.line, step.when, pipeline(parts), following, step.on_error))
     return tuple(planned)
 
 

@@ -47,7 +47,10 @@ class Port(Protocol):
         """These are the values of sensitive fields, which no record of the delivery may show."""
 
     async def kv_get(self, place: str, key: str, for_update: bool) -> Value:
-        """The stored value, or the one that this delivery put. `for_update` keeps other updates out until its end."""
+        """The stored value, or the one that this delivery put. `for_update` keeps other updates out until its end.
+
+        With that it raises Conflict, as `kv_put` does.
+        """
 
     async def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
         """Raises Conflict if the delivery has read this key, and its value has changed since."""

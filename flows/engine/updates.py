@@ -27,6 +27,13 @@ def always_stored(program: Program) -> frozenset[str]:
     return frozenset(shapes(program.main))
 
 
+def stored_after(steps: tuple[Step, ...], index: int) -> frozenset[str]:
+    """The shapes of the keys that are stored whenever this step runs: under its guard, or with no way round."""
+    rest, guard = steps[index:], steps[index].when_written
+    certain = [*unavoidable(rest), *(step for step in rest if guard and step.when_written == guard)]
+    return frozenset(step.kv_put.shape for step in certain if step.kv_put)
+
+
 def may_update(program: Program) -> bool:
     """Whether one delivery can both read a value and store it. What another flow does is not known here."""
     gets = puts = False

@@ -91,6 +91,7 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         kv_put=KvPut(values["kv_put"], _shape(entries["kv_put"].value), values.get("kv_value"), values.get("kv_ttl"))
         if "kv_put" in values
         else None,
+        when_written="".join(entries["when"].value.text.split()) if "when" in values else "",
         **{key: values[key].text for key in ("restore", "next") if key in values},
         **{key: values[key] for key in _PLAIN_KEYS if key in values},
     )

@@ -402,6 +402,7 @@ class Step(Operation):
     fail: TextEvaluator | None = None
     next: str | None = None
     on_error: Literal["halt_flow", "halt_branch", "continue"] = "halt_flow"
+    when_written: str = ""
 
     def footprint(self) -> Footprint:
         parts = [part.footprint() for name in self.__match_args__ if isinstance(part := getattr(self, name), Operation)]

@@ -100,6 +100,24 @@ def test_a_write_that_rests_on_a_value_which_has_changed_since_parks(tenant, rec
     assert (stored(tenant), len(receiver.seen("/send"))) == ([2], 2)
 
 
+SHIP, TAKE = call("ship", into="sent"), step("take", kv_put="stock", kv_value="{{ assigns.stock - 1 }}")
+IN_STOCK = {
+    "guard": [each.replace("\n", "\nwhen: assigns.stock > 0\n", 1) for each in (SHIP, TAKE)],
+    "route": [step("any", "route assigns.stock > 0 -> ship\nelse -> tell"), SHIP, TAKE + "next: tell\n"],
+}
+
+
+@pytest.mark.parametrize("steps", IN_STOCK.values(), ids=IN_STOCK)
+def test_the_last_item_in_stock_is_shipped_once(tenant, receiver, steps):
+    buy = flow("buy", get("stock", "stock"), *steps, step("tell", "compose {shipped: assigns.stock > 0}"), **STORES)
+    tenant.publish(LOOK, buy, flow("fill", step("put", kv_put="stock", kv_value=1), **STORES))
+    tenant.post("fill", {})
+    receiver.answer(Answer(delay=0.3))
+    with ThreadPoolExecutor(3) as pool:
+        shipped = sorted(pool.map(lambda _: tenant.post("buy", {}).json()["shipped"], range(3)))
+    assert (shipped, len(receiver.seen()), stored(tenant, "stock")) == ([False, False, True], 1, 0)
+
+
 def test_flows_that_update_two_values_in_opposite_orders_both_finish(tenant):
     def both(name, first, second):
         steps = (NOTE, get(first, first), get(second, second), extend(first, first), extend(second, second))

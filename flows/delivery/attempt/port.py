@@ -128,10 +128,10 @@ class DeliveryPort(FlowPort):
     async def kv_get(self, place: str, key: str, for_update: bool) -> Value:
         deferred, digest = self._defer(), value_digest(self.tenant.slug, key)
         if key not in deferred.puts:
-            packed = (
-                await self._lock(key, digest) if for_update and not self.has_failed else await self._read(place, digest)
-            )
-            deferred.reads.setdefault(key, packed)
+            locks = for_update and not self.has_failed
+            packed = await (self._lock(key, digest) if locks else self._read(place, digest))
+            if deferred.reads.setdefault(key, packed) != packed and locks:
+                raise Conflict(key)
         # A branch that runs beside this one may have stored it meanwhile.
         return unpack(deferred.puts[key][0] if key in deferred.puts else packed)
 
