@@ -50,7 +50,8 @@ class Ledger(Protocol):
 
     def decision_on(self, place: str) -> Decided | None: ...
 
-    def succeeded(self, call: Call, digest: bytes, reply: Reply) -> None: ...
+    def succeeded(self, call: Call, digest: bytes, reply: Reply) -> None:
+        """It raises if a person must say whether the write still stands."""
 
     def failed(self, call: Call, digest: bytes, failed: CallFailed) -> None: ...
 

@@ -65,6 +65,17 @@ def test_a_write_that_is_made_anew_has_a_new_key_and_can_be_undone_again(shop, f
     eventually(lambda: shop.dead_letters("keyed-saga"))
 
 
+@pytest.mark.parametrize(("verdict", "then", "keys"), [("retry", "charge ship", 2), ("resolve", "ship", 1)])
+def test_a_keyed_write_that_was_in_doubt_at_the_refund_waits_too(shop, far_end, order, verdict, then, keys):
+    far_end.answer(RESET, RESET, 200, path="/charge")
+    *_, answer = (shop.post("keyed-saga", order) for _ in range(3))
+    assert (answer.status_code, answer.json()["kind"], paths(far_end)) == (409, "undone", "charge refund charge charge")
+    decide(shop, verdict, answer.headers["Farend-Delivery-Id"])
+    eventually(lambda: shop.post("keyed-saga", order).status_code == 200)
+    assert paths(far_end) == f"charge refund charge charge {then}"
+    assert len({request.header("Idempotency-Key") for request in far_end.seen("/charge")}) == keys
+
+
 def test_retrying_a_dead_letter_does_not_ship_what_was_refunded(shop, far_end, order):
     far_end.answer(400, 200, path="/ship")
     accepted = shop.post("queued-saga", order)

@@ -122,6 +122,18 @@ def perhaps_undone(history: list[Entry]) -> list[Entry]:
     return questions[::-1]
 
 
+def handled_since(history: list[Entry], doubt: Entry) -> tuple[str, ...]:
+    """Where the fault sequence has written to this write's far end, since its first sending that is still in doubt."""
+    since: dict[str, Entry] | None = None
+    for entry in history:
+        if entry.place == doubt.place:
+            since = (since or {}) if entry.kind == "intent" else None
+        elif since is not None and entry.place.startswith(FAULT):
+            since[entry.place] = entry
+    handlers = (since or {}).values()
+    return tuple(each.place for each in handlers if each.kind not in (*NOTES, "void") and _may_meet(each, doubt))
+
+
 def _backdated(history: list[Entry]) -> list[Entry]:
     """A write whose reply was withheld was finished when it was made, not when a person went on after it."""
     entries: list[Entry] = []

@@ -20,6 +20,7 @@ from flows.delivery.ledger.entries import (
     Entry,
     anew_place,
     append,
+    handled_since,
     in_force,
     key_place,
     needs_a_person,
@@ -54,6 +55,7 @@ class Ledger:
         self._has_result = False
         self._flushing: asyncio.Task[None] | None = None
         self._orphans: Orphans | None = None
+        self._past = history
         self._history = list(history) if may_start_over else None
         # The writes that the steps have passed, and those of them that came out differently after starting over.
         self._passed: set[str] = set()
@@ -115,7 +117,14 @@ class Ledger:
         if call.contract.writes:
             if self._history is not None:
                 self._passed.add(call.place)
-            self._note_result(Entry("done", call.place, digest, reply, far_ends=(call.far_end,)))
+            result = Entry("done", call.place, digest, reply, far_ends=(call.far_end,))
+            # The far end may only have repeated its answer to the first sending, which came before a refund.
+            repeats = call.contract.idempotency == "keyed" and self.doubts(call.place)
+            if repeats and not call.place.startswith(FAULT) and (former := handled_since(self._past, result)):
+                self._note_result(question := replace(result, kind="undone", former=former))
+                self.unsettled[call.place] = question
+                raise parking_error(question)
+            self._note_result(result)
         else:
             self.note_read(call.place, digest, reply)
 
