@@ -265,6 +265,25 @@ def test_hold_all_sends_nothing_unsafe_and_a_retry_keeps_the_order(new_installat
     assert numbers(receiver, "/charges") == [1, 1, 2, 3]
 
 
+def test_a_waiting_message_is_judged_by_the_version_that_will_run_it(new_installation, receiver, tmp_path):
+    old, backup = new_installation(), tmp_path / "backup"
+    shop = old.tenant(receiver)
+    shop.publish(flow("charges", call("charge", method="PUT"), mode="queue", queue_backoff="1h"))
+    receiver.answer(429, 200)
+    server = old.start()
+    accepted = shop.post("charges", {"n": 1})
+    eventually(lambda: shop.outcome(accepted)["reason"], what="the first attempt to fail")
+    server.kill()
+    shop.publish(flow("charges", call("charge"), mode="queue"))
+    old.run("backup", backup)
+    old.sql("UPDATE flows_message SET due = 0")
+    old.start()
+    assert receiver.wait_for(2)[1].method == "POST"
+    shop.installation = new_installation(migrated=False)
+    assert f"{HELD}: 1" in shop.installation.run("restore", backup).stdout
+    assert [letter["state"] for letter in shop.dead_letters()] == ["parked"]
+
+
 def test_by_default_nothing_that_was_sent_since_the_backup_is_sent_again(new_installation, receiver, tmp_path):
     old, backup = new_installation(), tmp_path / "backup"
     shop = old.tenant(receiver)

@@ -47,7 +47,10 @@ def sort_out(ended: list[Ended], taken: float, send_waiting: bool) -> Counts:
     suspects = queued.filter(state=State.RUNNING) if send_waiting else queued
     in_doubt = 0
     for tenant, flow, version_id in list(suspects.values_list("tenant", "flow", "version_id").distinct()):
-        if not _may_repeat(flow, programs_of(tenant, flow, version_id), session.now - taken):
+        # One that has yet to write takes the live version or the canary, whichever it began on.
+        canary = Flow.objects.filter(tenant__slug=tenant, name=flow).values_list("canary", flat=True).first()
+        versions = {version_id, canary, None}
+        if not all(_may_repeat(flow, programs_of(tenant, flow, each), session.now - taken) for each in versions):
             in_doubt += _hold(session, suspects.filter(lane=f"{tenant}/{flow}", version_id=version_id), IN_DOUBT)
     _mend_order()
     return Counts(queued.count(), finished, in_doubt, len(ended) - finished)
