@@ -282,6 +282,8 @@ def test_a_waiting_message_is_judged_by_the_version_that_will_run_it(new_install
     shop.installation = new_installation(migrated=False)
     assert f"{HELD}: 1" in shop.installation.run("restore", backup).stdout
     assert [letter["state"] for letter in shop.dead_letters()] == ["parked"]
+    warning = shop.installation.refused("dead_letters", "retry", "--state", "parked")
+    assert "1 message that a restore held" in warning and "0 writes" not in warning
 
 
 def test_by_default_nothing_that_was_sent_since_the_backup_is_sent_again(new_installation, receiver, tmp_path):

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from flows.delivery.ledger.entries import load_ledgers
+from flows.delivery.ledger.entries import load_ledgers, needs_a_person
 from flows.delivery.queue.dead_letters import EVERY_WRITE, Steps, needs_a_verdict
 from flows.models import Message
 from flows.models.journal import Outcome
@@ -22,12 +22,13 @@ _READ_AT_ONCE = 200
 class Plan:
     """`seen` has the id and epoch of each message that the action fits. `writes` counts their writes in doubt.
 
+    The `held` were parked by a restore, and nobody knows which of their writes were made.
     Left alone are those with `several` writes in doubt, and the `unfit`, which have none that it could be about.
     """
 
     action: str
     seen: list[tuple[str, int]] = field(default_factory=list)
-    parked: int = 0
+    held: int = 0
     writes: int = 0
     several: int = 0
     unfit: int = 0
@@ -40,9 +41,11 @@ class Plan:
         if self.action == "discard":
             doubt = f", with {writes} in doubt" * bool(self.writes)
             return f"This discards {messages} for good{doubt}. Steps that have not run never will."
-        if not self.parked:
+        if not (self.writes or self.held):
             return f"This queues {messages} again."
-        return f"This sends {writes} of {messages} again. Any that did arrive will reach the far end twice."
+        sent = [f"{writes} of {_counted(len(self.seen) - self.held, 'message')}"] * bool(self.writes)
+        sent += [f"{_counted(self.held, 'message')} that a restore held"] * bool(self.held)
+        return f"This sends {' and '.join(sent)} again. Any that did arrive will reach the far end twice."
 
 
 def matching(letters: QuerySet[Message], terms: Mapping[str, Any]) -> QuerySet[Message]:
@@ -62,14 +65,15 @@ def plan(letters: QuerySet[Message], action: str, steps: Steps = ()) -> Plan:
     while some := list(islice(rows, _READ_AT_ONCE)):
         ledgers = load_ledgers([each for each in some if each.state == State.PARKED])
         for message in some:
-            doubts = {place for place, entry in ledgers.get(message.id, {}).items() if needs_a_verdict(entry)}
+            ledger = ledgers.get(message.id, {})
+            doubts = {place for place, entry in ledger.items() if needs_a_verdict(entry)}
             if action != "discard" and not steps and len(doubts) > 1:
                 found.several += 1
             elif not places <= doubts or (action == "resolve" and not doubts):
                 found.unfit += 1
             else:
                 found.seen.append((message.id, message.epoch))
-                found.parked += message.state == State.PARKED
+                found.held += message.state == State.PARKED and not any(map(needs_a_person, ledger.values()))
                 found.writes += len(places or doubts)
     return found
 
