@@ -82,3 +82,12 @@ def test_two_messages_have_two_keys(table):
     for message in ("one", "two"):
         tenant.post("write-keyed", {"id": message})
     assert len({request.header("idempotency-key") for request in receiver.requests}) == 2
+
+
+def test_a_keyed_action_in_doubt_takes_409_for_try_again_with_the_key(table):
+    tenant, receiver = table
+    receiver.forget()
+    receiver.answer(Answer(reset=True), 409, GOOD)
+    first, second = (tenant.post("write-keyed", {"id": "409"}) for _ in range(2))
+    assert (first.json()["kind"], second.status_code) == ("retryable", 200)
+    assert len(receiver.seen()) == 3 and len({each.header("Idempotency-Key") for each in receiver.seen()}) == 1
