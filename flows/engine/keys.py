@@ -7,6 +7,7 @@ from flows.engine.errors import Conflict, FlowError, Postponed
 from flows.engine.frame import Frame, Part
 from flows.engine.lost import LostBody, assign_lost
 from flows.engine.messages import checked, retyped
+from flows.engine.places import FAULT
 from flows.engine.plan import Pipeline
 from flows.engine.port import Opening
 from flows.language.expressions.values import as_text, settle
@@ -66,12 +67,37 @@ def content_type(wanted: str) -> Part:
 def kv_get(get: KvGet) -> Part:
     async def part(frame: Frame, result: Body) -> Body:
         run, key = frame.run, get.key(frame.token)
-        value = await run.port.kv_get(frame.token.place, key, get.shape in frame.plan.always_stored)
+        for_update = get.shape in frame.plan.always_stored
+        value = await _get(frame, key, for_update)
         if frame.group is not None:
             frame.puts_seen = {**frame.puts_seen, key: run.puts.get(key, 0)}
+        if not for_update:
+            frame.keys_read = {**frame.keys_read, get.shape: key}
         return Body.of_value(value)
 
     return part
+
+
+def kv_hold(shapes: frozenset[str]) -> Part:
+    """For a write that goes with an update, such as shipping what is in stock. A Conflict must come before it."""
+
+    async def part(frame: Frame, result: Body) -> Body:
+        for shape, key in frame.keys_read.items():
+            if shape in shapes:
+                await _get(frame, key, for_update=True)
+        return result
+
+    return part
+
+
+async def _get(frame: Frame, key: str, for_update: bool) -> Value:
+    run = frame.run
+    # Found only at the put, a race would come after the writes that rest on this value.
+    if for_update and _may_race(frame):
+        branch = frame.prefix.rpartition("]")[0]
+        if run.updaters.setdefault(key, branch) != branch:
+            raise _take_turns(frame, key)
+    return await run.port.kv_get(frame.token.place, key, for_update)
 
 
 def schema(wanted: Schema, coerce: bool) -> Part:
@@ -107,17 +133,26 @@ def kv_put(put: KvPut) -> Part:
         run, token = frame.run, frame.token
         key = put.key(token)
         await run.port.kv_put(key, _storable(put.value(token)) if put.value else result.value, put.ttl)
-        if frame.group is not None:
+        if _may_race(frame):
             count = run.puts.get(key, 0)
             if frame.puts_seen.get(key, count) != count:
-                run.one_at_a_time = True
-                raise Conflict(key)
+                raise _take_turns(frame, key)
             run.puts[key] = count + 1
             if key in frame.puts_seen:
                 frame.puts_seen = {**frame.puts_seen, key: count + 1}
         return result
 
     return part
+
+
+def _may_race(frame: Frame) -> bool:
+    """The fault sequence stores nothing, and cannot start over."""
+    return frame.group is not None and not frame.prefix.startswith(FAULT)
+
+
+def _take_turns(frame: Frame, key: str) -> Conflict:
+    frame.run.one_at_a_time = True
+    return Conflict(key)
 
 
 def log(line: TextEvaluator) -> Part:

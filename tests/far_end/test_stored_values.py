@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.far_end.flow_text import call, flow, step, subflow
+from tests.far_end.flow_text import call, fault, flow, step, subflow
 from tests.far_end.receiver import BUSY, Answer
 from tests.support import eventually
 
@@ -13,6 +13,7 @@ STORES = {"effects": ["http_egress", "kv_read", "kv_write"]}
 QUEUE = {"mode": "queue", "queue_backoff": "10ms"}
 LOOK = flow("look", step("get", kv_get="{{ $.key }}"), **STORES)
 NOTE = step("note", "assign id = $.id")
+COUNT = step("count", "assign n = (assigns.n ?? 0) + 1", kv_put="n", kv_value="{{ assigns.n }}")
 
 
 def get(key="ids", name="ids"):
@@ -68,11 +69,18 @@ def test_every_update_survives_on_several_nodes(new_installation, receiver, mode
 
 
 def test_no_two_messages_send_the_same_number_from_a_counter(tenant, receiver):
-    count = step("count", "assign n = (assigns.n ?? 0) + 1", kv_put="n", kv_value="{{ assigns.n }}")
-    tenant.publish(flow("number", get("n", "n"), call("send", "compose {n: assigns.n ?? 0}"), count, **STORES, **QUEUE))
+    tenant.publish(flow("number", get("n", "n"), call("send", "compose {n: assigns.n ?? 0}"), COUNT, **STORES, **QUEUE))
     receiver.answer(BUSY, 200, BUSY, 200)
     send_all(tenant, "number", 30)
     assert [body["n"] for body in receiver.bodies()] == [0, 0, 1, *range(1, 30)]
+
+
+def test_the_wait_for_a_value_uses_up_neither_a_queued_messages_time_nor_its_attempts(tenant, receiver):
+    keys = {"timeout": "2s", "queue_max_attempts": 1}
+    tenant.publish(LOOK, flow("add", NOTE, get(), SEND, extend(), **STORES, **QUEUE, **keys))
+    receiver.answer(Answer(delay=0.3))
+    send_all(tenant, "add", 9)
+    assert sorted(stored(tenant)) == sorted(body["id"] for body in receiver.bodies()) == list(range(9))
 
 
 def test_a_retry_adds_to_the_value_as_it_is_by_then(tenant, receiver):
@@ -92,6 +100,24 @@ def test_a_write_that_rests_on_a_value_which_has_changed_since_parks(tenant, rec
     assert (stored(tenant), len(receiver.seen("/send"))) == ([2], 2)
 
 
+SHIP, TAKE = call("ship", into="sent"), step("take", kv_put="stock", kv_value="{{ assigns.stock - 1 }}")
+IN_STOCK = {
+    "guard": [each.replace("\n", "\nwhen: assigns.stock > 0\n", 1) for each in (SHIP, TAKE)],
+    "route": [step("any", "route assigns.stock > 0 -> ship\nelse -> tell"), SHIP, TAKE + "next: tell\n"],
+}
+
+
+@pytest.mark.parametrize("steps", IN_STOCK.values(), ids=IN_STOCK)
+def test_the_last_item_in_stock_is_shipped_once(tenant, receiver, steps):
+    buy = flow("buy", get("stock", "stock"), *steps, step("tell", "compose {shipped: assigns.stock > 0}"), **STORES)
+    tenant.publish(LOOK, buy, flow("fill", step("put", kv_put="stock", kv_value=1), **STORES))
+    tenant.post("fill", {})
+    receiver.answer(Answer(delay=0.3))
+    with ThreadPoolExecutor(3) as pool:
+        shipped = sorted(pool.map(lambda _: tenant.post("buy", {}).json()["shipped"], range(3)))
+    assert (shipped, len(receiver.seen()), stored(tenant, "stock")) == ([False, False, True], 1, 0)
+
+
 def test_flows_that_update_two_values_in_opposite_orders_both_finish(tenant):
     def both(name, first, second):
         steps = (NOTE, get(first, first), get(second, second), extend(first, first), extend(second, second))
@@ -108,6 +134,35 @@ def test_branches_that_run_side_by_side_lose_no_update(tenant, receiver):
     tenant.publish(LOOK, flow("lines", each, subflow("one", NOTE, get(), SEND, extend()), **STORES))
     assert tenant.post("lines", [{"id": number} for number in range(8)]).status_code == 200
     assert stored(tenant) == sorted(body["id"] for body in receiver.bodies()) == list(range(8))
+
+
+def numbered_lines(count):
+    send = call("send", "compose {n: assigns.n ?? 0}", into="sent")
+    each = step("each", "foreach over: $\ndo: one\nconcurrency: 3")
+    return flow("lines", each, subflow("one", NOTE, get("n", "n"), send, count), **STORES, **QUEUE)
+
+
+def test_no_two_branches_send_the_same_number_from_a_counter(tenant, receiver):
+    tenant.publish(LOOK, numbered_lines(COUNT))
+    assert tenant.ended(tenant.post("lines", [{"id": number} for number in range(4)]))["outcome"] == "delivered"
+    assert ([body["n"] for body in receiver.bodies()], stored(tenant, "n")) == ([0, 1, 2, 3], 4)
+
+
+def test_branches_that_have_sent_a_number_which_was_not_theirs_park(tenant, receiver):
+    tenant.publish(LOOK, numbered_lines(sometimes(COUNT)))
+    receiver.answer(Answer(hold=True))
+    accepted = tenant.post("lines", [{"id": number} for number in range(3)])
+    receiver.wait_for(3)
+    receiver.release()
+    assert (tenant.ended(accepted)["state"], stored(tenant, "n"), len(receiver.seen())) == ("parked", None, 3)
+
+
+def test_branches_that_store_one_key_do_not_cut_the_fault_sequence_short(tenant, receiver):
+    handler = fault(step("each", "foreach over: $\ndo: one\nconcurrency: 3")), fault(call("alert"))
+    one = subflow("one", NOTE, get(), SEND, extend())
+    tenant.publish(flow("lines", step("stop", fail="no"), *handler, one, **STORES))
+    assert tenant.post("lines", [{"id": number} for number in range(6)]).status_code == 500
+    assert (sorted(body["id"] for body in receiver.bodies("/send")), len(receiver.seen("/alert"))) == ([*range(6)], 1)
 
 
 def test_a_plain_put_during_an_update_is_not_undone(tenant, receiver):
