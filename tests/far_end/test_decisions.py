@@ -86,6 +86,13 @@ def test_retrying_a_dead_letter_does_not_ship_what_was_refunded(shop, far_end, o
     assert "`charge`" in outcome["reason"] and "`fault/refund`" in outcome["reason"]
 
 
+def test_whoever_decides_about_a_charge_in_doubt_is_told_of_its_refund(shop, far_end, order):
+    far_end.answer(RESET, path="/charge")
+    outcome = shop.ended(shop.post("queued-saga", order))
+    assert (outcome["state"], paths(far_end)) == ("parked", "charge refund")
+    assert "then wrote to the same far end at `fault/refund`" in outcome["reason"]
+
+
 def test_a_refund_that_was_refused_has_undone_nothing(shop, far_end, order):
     far_end.answer(400, 200, path="/ship")
     far_end.answer(400, path="/refund")

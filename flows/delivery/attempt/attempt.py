@@ -35,6 +35,7 @@ from flows.delivery.recording.trace import Trace
 from flows.delivery.runtime.node import Node
 from flows.delivery.store.transaction import KeyBusy, LeaseLost, StoreDown, StoreError
 from flows.engine.errors import FlowError, Postponed
+from flows.engine.places import FAULT
 from flows.engine.run import Run
 from flows.language.token import Token
 from flows.message.masking import Masker
@@ -220,6 +221,8 @@ class Attempt(Execution[WatchedPort]):
         elif error.step:
             others = and_others(len(self.ledger.unsettled) - 1)
             reason = f"{error.step}: {reason.removesuffix(others)}{others}"
+        if handlers := self._written_after_doubt(self.ledger):
+            reason += f"; the fault sequence then wrote to the same far end at {handlers}, and may have undone it"
         if self.arrival.incoming.identity:
             reason = f"{masker.text(self.arrival.incoming.path)}: {reason}"
         reason = column(reason, REASON_LENGTH)
@@ -228,6 +231,14 @@ class Attempt(Execution[WatchedPort]):
             wait = max(backoff(self.program.queue.backoff, self.claim.attempt, None), error.retry_after or 0.0)
             settlement.next_state = NextState("waiting", wait, error.outcome, reason)
         settlement.next_state.entries, settlement.next_state.awaits = self._entries(self.ledger), self.port.failed_at
+
+    def _written_after_doubt(self, ledger: Ledger) -> str:
+        """Whoever finds that a charge has arrived must know to look for its refund."""
+        doubts = [each for each in ledger.unsettled.values() if each.kind == "intent"]
+        far_ends = {name for each in doubts if not each.place.startswith(FAULT) for name in each.far_ends or ()}
+        sent = (each.call for each in self.port.exchanges if each.failure in (None, "unknown") and not each.recalled)
+        places = [each.place for each in sent if each.contract.writes and each.far_end in far_ends]
+        return next((f"`{place}`" for place in places if place.startswith(FAULT)), "")
 
     async def _postpone(
         self, claim: Claim, ledger: Ledger, why: Postponed, trace: Trace, side_effects: SideEffects | None

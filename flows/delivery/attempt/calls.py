@@ -85,8 +85,7 @@ class WatchedPort(DeliveryPort):
             return await super().take_turn(context)
         wait = await context.connection.credentials.reserve_turn(self.client, context.seconds_left / 4)
         now = monotonic()
-        self.deadline += max(0.0, now + wait - max(now, self._last_turn))
-        self._last_turn = max(self._last_turn, now + wait)
+        self._allow_for(now, now + wait)
         await asyncio.sleep(wait)
         try:
             self._stop_if_asked()
@@ -113,10 +112,13 @@ class WatchedPort(DeliveryPort):
                 packed = await super()._take(digest)
         except TimeoutError:
             raise Postponed("it waits for its turn at a stored value") from None
-        now = monotonic()
-        self.deadline += max(0.0, now - max(began, self._last_turn))
-        self._last_turn = max(self._last_turn, now)
+        self._allow_for(began, monotonic())
         return packed
+
+    def _allow_for(self, start: float, end: float) -> None:
+        """Moves the deadline by a wait. Where branches wait side by side, that time counts once."""
+        self.deadline += max(0.0, end - max(start, self._last_turn))
+        self._last_turn = max(self._last_turn, end)
 
     def _stop_if_asked(self) -> None:
         if self._node.stopping.is_set():
