@@ -16,7 +16,8 @@ from flows.delivery.store.transaction import LeaseLost, StoreDown, StoreError
 
 log = logging.getLogger(__name__)
 # How long a message that another process queued can go unnoticed.
-LOOK_SECONDS = 0.1
+LOOK_SECONDS, IDLE_LOOK_SECONDS = 0.1, 0.2
+_IDLE_AFTER = 5.0
 FLOW_CONCURRENCY = 64
 
 
@@ -26,7 +27,7 @@ class Worker:
         self._tasks: set[asyncio.Task[None]] = set()
         # Slots in use, by full name and by tenant.
         self._busy: Counter[str] = Counter()
-        self._next_look = 0.0
+        self._next_look = self._last_start = 0.0
 
     async def serve(self) -> None:
         node = self.node
@@ -51,9 +52,8 @@ class Worker:
         if monotonic() >= self._next_look:
             waits = await node.store.read(seconds_until_due)
             node.due_flows.update(full_name for full_name, wait in waits if wait <= 0)
-            self._next_look = monotonic() + min(
-                [seconds_to_tick(LOOK_SECONDS), *(wait for _, wait in waits if wait > 0)]
-            )
+            period = IDLE_LOOK_SECONDS if monotonic() > self._last_start + _IDLE_AFTER else LOOK_SECONDS
+            self._next_look = monotonic() + min([seconds_to_tick(period), *(wait for _, wait in waits if wait > 0)])
         if node.health.troubled:
             node.due_flows -= node.health.resting()
         asks = []
@@ -101,6 +101,7 @@ class Worker:
         return store.submit(claim_each, ask, ask.cap is not None)
 
     def start(self, full_name: str, taken: Taken, is_trial: bool = False) -> None:
+        self._last_start = monotonic()
         self._busy[full_name] += 1
         self._busy[full_name.partition("/")[0]] += 1
         self.node.leases[taken.id] = taken.epoch

@@ -44,7 +44,7 @@ async def worker(node: Node) -> None:
 
 async def scheduler(node: Node) -> None:
     node.roles.add("scheduler")
-    await repeat(Scheduler(node).fire_due, 0.1, node.stopping)
+    await repeat(Scheduler(node).fire_due, 0.2, node.stopping)
 
 
 async def reconciler(node: Node) -> None:
@@ -55,7 +55,7 @@ async def reconciler(node: Node) -> None:
         await sender.send_incidents()
 
     await asyncio.gather(
-        repeat(partial(reconcile, node), 0.5, node.stopping),
+        repeat(partial(reconcile, node), 0.6, node.stopping),
         repeat(partial(canary.watch, node), canary.WATCH_SECONDS, node.stopping),
         repeat(sender.send_dead_letters, alerts.LOOK_SECONDS, node.stopping),
         repeat(tend_incidents, lookout.look_seconds(), node.stopping),
@@ -68,7 +68,7 @@ async def _pulse() -> None:
 
 async def _keep_up(node: Node) -> None:
     await asyncio.gather(
-        repeat(_pulse, 0.5),
+        repeat(_pulse, 0.4),
         node.keep_up(),
         node.store.share_the_load(),
         repeat(partial(make_room, node), FULL_DISK_SWEEP_SECONDS, node.stopping),
