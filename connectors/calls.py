@@ -15,6 +15,8 @@ from flows.language.steps import ErrorClass, ErrorTable, Idempotency, RetryPolic
 
 # A `file` step's call has this method, and its path after this scheme.
 WRITE_FILE, FILE_SCHEME = "WRITE", "file:"
+# Asks whether the file is there with this body, and is answered 200 or 404.
+FIND_FILE = "FIND"
 OVERWRITE = ("overwrite", "true")
 
 

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from msgspec import Struct, msgpack
 
-from connectors.calls import STAND_IN, WRITE_FILE, Call, CallFailed, Decided, Echoed
+from connectors.calls import FIND_FILE, STAND_IN, WRITE_FILE, Call, CallFailed, Decided, Echoed
 from connectors.connection import ConnectionView
 from connectors.context import Context
 from connectors.files import writing
@@ -148,6 +148,8 @@ class Executor:
             return self._through(call.connection, call, deadline, ceiling, sending)
         if call.method == WRITE_FILE:
             return writing.send(self.tenant, call.url, call.headers, call.body or b"", deadline, sending)
+        if call.method == FIND_FILE:
+            return writing.find(self.tenant, call.url, call.body or b"", deadline)
         return self.client.send(
             self.tenant, call.method, call.url, call.headers, call.body, deadline, ceiling, None, sending
         )
@@ -226,7 +228,8 @@ class Executor:
             if not contract.safe_to_repeat:
                 advice = "it may have taken effect, and is not repeated because the step's `idempotency` is none"
                 if contract.check_after is not None and self.ledger is not None:
-                    advice = "it may have taken effect, and its `on_unknown` is to look it up"
+                    looker = "Farend" if call.method == WRITE_FILE else "its `on_unknown`"
+                    advice = f"it may have taken effect, and {looker} is to look it up"
                 raise CallFailed(
                     "unknown", f"{failed}: {advice}", reply=failed.reply, retry_after=contract.check_after
                 ) from failed

@@ -19,7 +19,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
-def open_folder(path: Path) -> Folder:
+def open_folder(path: Path) -> "LocalFolder":
     """The operator chose this path, so it alone may hold links."""
     path.mkdir(parents=True, exist_ok=True)
     return LocalFolder(os.open(path, _FOLDER))
@@ -71,24 +71,38 @@ class LocalFolder:
         os.rename(name, new_name, src_dir_fd=self._fd, dst_dir_fd=to._fd)
 
     def write(self, name: str, content: bytes, overwrite: bool = False) -> None:
+        self.place(self.draft(content), name, content, overwrite)
+        self.sync()
+
+    def draft(self, content: bytes) -> str:
+        """Gives the name of a hidden file that is on disk."""
         draft = f".{secrets.token_hex(12)}.tmp"
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=self._fd), "wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+        except OSError:
+            self.discard(draft)
+            raise
+        return draft
+
+    def place(self, draft: str, name: str, content: bytes, overwrite: bool) -> None:
+        try:
             if overwrite:
                 os.rename(draft, name, src_dir_fd=self._fd, dst_dir_fd=self._fd)
             else:
                 # Unlike a rename, this fails if another writer has been first.
                 os.link(draft, name, src_dir_fd=self._fd, dst_dir_fd=self._fd)
         except FileExistsError:
-            if not self._holds(name, content):
+            if not self.holds(name, content):
                 raise _taken(name) from None
         finally:
-            with suppress(FileNotFoundError):
-                self.remove(draft)
-        self.sync()
+            self.discard(draft)
+
+    def discard(self, draft: str) -> None:
+        with suppress(OSError):
+            self.remove(draft)
 
     def remove(self, name: str) -> None:
         os.unlink(name, dir_fd=self._fd)
@@ -105,7 +119,7 @@ class LocalFolder:
     def close(self) -> None:
         os.close(self._fd)
 
-    def _holds(self, name: str, content: bytes) -> bool:
+    def holds(self, name: str, content: bytes) -> bool:
         entry = self.entry(name)
         if entry is None or entry.kind != "file" or entry.size != len(content):
             return False

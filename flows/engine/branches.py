@@ -8,7 +8,7 @@ from time import perf_counter
 from flows.engine import limits
 from flows.engine.errors import FlowError
 from flows.engine.frame import Abandoned, Filtered, Frame, Group, Halted, Part
-from flows.engine.lost import LostBody, require_whole
+from flows.engine.lost import LostBody, known_of, require_whole
 from flows.engine.messages import checked, explain
 from flows.engine.plan import Steps
 from flows.engine.port import Target
@@ -68,12 +68,20 @@ def foreach(block: Foreach, gathers: bool) -> Part:
         outer = frame.token
         elements = block.over(outer)
         branches = Branches(frame, len(elements), gathers)
-        in_turn = block.concurrency == 1
+        in_turn, response = block.concurrency == 1, outer.response
+        own: dict[str, Value] = {}
+        if in_turn and len(elements) > 1:
+            callee = block.callee
+            plan = frame.plan if callee.is_subflow else frame.run.port.flow(callee.name)[0]
+            names = plan.loop_assigns(callee.name if callee.is_subflow else None)
+            own, branches.before_loop = known_of(outer.assigns, names.own), known_of(outer.assigns, names.carried)
 
         async def run_one(index: int) -> None:
             token = outer.copy()
             if in_turn:
-                token.assigns = outer.assigns
+                token.assigns, token.response = outer.assigns, response
+                if index:
+                    token.assigns.update(own)
             token.locals[block.name] = element = elements[index]
             token.locals["index"] = index
             token.body = Body.of_value(element)
@@ -82,7 +90,7 @@ def foreach(block: Foreach, gathers: bool) -> Part:
             finally:
                 if in_turn:
                     outer.assigns = token.assigns  # A lost reply replaces them.
-            if in_turn:
+            if in_turn and token.response is not response:
                 outer.response = token.response
 
         await branches.run_all(run_one, block.concurrency)
@@ -141,6 +149,7 @@ class Branches:
         self.group = frame.group
         self.allowance = limits.Allowance(run.port.max_size) if gathers else None
         self.results: dict[int, Value] = {}
+        self.before_loop: dict[str, Value] = {}
         self.lost: dict[int, LostBody] = {}
         self.last_error: tuple[int, dict[str, Value] | None] = (-1, frame.token.error)
 
@@ -156,7 +165,7 @@ class Branches:
             await asyncio.sleep(0)
             run.turn_ends = perf_counter() + limits.TURN
         inner = frame.branch(frame.plan, token, f"{frame.token.place}[{label}]/")
-        inner.group, inner.looping = self.group, looping
+        inner.group, inner.looping, inner.before_loop = self.group, looping, self.before_loop
         try:
             await enter(inner, callee)
         except Filtered:

@@ -101,6 +101,7 @@ class Frame(Struct, eq=False):
     looping: bool = False
     puts_seen: Mapping[str, int] = {}  # What `run.puts` said when this branch read a key.
     made: Body | None = None
+    before_loop: Mapping[str, Value] = {}  # What the assigns that this element's loop carries held before it.
     jump: int | None = None
 
     def branch(self, plan: Plan, token: Token, prefix: str) -> Frame:

@@ -1,6 +1,5 @@
 """The parts that a step's keys add around its block and its call."""
 
-from connectors.calls import FILE_SCHEME, OVERWRITE, WRITE_FILE, Call, CallFailed, Contract
 from flows.engine import limits
 from flows.engine.branches import target_of
 from flows.engine.errors import Conflict, FlowError, Postponed
@@ -10,7 +9,7 @@ from flows.engine.messages import checked, retyped
 from flows.engine.plan import Pipeline
 from flows.engine.port import Opening
 from flows.language.expressions.values import as_text, settle
-from flows.language.steps import CorrelationOpen, Evaluator, FileWrite, KvGet, KvPut, TextEvaluator
+from flows.language.steps import CorrelationOpen, Evaluator, KvGet, KvPut, TextEvaluator
 from flows.message.body import Body
 from flows.message.schemas import Schema
 from flows.message.values import Value
@@ -88,6 +87,17 @@ def into(name: str) -> Part:
         else:
             frame.token.assigns[name] = result.value
         return frame.token.body
+
+    return part
+
+
+def drop_carried(name: str) -> Part:
+    """Should the step fail, an earlier element's result must not stand in for its own."""
+
+    def part(frame: Frame, result: Body) -> Body:
+        if name in frame.before_loop:
+            frame.token.assigns[name] = frame.before_loop[name]
+        return result
 
     return part
 
@@ -173,20 +183,3 @@ def _status(status: Evaluator, frame: Frame) -> int:
     if type(code) is not int or not 200 <= code <= 599:
         raise FlowError("expression", "`response_status` must be a whole number from 200 to 599")
     return code
-
-
-def write_file(file: FileWrite) -> Part:
-    """To the port it is a call like any other, so the ledger, the journal and tests treat it as one."""
-    contract = Contract(writes=True, idempotency="inherent")
-
-    async def part(frame: Frame, result: Body) -> Body:
-        token = frame.token
-        headers = [("content-type", result.content_type), *([OVERWRITE] if file.overwrite else [])]
-        call = Call(token.place, contract, WRITE_FILE, FILE_SCHEME + file.path(token), headers, result.raw)
-        try:
-            await frame.run.port.call(call)
-        except CallFailed as failed:
-            raise FlowError.of_call(failed) from failed
-        return result
-
-    return part

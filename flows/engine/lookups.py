@@ -19,7 +19,9 @@ def checking(lookup: OnUnknown, send: Send) -> Send:
         try:
             return await send(frame, replace(call))  # Sending adds headers.
         except CheckFirst:
-            frame.run.port.settle_doubt(call.place, await _look_up(lookup, frame, call))
+            frame.run.port.settle_doubt(
+                call.place, await _look_up(lookup, frame, call), "the step's `on_unknown` check"
+            )
         return await send(frame, call)
 
     return checked_send

@@ -1,6 +1,6 @@
 """What a flow holds in place of a reply that nobody has. It can be passed along; reading it stops the flow."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 from connectors.calls import LostReply, Reply
@@ -68,6 +68,11 @@ def assign_lost(token: Token, name: str, body: LostBody) -> None:
         assigns, {**(assigns.gaps if isinstance(assigns, PartialAssigns) else {}), name: body.reply}
     )
     token.assigns.pop(name, None)
+
+
+def known_of(assigns: dict[str, Value], names: Iterable[str]) -> dict[str, Value]:
+    gaps = assigns.gaps if isinstance(assigns, PartialAssigns) else {}
+    return {name: assigns.get(name) for name in names if name in assigns or name not in gaps}
 
 
 def require_whole(assigns: dict[str, Value]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from flows.engine.elements import LoopAssigns
 from flows.language.program import Program
 from flows.language.steps import Guard
 
@@ -21,6 +22,7 @@ class PlannedStep:
     parts: Pipeline
     next: int
     on_error: str
+    calls: bool
 
 
 Steps = tuple[PlannedStep, ...]
@@ -28,6 +30,8 @@ Steps = tuple[PlannedStep, ...]
 
 @dataclass(frozen=True, slots=True)
 class Plan:
+    """`loop_assigns` is asked for a subflow by its name, or for the main sequence by None."""
+
     program: Program
     main: Steps
     fault: Steps
@@ -36,3 +40,4 @@ class Plan:
     keeps_states: bool
     always_stored: frozenset[str]
     may_update: bool
+    loop_assigns: Callable[[str | None], LoopAssigns]

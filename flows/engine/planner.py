@@ -1,10 +1,13 @@
 """Turns a program into closures, once, so that a step does only the work that it needs."""
 
 from collections.abc import Mapping
+from functools import cache
 
 from flows.engine import blocks, keys
 from flows.engine.action import perform
+from flows.engine.elements import assigns_read, loop_assigns
 from flows.engine.endpoint import Send, contract_of, preparer, send, send_cached, through
+from flows.engine.files import write_file
 from flows.engine.frame import Frame, Part, pipeline
 from flows.engine.lookups import checking
 from flows.engine.lost import body_of
@@ -33,6 +36,7 @@ def plan(program: Program) -> Plan:
         keeps_states=program.log_level == "debug",
         always_stored=always_stored(program),
         may_update=may_update(program),
+        loop_assigns=cache(lambda subflow: loop_assigns(program, program.entry(subflow))),
     )
 
 
@@ -44,12 +48,15 @@ def _sequence(program: Program, steps: tuple[Step, ...]) -> Steps:
         target = step.block.otherwise if isinstance(step.block, Route) else step.next
         following = index + 1 if target is None else indexes[target]
         parts = pipeline(_parts(program, step, indexes))
-        planned.append(PlannedStep(step.name, step.line, step.when, parts, following, step.on_error))
+        calls = bool(step.endpoint or step.action)
+        planned.append(PlannedStep(step.name, step.line, step.when, parts, following, step.on_error, calls))
     return tuple(planned)
 
 
 def _parts(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part]:
     parts: list[Part] = []
+    if step.into and step.on_error != "halt_flow" and step.into not in assigns_read(step, but="when"):
+        parts.append(keys.drop_carried(step.into))
     if step.snapshot:
         parts.append(keys.snapshot(step.snapshot))
     if step.restore:
@@ -96,7 +103,7 @@ def _work(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part
     if step.action:
         work.append(perform(contract_of(program, step, step.action), step.action, step.on_unknown))
     if step.file:
-        work.append(keys.write_file(step.file))
+        work.append(write_file(step.file))
     return work
 
 

@@ -37,8 +37,8 @@ class Port(Protocol):
     async def call(self, call: Call) -> Reply:
         """The reply of a call that succeeded, perhaps in an earlier attempt. Raises CallFailed otherwise."""
 
-    def settle_doubt(self, place: str, found: Reply | None) -> None:
-        """After CheckFirst: the write's reply, or None if it never arrived."""
+    def settle_doubt(self, place: str, found: Reply | None, by: str) -> None:
+        """After CheckFirst: the write's reply, or None if it never arrived. The journal says `by` what."""
 
     def connection(self, connector: str, name: str) -> ConnectionView:
         """The name is empty where none was chosen: the connector needs none, or no database was there to ask."""

@@ -24,6 +24,7 @@ async def run_steps(frame: Frame, steps: Steps) -> None:
         run.step = token.place = place = prefix + step.name
         token.draws = 0
         found = result = token.body
+        response = token.response
         began = perf_counter()
         try:
             if step.when is None or step.when(token):
@@ -47,6 +48,8 @@ async def run_steps(frame: Frame, steps: Steps) -> None:
             state = "failed"
             error = explain(cause, run.incoming, token.body, result)
             _swallow_or_raise(frame, step, place, found, error)
+            if step.calls and token.response is response:
+                token.response = None  # It failed before its call, and the answer to an earlier one is not its own.
             index = step.next
         except BaseException:
             state = "failed"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from flows.language.catalog.steps import read_action, read_http_connection
 from flows.language.declarations.blocks import BLOCKS, CODE_TAGS
@@ -24,6 +25,7 @@ from flows.language.steps import (
     KvGet,
     KvPut,
     OnUnknown,
+    Read,
     Step,
 )
 
@@ -83,7 +85,7 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         line,
         block=block,
         endpoint=_endpoint(section, values, reader) if "endpoint" in values else None,
-        file=FileWrite(values["file"], values["overwrite"]) if "file" in values else None,
+        file=_file(section, values, source) if "file" in values else None,
         action=read_action(draft, values, reader) if "action" in values else None,
         on_unknown=_on_unknown(values["on_unknown"], draft, resolve) if "on_unknown" in values else None,
         correlation=_correlation(values, draft, resolve),
@@ -94,10 +96,26 @@ def read_step(section: Section, reader: Reader, resolve: Resolve) -> Draft:
         **{key: values[key].text for key in ("restore", "next") if key in values},
         **{key: values[key] for key in _PLAIN_KEYS if key in values},
     )
+    draft.step = replace(draft.step, reads=_reads(draft))
     call = draft.step.endpoint or draft.step.action
     if "on_unknown" in entries and call and (call.idempotency == "inherent" or not draft.step.footprint().writes):
         source.error(entries["on_unknown"].key, "this call is safe to repeat, so it needs no `on_unknown`")
     return draft
+
+
+def _reads(draft: Draft) -> tuple[Read, ...]:
+    return tuple(
+        Read(use.keys[0] if use.keys else "", path.root, path.steps)
+        for use in draft.uses
+        for path in use.compiled.paths
+    )
+
+
+def _file(section: Section, values: Values, source: Source) -> FileWrite:
+    entries, idempotency = section.entries, values.get("idempotency", "none")
+    if idempotency == "keyed":
+        source.error(entries["idempotency"].value, "a file has no key; if a repeat does no harm, write `inherent`")
+    return FileWrite(values["file"], entries["file"].value.text, values["overwrite"], idempotency)
 
 
 def _shape(key: Node) -> str:

@@ -293,8 +293,12 @@ class Endpoint(Operation):
 
 @dataclass(frozen=True, slots=True)
 class FileWrite(Operation):
+    """`written` is the path's template."""
+
     path: TextEvaluator
+    written: str
     overwrite: bool = False
+    idempotency: Idempotency = "none"
 
     def footprint(self) -> Footprint:
         return replace(NO_FOOTPRINT, writes=True, stores=True)
@@ -371,6 +375,15 @@ class OnUnknown(Operation):
 
 
 @dataclass(frozen=True, slots=True)
+class Read:
+    """A path that a step reads. `key` is the step's key that holds it, or empty for its block."""
+
+    key: str
+    root: str
+    steps: tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Step(Operation):
     """One section. Its parts work in the order of these fields.
 
@@ -402,6 +415,7 @@ class Step(Operation):
     fail: TextEvaluator | None = None
     next: str | None = None
     on_error: Literal["halt_flow", "halt_branch", "continue"] = "halt_flow"
+    reads: tuple[Read, ...] = ()
 
     def footprint(self) -> Footprint:
         parts = [part.footprint() for name in self.__match_args__ if isinstance(part := getattr(self, name), Operation)]

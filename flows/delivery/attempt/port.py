@@ -79,7 +79,7 @@ class FlowPort(Executor):
     async def kv_put(self, key: str, value: Value, ttl: float | None) -> None:
         self._defer().puts[key] = (self._packed(value, "the value to store"), ttl)
 
-    def settle_doubt(self, place: str, found: Reply | None) -> None:
+    def settle_doubt(self, place: str, found: Reply | None, by: str) -> None:
         """Only a ledger raises CheckFirst."""
 
     async def start_over(self) -> None:
@@ -189,9 +189,9 @@ class DeliveryPort(FlowPort):
         self._conflicts[digest] += times
         return Conflict(key)
 
-    def settle_doubt(self, place: str, found: Reply | None) -> None:
+    def settle_doubt(self, place: str, found: Reply | None, by: str) -> None:
         if self.ledger is not None:
-            self.ledger.looked_up(place, found)
+            self.ledger.looked_up(place, found, by)
 
     def fork(self, place: str, target: Target, token: Token) -> None:
         flow, body = self._ready(target.flow), token.body

@@ -179,10 +179,10 @@ class Ledger:
             self.intents.pop(entry.place, None)
             self.earlier[entry.place] = self._ask(replace(entry, idempotency="none"))
 
-    def looked_up(self, place: str, found: Reply | None) -> None:
+    def looked_up(self, place: str, found: Reply | None, by: str) -> None:
         result = Entry("void", place)
         if found is not None:
-            decided = Decided("the step's `on_unknown` check", time.time(), gave_reply=True)
+            decided = Decided(by, time.time(), gave_reply=True)
             result = replace(self.earlier[place], kind="done", reply=found, decided=decided)
         self._note_result(result)
         if found is not None:

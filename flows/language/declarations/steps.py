@@ -132,9 +132,9 @@ STEP_KEYS = table(
         "idempotency",
         choice("inherent", "keyed", "none"),
         "Whether a call whose outcome is unknown may be repeated. `keyed` sends the same `Idempotency-Key` each time. "
-        "POST and PATCH are `none` unless you say otherwise; the other methods are `inherent`.",
+        "POST, PATCH and a `file` are `none` unless you say otherwise; the other methods are `inherent`.",
         Example(f"{_ORDERS}idempotency: keyed"),
-        needs=_ANY_CALL,
+        needs=(*_ANY_CALL, "file"),
     ),
     Key(
         "idempotency_key",
