@@ -39,7 +39,7 @@ def check(files: Sequence[FlowFile], publisher: Publisher, published: Published)
     if not count_errors(candidates):
         _check_cycles(candidates, published)
         check_folders(candidates)
-        check_own_files(candidates)
+        check_own_files(candidates, published)
     if count_errors(candidates):
         raise Refused(candidates)
     return candidates

@@ -11,9 +11,11 @@ from typing import NamedTuple
 from connectors.bindings.base import ConnectionView, Consumed
 from connectors.models import Connection
 from flows.checking.batch import Candidate
+from flows.checking.published import Published, live_versions
 from flows.delivery.runtime.versions import BrokenVersion, load_program
 from flows.language.findings import Finding
 from flows.language.program import Files, Program, Trigger
+from flows.language.walk import walk
 from flows.models import Flow
 
 _TAG = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
@@ -78,18 +80,38 @@ def _compete(one: _Taker, other: _Taker) -> bool:
     return any(overlap(a.lower(), b.lower()) for a in one.consumed.patterns for b in other.consumed.patterns)
 
 
-def check_own_files(candidates: Sequence[Candidate]) -> None:
-    for candidate in candidates:
-        program, sequences = candidate.passed.program, candidate.passed.sequences
-        if not (program and program.files and sequences):
+def check_own_files(candidates: Sequence[Candidate], published: Published) -> None:
+    for tenant in {candidate.key[0] for candidate in candidates}:
+        _check_own_files(tenant, {each.key[1]: each for each in candidates if each.key[0] == tenant}, published)
+
+
+def _check_own_files(tenant: str, batch: dict[str, Candidate], published: Published) -> None:
+    """A live flow may come to feed itself too, by a new version of one that it calls."""
+
+    @cache
+    def find(name: str) -> Program | None:
+        return batch[name].passed.program if name in batch else published.program((tenant, name))
+
+    is_called = any(not batch.keys().isdisjoint(version.calls) for version in live_versions(tenant))
+    for root in [*map(find, batch), *(_live_programs(tenant, {"files"}, but=set(batch)) if is_called else ())]:
+        if not (root and root.files):
             continue
-        for draft in sequences.drafts():
-            if draft.step.file and _takes(program.files, draft.section.entries["file"].value.text):
-                message = (
-                    f"this flow takes such files from `{program.files.dir}`, so it would run again on what it writes; "
-                    "write to another directory, or change `pattern`"
-                )
-                candidate.findings.append(Finding(draft.step.line, 1, message))
+        passed = None
+        for visit in walk(root, root.main + root.fault, find):
+            passed = batch.get(visit.program.name, passed)
+            if not (passed and visit.step.file and _takes(root.files, visit.step.file.written)):
+                continue
+            if root.name in batch:
+                culprit, line, who = batch[root.name], visit.root_line, "this flow"
+            else:
+                culprit, line, who = passed, visit.line if visit.program.name in batch else 1, f"the flow `{root.name}`"
+            where = "" if visit.program is root else f" in the step `{visit.step.name}` of `{visit.program.name}`"
+            message = (
+                f"{who} takes such files from `{root.files.dir}`, so it would run again on what it writes{where}; "
+                "write to another directory, or change `pattern`"
+            )
+            if (finding := Finding(line, 1, message)) not in culprit.findings:
+                culprit.findings.append(finding)
 
 
 def _takes(files: Files, template: str) -> bool:

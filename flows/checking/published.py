@@ -12,6 +12,7 @@ from flows.checking.batch import FlowKey
 from flows.checking.sources import SUFFIX, FlowFile
 from flows.delivery.runtime.versions import BrokenVersion, live_methods, load_program, pinned_catalog, stored_file
 from flows.language.catalog.lookup import Catalog
+from flows.language.program import Program
 from flows.models.flow import Flow, FlowVersion
 from tenants import revision
 
@@ -35,6 +36,13 @@ class Published:
             flow = Flow.objects.filter(tenant__slug=key[0], name=key[1]).select_related("live__flow").first()
             self._seen[key] = flow.live if flow else None
         return self._seen[key]
+
+    def program(self, key: FlowKey) -> Program | None:
+        version = self.live(key)
+        try:
+            return load_program(version.pk) if version else None
+        except BrokenVersion:
+            return None
 
     def canary(self, key: FlowKey) -> FlowVersion | None:
         if key not in self._canaries:

@@ -9,6 +9,7 @@ from flows.engine.elements import assigns_read, loop_assigns
 from flows.engine.endpoint import Send, contract_of, preparer, send, send_cached, through
 from flows.engine.files import write_file
 from flows.engine.frame import Frame, Part, pipeline
+from flows.engine.hiding import hide_assigns
 from flows.engine.lookups import checking
 from flows.engine.lost import body_of
 from flows.engine.messages import ReplyOptions
@@ -55,6 +56,8 @@ def _sequence(program: Program, steps: tuple[Step, ...]) -> Steps:
 
 def _parts(program: Program, step: Step, indexes: Mapping[str, int]) -> list[Part]:
     parts: list[Part] = []
+    if hide := hide_assigns(program, step):
+        parts.append(hide)
     if step.into and step.on_error != "halt_flow" and step.into not in assigns_read(step, but="when"):
         parts.append(keys.drop_carried(step.into))
     if step.snapshot:

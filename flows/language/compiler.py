@@ -16,6 +16,7 @@ from flows.language.flow_tests import read_tests
 from flows.language.frontmatter import Frontmatter, make_program, read_frontmatter
 from flows.language.jumps import link_steps
 from flows.language.links import MAX_DEPTH, Linker, callees_first, check_depth, links_of
+from flows.language.masked_assigns import copies_of, with_sources
 from flows.language.program import Program
 from flows.language.provisions import Provisions, check_moments
 from flows.language.readers.base import Reader
@@ -25,6 +26,7 @@ from flows.language.sections import Document, Section
 from flows.language.source import Extent
 from flows.language.step_reader import check_name, read_step
 from flows.language.workspace import Files, Workspace
+from flows.message.masking.rules import MaskedNames
 
 MAX_STEPS = 5000
 
@@ -168,6 +170,7 @@ class _Flow:
                 subflows={**subflows, **libraries.included_subflows(drafts)},
                 tests=tests,
                 mask=tuple(sorted(outline.mask)),
+                masked_assigns=copies_of(MaskedNames(outline.mask).masks, drafts),
                 connections=tuple(sorted(_connections(drafts, frontmatter))),
             )
             checks.check_lookups(outline.program, drafts, self.source)
@@ -229,6 +232,7 @@ class _Flow:
                 self.others.resolver.used |= link.outline.connections
             else:
                 outline.calls |= {link.callee.name}
+        outline.mask = with_sources(outline.mask, drafts)
         self._refuse_size(outline.size)
         return outline
 

@@ -107,7 +107,19 @@ class Trigger:
     @property
     def source(self) -> list[Value]:
         """A watermark means something only to the question that it came from."""
-        return [self.name, self.connection, self.written]
+        return [self.name, self.connection, self._question(self.written)]
+
+    def goes_on_from(self, earlier: Trigger) -> bool:
+        return self.source == [earlier.name, earlier.connection, self._question(earlier.written)]
+
+    def _question(self, written: Value) -> Value:
+        """Without the inputs that only say how to ask, or that spell out a default."""
+        fields, defaults = self.spec.input.fields, self.spec.input.defaults
+        return {
+            name: value
+            for name, value in written.items()
+            if not fields.get(name, {}).get("keeps_watermark") and (name not in defaults or value != defaults[name])
+        }
 
     @property
     def queued(self) -> bool:
@@ -211,6 +223,7 @@ class Program:
 
     log_level: Literal["minimal", "normal", "debug"] = "normal"
     mask: tuple[str, ...] = ()
+    masked_assigns: frozenset[str] = frozenset()
     persist: tuple[str, ...] = ()
 
     def time_limit(self, queued: bool) -> float:

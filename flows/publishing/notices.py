@@ -5,7 +5,6 @@ from functools import cache
 
 from flows.checking.batch import Candidate
 from flows.checking.published import Published, live_versions
-from flows.delivery.runtime.versions import BrokenVersion, load_program
 from flows.language.findings import Finding
 from flows.language.program import Program
 from flows.language.walk import Visit, walk
@@ -47,7 +46,7 @@ class _Notices:
     def _warn_of_new_source(self, name: str, candidate: Candidate) -> None:
         new = candidate.passed.program and candidate.passed.program.trigger
         live = self._live(name) if new and new.spec.kind == "poll" else None
-        if new and live and live.trigger and live.trigger.source != new.source:
+        if new and live and live.trigger and not new.goes_on_from(live.trigger):
             document = candidate.passed.document
             line = document.source.line_of(document.frontmatter.entries["trigger"].key.start)
             message = (
@@ -75,11 +74,7 @@ class _Notices:
         return self.batch[name].passed.program if name in self.batch else self._live(name)
 
     def _live(self, name: str) -> Program | None:
-        version = self.published.live((self.tenant, name))
-        try:
-            return load_program(version.pk) if version else None
-        except BrokenVersion:
-            return None
+        return self.published.program((self.tenant, name))
 
 
 def stale_pins(outcomes: Sequence[Outcome]) -> Iterator[str]:

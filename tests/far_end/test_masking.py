@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.far_end.flow_text import call, fault, flow, step
+from tests.far_end.flow_text import call, fault, flow, step, subflow
 from tests.far_end.receiver import Answer
+from tests.support import eventually
 
 SECRET, PASSWORD, EMAIL, SESSION = "s3cr3t/+Zq9 value", "hunter2-Vb7", "ioana@mail.example", "sid-81f3e0aa"
 MESSAGE = {"id": EMAIL, "email": EMAIL, "password": PASSWORD, "note": f"mine is {PASSWORD}", "n": 9007199254740993}
@@ -128,3 +129,30 @@ def test_a_callers_key_is_masked_where_a_proxy_has_copied_it_in_base64(tenant, r
     for filler in ("", "a b " * 50_000):
         row = tenant.show(tenant.post("copied", {"filler": filler}, headers={"X-Original-Auth": f"Basic {basic}"}))
         assert "x-original-auth" in str(row) and basic[12:-4] not in str(row)
+
+
+def test_a_masked_value_that_reaches_a_call_by_way_of_an_assign_is_masked(tenant, receiver):
+    effects = ["http_egress", "kv_read", "kv_write"]
+    stored_one = step("load", kv_get="login", into="saved"), call("in", "compose {p: assigns.saved.password}")
+    forked = (
+        step("note", "assign who = $.email"),
+        step("forget", "compose {}"),
+        step("later", "fork tell"),
+        subflow("tell", call("told", "compose {to: assigns.who}")),
+    )
+    tenant.publish(
+        flow("save", step("save", kv_put="login"), effects=effects),
+        flow("use", *stored_one, effects=effects),
+        flow("pass", *forked, mask=["email"]),
+    )
+    tenant.post("save", {"password": PASSWORD})
+    [sent] = tenant.show(tenant.post("use", {}))["calls"]
+    assert (sent["sent"]["body"], receiver.only().json()) == ('{"p":"***"}', {"p": PASSWORD})
+
+    tenant.post("pass", {"email": EMAIL})
+    assert receiver.wait_for(1, "/told")[0].json() == {"to": EMAIL}
+
+    def forked_calls():
+        return [each for row in tenant.journal("--flow", "pass") for each in tenant.show(row["id"])["calls"]]
+
+    assert [each["sent"]["body"] for each in eventually(forked_calls)] == ['{"to":"***"}']

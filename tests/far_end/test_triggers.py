@@ -267,3 +267,31 @@ def test_a_subscription_acknowledges_what_is_on_disk_and_comes_back(new_installa
         assert "max_size" in dead["reason"] and len(receiver.requests) == 200
         assert process.stop() == 0 and stream.read() == b""
     assert TOKEN not in process.log
+
+
+@pytest.mark.database
+def test_a_setting_that_does_not_change_the_question_keeps_the_watermark(tenant, receiver):
+    site = "site: { type: string, required: true }"
+    add_connector(tenant, MANIFEST.replace(site, f"{site}, limit: {{ type: integer }}"), BINDING)
+    add_connection(tenant, "depot", "main", "--base-url", receiver.url, secrets={"token": TOKEN})
+    news = [{"event": 1}]
+
+    def page(request):
+        return Answer(body={"data": news[int(dict(parse_qsl(urlsplit(request.target).query)).get("after", 0)) :]})
+
+    def publish(more, path):
+        said = tenant.publish(flow(f"trigger: depot.news\nwith: {{ site: north{more} }}\nevery: 50ms", path)).stderr
+        assert "a watermark of its own" not in said
+
+    receiver.answer(page, path="/news")
+    publish(", limit: 5", "/0")
+    assert events(receiver, 1, "/0") == [1]
+    # So far the watermark is stored under all of `with`, as the first release did.
+    marked = MANIFEST.replace(site, f"{site}, limit: {{ type: integer, keeps_watermark: true }}")
+    add_connector(tenant, marked.replace("1.0.0", "1.1.0"), BINDING)
+    for number, more in enumerate([", limit: 9", ""], 1):
+        publish(more, f"/{number}")
+        more_polls(receiver, "/news")
+        news.append({"event": number + 1})
+        assert events(receiver, 1, f"/{number}") == [number + 1]
+    assert [each.json() for each in receiver.seen() if each.path != "/news"] == [1, 2, 3]

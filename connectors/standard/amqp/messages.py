@@ -1,11 +1,13 @@
 """From an action's input to an AMQP message, and from a delivered one to an event."""
 
+from base64 import b64encode
+from datetime import datetime
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from connectors.bindings.base import Context, Event, Input
 from connectors.standard.amqp.compression import decompressed
-from connectors.values import Body, Slots, payload_of
+from connectors.values import Body, Slots, payload_of, to_json
 from connectors.wire import NotAllowed
 
 _WORD = Slots(r"[.*#]", "it cannot hold a dot, `*`, `#` or a control character")
@@ -48,8 +50,8 @@ def event_of(delivery: Any, properties: Any, raw: bytes, problems: list[str], in
     headers = [(f"{_OURS}exchange", delivery.exchange), (f"{_OURS}routing-key", delivery.routing_key)]
     headers += [(_OURS + name.replace("_", "-"), text) for name in _PROPERTIES if (text := _property(properties, name))]
     for name, value in (properties.headers or {}).items():
-        if isinstance(value, str | int) and not name.lower().startswith(_OURS):
-            headers.append((name.lower(), str(value).lower() if isinstance(value, bool) else str(value)))
+        if value is not None and not name.lower().startswith(_OURS):
+            headers.append((name.lower(), _header_text(value)))
     identity = None
     if properties.message_id and input["deduplicate"]:
         # Some senders use an id again, for another message.
@@ -61,6 +63,15 @@ def event_of(delivery: Any, properties: Any, raw: bytes, problems: list[str], in
             problems = [*problems, str(error)]
     body = Body.of_bytes(raw, properties.content_type or input["content_type"])
     return Event(body, identity=identity, headers=headers, unreadable="; ".join(problems) or None)
+
+
+def _header_text(value: Any) -> str:
+    if isinstance(value, bytes | bytearray):
+        return b64encode(value).decode()
+    if isinstance(value, str | float):
+        return str(value)
+    written = to_json(value).decode()
+    return written.strip('"') if isinstance(value, datetime) else written
 
 
 def _property(properties: Any, name: str) -> str | None:

@@ -92,6 +92,6 @@ triggers:
     input:
       dir: { type: string, required: true, minLength: 1 }
       pattern: { type: [string, array], items: { type: string }, minItems: 1, default: "*" }
-      settle: { type: string, default: 10s }
+      settle: { type: string, default: 10s, keeps_watermark: true }
       marker: { type: string, pattern: "^[._-][A-Za-z0-9_.-]{0,30}[A-Za-z0-9]$" }
       each: { type: string, enum: [file, row], default: file }

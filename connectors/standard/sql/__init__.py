@@ -27,12 +27,12 @@ class Connector(Binding):
 
     async def perform(self, action: str, input: Input, context: Context) -> Value:
         try:
-            rows, count = await run(context, input["statement"], input["parameters"], writes=action == "execute")
+            sets, count = await run(context, input["statement"], input["parameters"], writes=action == "execute")
         except PartlyDone as failed:
             if self.manifest.actions[action].errors.classify(failed.code, failed.wider) == "retryable":
                 raise AnswerLost(f"the procedure failed, perhaps after a commit of its own: {failed}") from failed
             raise
-        return {"rows": rows, "count": count}
+        return {"rows": sets[0], "count": count} | ({"sets": sets} if len(sets) > 1 else {})
 
     async def poll(self, trigger: str, input: Input, watermark: Value, context: Context) -> Polled:
         return await polling.poll(input, watermark, context)

@@ -21,6 +21,7 @@ class Result(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Sequence[Value]]
     affected: int
+    further: Sequence["Result"] = ()  # A procedure may give several sets of rows.
 
 
 class Database(Session, Protocol):

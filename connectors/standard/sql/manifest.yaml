@@ -31,6 +31,7 @@ schemas:
     properties:
       rows: { type: array, items: { type: object } }
       count: { type: integer }
+      sets: { type: array, items: { type: array, items: { type: object } } }
   column: { type: string, literal: true, pattern: "^[^\"`\\\\\\x00]+$" }
 # Codes of five characters are SQLSTATEs. Those of four are MariaDB's own, and come first.
 actions:
@@ -88,7 +89,7 @@ triggers:
       watermark: { $ref: "#/schemas/column", required: true }
       key: { $ref: "#/schemas/column" }
       after: { type: [string, number] }
-      recheck_seconds: { type: integer, minimum: 0, maximum: 86400 }
+      recheck_seconds: { type: integer, minimum: 0, maximum: 86400, keeps_watermark: true }
     output:
       id: { type: string, required: true }
       row: { type: object, required: true }

@@ -7,10 +7,11 @@ import ssl
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import partial
 from time import monotonic
 from typing import Any
 
-from asyncmy.connection import Connection, PreparedStatement
+from asyncmy.connection import Connection, MySQLResult, PreparedStatement
 from asyncmy.constants import CLIENT, SERVER_STATUS
 from asyncmy.errors import MySQLError
 from asyncmy.protocol import FieldDescriptorPacket, MysqlPacket
@@ -124,6 +125,7 @@ class MariaDB:
     def __init__(self, connection: _Metered) -> None:
         self._connection = connection
         self._prepared: dict[str, PreparedStatement] = {}
+        self._further: list[Any] = []
         self._writes = True
         self._ends = monotonic() + LONGEST_LIFE
 
@@ -179,13 +181,16 @@ class MariaDB:
                 await connection.select("START TRANSACTION")
             connection.ceiling, connection.received = context.ceiling, 0
             if text not in self._prepared:
-                self._prepared[text] = await connection.prepare(text)
+                prepared = self._prepared[text] = await connection.prepare(text)
+                prepared._complete_result = partial(self._read_further, prepared)  # type: ignore[attr-defined]
         if writes:
             await context.about_to_send()
         if connection.broken:
             raise NeverSent(LOST_BEFORE)
+        self._further = []
         try:
             result = await self._prepared[text].execute(parameters)
+            further, self._further = self._further, []
             if is_checked and result.warning_count:
                 _check_comparisons(await connection.select("SHOW WARNINGS"), values)
             if is_checked and writes:
@@ -201,16 +206,29 @@ class MariaDB:
             raise failure from error
         if not self._commits:
             raise AnswerLost("the statement left a transaction open, which is rolled back")
-        columns = result.description or ()
-        kinds = [each[1] for each in columns]
-        rows = [list(map(value_of, row, kinds)) for row in result.rows or ()]
-        return Result([each[0] for each in columns], rows, result.affected_rows)
+        return _result(result, [_result(each) for each in further])
+
+    async def _read_further(self, statement: PreparedStatement, connection: Connection, result: Any) -> None:
+        """In place of the driver's own ending of a statement, which throws a procedure's later sets of rows away."""
+        while result.has_next:
+            result = MySQLResult(connection)
+            await result.read_binary()
+            if result.description:
+                self._further.append(result)
+        await PreparedStatement._complete_result(statement, connection, result)  # type: ignore[attr-defined]
 
     async def _has_changed_rows_since(self, before: Sequence[Sequence[Any]]) -> bool:
         try:
             return await self._connection.select(_ROWS_CHANGED) != before
         except MySQLError:
             return True
+
+
+def _result(given: Any, further: Sequence[Result] = ()) -> Result:
+    columns = given.description or ()
+    kinds = [each[1] for each in columns]
+    rows = [list(map(value_of, row, kinds)) for row in given.rows or ()]
+    return Result([each[0] for each in columns], rows, given.affected_rows, further)
 
 
 def _check_comparisons(warnings: Sequence[Sequence[Any]], values: Sequence[Value]) -> None:

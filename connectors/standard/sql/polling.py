@@ -96,4 +96,4 @@ class _Source:
         text = (
             f"SELECT * FROM ({self.statement}) polled WHERE {' AND '.join(conditions)} ORDER BY {order} LIMIT {limit}"
         )
-        return (await run(self.context, text, values, writes=False))[0]
+        return (await run(self.context, text, values, writes=False))[0][0]

@@ -13,17 +13,25 @@ Row = dict[str, Value]
 _NOT_PRIMARY = frozenset({"25006", "1047", "1290", "1792", "1836"})
 
 
-async def run(context: Context, text: str, parameters: Mapping[str, Value], writes: bool) -> tuple[list[Row], int]:
-    """The rows, and how many were read or matched."""
+async def run(
+    context: Context, text: str, parameters: Mapping[str, Value], writes: bool
+) -> tuple[list[list[Row]], int]:
+    """Each set of rows, of which there is at least one, and how many rows the first has or the change matched."""
     fields = context.connection.fields
     statement = parse(text, fields["engine"])
     if statement.mistake or not all(name in parameters for name in statement.names):
         raise NotAllowed(mistake_in(text, fields["engine"], parameters))
-    columns, rows, affected = await _run(context, statement, [parameters[name] for name in statement.names], writes)
+    result = await _run(context, statement, [parameters[name] for name in statement.names], writes)
+    sets = [_rows(each) for each in (result, *result.further)]
+    return sets, len(result.rows) if result.columns else result.affected
+
+
+def _rows(result: Result) -> list[Row]:
+    columns = result.columns
     if len(set(columns)) < len(columns):
         twice = next(name for name in columns if columns.count(name) > 1)
         raise AnswerUnusable(f"two columns of the result are called `{twice}`; rename one with AS", 200)
-    return [dict(zip(columns, row, strict=True)) for row in rows], len(rows) if columns else affected
+    return [dict(zip(columns, row, strict=True)) for row in result.rows]
 
 
 async def open_transactions(context: Context) -> set[str] | None:

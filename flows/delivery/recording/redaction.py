@@ -17,6 +17,7 @@ from flows.message import json
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.masking import MASK, Masker
+from flows.message.masking.escapes import squeezed
 from flows.message.masking.known import LONGEST_MATCHED, spellings
 from flows.message.values import Value
 from tenants.crypto import seal
@@ -48,9 +49,10 @@ def _with_keys(encoded: bytes, keys: Keys) -> bytes:
 
 
 def _hides_nothing(trace: Trace, data: bytes, shown: int | None = None) -> bool:
+    joined = squeezed(data[:shown]) if trace.credentials else None
     for credential in trace.credentials:
         for sign in _signs_of(credential[:LONGEST_MATCHED]):
-            if data.find(sign, 0, shown) >= 0:
+            if data.find(sign, 0, shown) >= 0 or (joined and joined.find(sign) >= 0):
                 return False
     return trace.rules.quiet(data)
 

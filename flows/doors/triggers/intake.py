@@ -1,6 +1,10 @@
 """Puts a trigger's events on the queue: many in one commit, and in the order in which they came."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from hashlib import sha256
 
 from connectors.bindings.base import Event, Polled
 from flows.delivery.incoming import Incoming
@@ -25,6 +29,15 @@ def incoming_of(event: Event, door: str) -> Incoming:
     return incoming
 
 
+def _identified(events: Iterable[Event], turn: str) -> Iterator[Event]:
+    """Ids that hold only for one turn of a poll. Equal events within it are told apart by counting them."""
+    counts: Counter[str] = Counter()
+    for event in events:
+        digest = sha256(turn.encode() + incoming_of(event, "").body).hexdigest()[:32]
+        counts[digest] += 1
+        yield replace(event, identity=f"poll {digest} {counts[digest]}")
+
+
 class Intake:
     def __init__(self, node: Node, flow: ReadyFlow, door: str) -> None:
         self._node = node
@@ -45,11 +58,16 @@ class Intake:
         return task
 
     async def take_poll(self, polled: Polled, lease: Lease) -> None:
-        """Events that nothing would know again share their watermark's commit, so that no crash can repeat them."""
+        """Events that nothing would know again share their watermark's commit, so that no crash can repeat them.
+
+        Too many for one commit are given ids instead.
+        """
         node, events = self._node, polled.events
         flow = node.snapshot.flows.get(self._flow.full_name, self._flow)
         are_keyed = flow.program.dedup_key or any(event.identity for event in events)
-        if are_keyed or not 0 < len(events) <= MOST_IN_ONE_COMMIT or node.unavailable():
+        if not are_keyed and len(events) > MOST_IN_ONE_COMMIT:
+            events, are_keyed = await asyncio.to_thread(list, _identified(events, lease.turn)), True
+        if are_keyed or not events or node.unavailable():
             await asyncio.gather(*map(self.accept, events))
             await lease.note_success(polled.watermark)
         else:

@@ -10,7 +10,7 @@ from flows.language.nodes import Node
 from flows.language.readers.base import Reader, unexpected
 from flows.language.readers.plain import BOOLEAN
 
-_MARKS = ("sensitive", "connection_defined", "literal")
+_MARKS = ("sensitive", "connection_defined", "literal", "keeps_watermark")
 _KEYWORDS = frozenset(
     {
         *(*_MARKS, *ONE, *SEVERAL, *BY_NAME),

@@ -15,6 +15,7 @@ from xml.parsers import expat
 from flows.message import tables
 from flows.message.errors import MessageError
 from flows.message.formats.base import Options, Table
+from flows.message.formats.xlsx_padding import PaddedCells, padded_styles, sheet_parts
 from flows.message.tables import HEAD_ROWS, CsvOptions, Row, Rows
 
 if TYPE_CHECKING:
@@ -37,8 +38,9 @@ class Xlsx(Table):
 
         table = options.csv or CsvOptions()
         try:
-            if (sheet := _choose(raw, table)) is not None:
-                yield from tables.records(_rows(sheet, table), table)
+            parts, padded = _survey(raw)
+            if (sheet := _choose(raw, parts, table)) is not None:
+                yield from tables.records(_rows(sheet, table, padded.get(sheet.name)), table)
         except (CalamineError, zipfile.BadZipFile, zlib.error, expat.ExpatError, EOFError, RuntimeError) as error:
             raise MessageError(_NOT_A_WORKBOOK) from error
         except BaseException as error:
@@ -51,8 +53,8 @@ class Xlsx(Table):
         return self.rows(file.read(max_size), None, options)
 
 
-def _survey(raw: bytes) -> int:
-    """Refuses what would take too much memory. Gives the number of parts that may be sheets."""
+def _survey(raw: bytes) -> tuple[int, dict[str, PaddedCells]]:
+    """Refuses what would take too much memory. Gives how many parts may be sheets, and their padded cells."""
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         if not raw.startswith(b"PK") or "xl/workbook.xml" not in archive.namelist():
             raise MessageError(_NOT_A_WORKBOOK)
@@ -63,15 +65,19 @@ def _survey(raw: bytes) -> int:
                 if shared:
                     raise MessageError(_NOT_A_WORKBOOK)
                 shared = _shared_sizes(archive.read(member))
-        room, parts = MAX_CELLS, 0
+        room, parts, padded = MAX_CELLS, 0, {}
+        styles = padded_styles(archive, _parse)
+        names = sheet_parts(archive, _parse) if styles else {}
         for member in archive.infolist():
             if b"sheetData" in (content := archive.read(member)):
-                extent = _Extent(room, shared)
+                extent = _Extent(room, shared, PaddedCells(styles))
                 _parse(content, extent.start, extent.text, extent.end)
                 room -= extent.rows * extent.columns
                 _check_size(size := size + extent.copied)
                 parts += 1
-        return parts
+                if name := names.get(member.filename.lower()):
+                    padded[name] = extent.padded
+        return parts, padded
 
 
 def _check_size(size: int) -> None:
@@ -108,11 +114,11 @@ def _shared_sizes(content: bytes) -> Sequence[int]:
 class _Extent:
     """The library makes room for every cell up to the furthest one, and ends the process if there is too little."""
 
-    def __init__(self, room: int, shared_sizes: Sequence[int]) -> None:
-        self.room, self.shared_sizes = room, shared_sizes
+    def __init__(self, room: int, shared_sizes: Sequence[int], padded: PaddedCells) -> None:
+        self.room, self.shared_sizes, self.padded = room, shared_sizes, padded
         self.row = self.column = self.rows = self.columns = self.copied = 0
         self.has_formula = self.has_value = self.is_text = self.is_shared = False
-        self.inside = self.number = ""
+        self.inside = self.number = self.style = ""
 
     def start(self, name: str, attributes: dict[str, str]) -> None:
         self.inside = name = name.rpartition(":")[2]
@@ -121,6 +127,7 @@ class _Extent:
             self.column = 0
         elif name == "c":
             self.column += 1
+            self.style = attributes.get("s", "0")
             self.has_formula = self.has_value = False
             self.is_text, self.is_shared = attributes.get("t") == "str", attributes.get("t") == "s"
             if "r" in attributes:
@@ -133,6 +140,8 @@ class _Extent:
             self.rows, self.columns = max(self.rows, self.row), max(self.columns, self.column)
             if self.rows * self.columns > self.room:
                 raise MessageError(f"the workbook spans more than {MAX_CELLS:,} cells; save it as CSV")
+            if self.column:
+                self.padded.note(self.row, self.column, self.style)
 
     def text(self, text: str) -> None:
         if self.inside == "v":
@@ -161,11 +170,10 @@ class _Extent:
             self.column = self.column * 26 + ord(letter) - ord("A") + 1
 
 
-def _choose(raw: bytes, options: CsvOptions) -> "CalamineSheet | None":
+def _choose(raw: bytes, parts: int, options: CsvOptions) -> "CalamineSheet | None":
     """The sheet that is named, or else the only visible one that can be the table."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    parts = _survey(raw)
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw))
     known = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     if len(known) > parts:  # sheets that shared a part would each be loaded, though it was measured once
@@ -201,13 +209,15 @@ def _has_known_columns(sheet: "CalamineSheet", options: CsvOptions) -> bool:
     return any(tables.matches(cells, spellings) >= needed for _, cells in head)
 
 
-def _rows(sheet: "CalamineSheet", options: CsvOptions) -> Iterator[Row]:
+def _rows(sheet: "CalamineSheet", options: CsvOptions, padded: PaddedCells | None = None) -> Iterator[Row]:
     """A cell that is merged down over several rows belongs to each of them."""
     first_column = sheet.start[1] if sheet.start else 0
     merged_until = {start: end[0] for start, end in sheet.merged_cell_ranges if end[0] > start[0]}
     carried: dict[int, tuple[int, str]] = {}
     rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     for index, values in enumerate(rows):
+        if padded:
+            values = [padded.show(index + 1, column, value) for column, value in enumerate(values, first_column + 1)]
         cells = [_text(value, options.decimal) for value in values]
         if merged_until and any(cells):
             for place, cell in enumerate(cells):

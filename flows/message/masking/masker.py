@@ -14,7 +14,7 @@ from flows.message.errors import MessageError
 from flows.message.formats import FORMATS, csv, multipart
 from flows.message.formats.base import Found, Masks
 from flows.message.masking import named
-from flows.message.masking.escapes import Span, to_bytes, unescape, views
+from flows.message.masking.escapes import Span, to_bytes, unescape, value_views, views
 from flows.message.masking.known import LONGEST_MATCHED, KnownValues, known_values
 from flows.message.masking.rules import HIDDEN_WHOLE, MaskRules
 from flows.message.masking.spans import MASK, blank, merged, replace, replace_in_json
@@ -121,7 +121,9 @@ class Masker:
 
     def surely_absent(self, data: bytes) -> bool:
         """True only if no learned value is in `data`, whatever its charsets. False may be a false alarm."""
-        return all(map(bytes.isascii, self._values)) and unescape(data) == data and not self._learned().may_be_in(data)
+        if not all(map(bytes.isascii, self._values)) or unescape(data) != data:
+            return False
+        return not any(self._learned().may_be_in(view.data) for view in value_views(data))
 
     def without_secrets(self, raw: bytes) -> bytes:
         """Masks the known values only, whatever names the body has."""
@@ -170,12 +172,12 @@ class Masker:
     def _quiet_is_clear(self) -> bool:
         if self._clear is None:
             together = b"\n".join([to_bytes("\n".join(self._quiet_texts)), *self._quiet_bodies])
-            self._clear = not any(self._learned().may_be_in(view.data) for view in views(together))
+            self._clear = not any(self._learned().may_be_in(view.data) for view in value_views(together))
         return self._clear
 
     def _known_spans(self, data: bytes) -> Iterator[Span]:
         searches = [known for known in (self._learned(), self.rules.known) if known]
-        for view in views(data) if searches else ():
+        for view in value_views(data) if searches else ():
             for known in searches:
                 yield from (view.locate(*span) for span in known.find(view.data))
 

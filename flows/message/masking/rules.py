@@ -8,7 +8,7 @@ import re2
 
 from flows.message.body import DEFAULT_OPTIONS, ReadOptions
 from flows.message.formats import FORMATS
-from flows.message.masking.escapes import to_bytes, unescape
+from flows.message.masking.escapes import ANY_BREAK, to_bytes, unescape
 from flows.message.masking.known import LONGEST_MATCHED, KnownValues, spellings
 
 COMMON_ENDINGS = (
@@ -47,25 +47,14 @@ def _longest_plain_run(data: bytes) -> bytes:
     return max(_PLAIN_RUN.findall(data), key=len, default=b"")
 
 
-class MaskRules:
-    """Built once for a flow. The common names are always among its names."""
+class MaskedNames:
+    """The common names are always among them."""
 
-    def __init__(
-        self, names: Iterable[str] = (), secrets: Iterable[str] = (), options: ReadOptions = DEFAULT_OPTIONS
-    ) -> None:
-        self.options = options
-        self.codecs = frozenset({"cp1252", "utf-8"})  # what a far end may echo a value in, whatever it declares
-        self.secrets = [to_bytes(secret) for secret in secrets]
+    def __init__(self, names: Iterable[str]) -> None:
         # Someone who writes a path, `customer.email`, means its last name.
         self._names = {_fold(part) for name in names for part in (name, name.rpartition(".")[2])} - {""}
         self._names.update(COMMON_NAMES)
         self.masks = lru_cache(maxsize=1024)(self._masks)
-        self.quiet_text = lru_cache(maxsize=256)(lambda text: self.quiet(to_bytes(text)))
-        self.format_of = lru_cache(maxsize=64)(lambda content_type: FORMATS[options.format_of(content_type)])
-        self.masks_spelled = cache(self._masks_spelled)
-        spelled = {each for secret in self.secrets for each in spellings(secret, self.codecs)}
-        self.known = KnownValues(spelled)
-        self._signs = self._compile_signs(spelled)
 
     def _masks(self, name: str) -> bool:
         """Whether a name is masked. So is a path with such a name in it: `user[password]`, `wsse:Password`."""
@@ -77,6 +66,24 @@ class MaskRules:
             )
             or any(word.lower() in COMMON_WORDS for word in _WORDS.findall(name))
         )
+
+
+class MaskRules(MaskedNames):
+    """Built once for a flow."""
+
+    def __init__(
+        self, names: Iterable[str] = (), secrets: Iterable[str] = (), options: ReadOptions = DEFAULT_OPTIONS
+    ) -> None:
+        super().__init__(names)
+        self.options = options
+        self.codecs = frozenset({"cp1252", "utf-8"})  # what a far end may echo a value in, whatever it declares
+        self.secrets = [to_bytes(secret) for secret in secrets]
+        self.quiet_text = lru_cache(maxsize=256)(lambda text: self.quiet(to_bytes(text)))
+        self.format_of = lru_cache(maxsize=64)(lambda content_type: FORMATS[options.format_of(content_type)])
+        self.masks_spelled = cache(self._masks_spelled)
+        spelled = {each for secret in self.secrets for each in spellings(secret, self.codecs)}
+        self.known = KnownValues(spelled)
+        self._signs = self._compile_signs(spelled)
 
     def _masks_spelled(self, codec: str) -> Callable[[bytes], bool]:
         """The same test for a name as a body spells it: in a charset, and perhaps with escapes."""
@@ -93,7 +100,8 @@ class MaskRules:
         signs = {*_DISGUISES, _USER_IN_URL}
         names = [_longest_plain_run(to_bytes(name))[:24] for name in (*self._names, *COMMON_ENDINGS)]
         values = [_longest_plain_run(each[:LONGEST_MATCHED])[:16] for each in spelled]
-        signs.update(values, (_BETWEEN_LETTERS.join(bytes([letter]) for letter in run) for run in names if run))
+        signs.update((ANY_BREAK + b"*").join(bytes([letter]) for letter in run) for run in values)
+        signs.update(_BETWEEN_LETTERS.join(bytes([letter]) for letter in run) for run in names if run)
         for name in self._names:
             if not _PLAIN_RUN.search(to_bytes(name)):
                 signs.add(b"" if name.isascii() else _NOT_ASCII)

@@ -1,6 +1,8 @@
 import gzip
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from decimal import Decimal
 
 from tests.far_end.brokers.flows import acting, failure, relaying
 from tests.far_end.brokers.servers import own_name, trigger_error
@@ -115,3 +117,21 @@ def test_a_compressed_body_is_inflated_or_is_a_dead_letter(rabbit, tenant, recei
     assert all("`content_encoding`" in letter["reason"] for letter in tenant.dead_letters())
     assert sorted(each.body for each in receiver.wait_for(4, "/in")) == [b"[1]", b"[2]", b"[3]", b"[4]"]
     assert [each.body for each in receiver.wait_for(1, "/raw")] == [packed]
+
+
+def test_a_header_of_any_type_reaches_the_flow(rabbit, tenant, receiver):
+    headers = {
+        "rate": (1.5, "1.5"),
+        "sum": (Decimal("12.50"), "12.50"),
+        "at": (datetime(2027, 3, 4, 5, 6, tzinfo=UTC), "2027-03-04T05:06:00Z"),
+        "raw": (bytearray(b"\xff\x00"), "/wA="),
+        "route": ([{"hop": 1, "late": True}, "b"], '[{"hop":1,"late":true},"b"]'),
+        "urgent": (True, "true"),
+    }
+    queue = rabbit.queue()
+    rabbit.connect(tenant)
+    passed_on = {f"x-{name}": f"{{{{ headers.{name} }}}}" for name in headers}
+    tenant.publish(relaying("in", "amqp.subscribe", {"queue": queue}, passed_on))
+    rabbit.send(queue, b"[1]", headers={name: value for name, (value, _) in headers.items()})
+    [seen] = receiver.wait_for(1)
+    assert [seen.header(name) for name in passed_on] == [text for _, text in headers.values()]

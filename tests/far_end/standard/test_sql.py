@@ -363,3 +363,18 @@ def test_a_poll_loses_and_repeats_nothing_when_it_is_killed(new_installation, re
 
     eventually(lambda: len({number for _, number in messages()}) == 601)
     assert len(messages()) == 601
+
+
+@pytest.mark.parametrize("database", ["mariadb"], indirect=True)
+def test_a_procedure_gives_all_its_sets_of_rows(tenant, database):
+    database.run(
+        "CREATE PROCEDURE two_sets(n int) BEGIN SELECT n AS a; SELECT 'x' AS b UNION SELECT 'y'; END",
+        "CREATE PROCEDURE one_set() SELECT 1 AS a",
+    )
+    connect(tenant, "sql", "main", *database.options(pool_size=1))
+    tenant.publish(flow("two", "execute", "CALL two_sets(:n)", ALL), flow("one", "query", "CALL one_set()"))
+    for number in (1, 2):
+        first = [{"a": number}]
+        sets = [first, [{"b": "x"}, {"b": "y"}]]
+        assert tenant.post("two", {"n": number}).json() == {"rows": first, "count": 1, "sets": sets}
+        assert tenant.post("one", {}).json() == {"rows": [{"a": 1}], "count": 1}

@@ -1,6 +1,6 @@
 """The shortcuts store what the full masking would."""
 
-from base64 import b64encode
+from base64 import b64encode, encodebytes
 from copy import deepcopy
 from types import SimpleNamespace
 from urllib.parse import quote
@@ -20,8 +20,10 @@ HIDDEN = [("authorization", f"Bearer {SECRET}"), ("set-cookie", f"sid={SESSION};
 TELLING = [PIN, "é€ü", f'"password":"{PIN}0"']
 for value in (KEY, SECRET, SESSION):
     TELLING += [value, quote(value, safe=""), value.replace("/", "\\/"), b64encode(f"x{value}".encode()).decode()]
+    wrapped = encodebytes(f"{'x' * 50}{value}".encode()).decode()
+    TELLING += [wrapped, wrapped.replace("\n", "\\r\\n"), quote(wrapped)]
 
-texts = st.sampled_from(["", "plain", "a%20b", "x" * 37] * 30 + TELLING)
+texts = st.sampled_from(["", "plain", "a%20b", "x" * 37] * 45 + TELLING)
 headers = st.lists(st.sampled_from(HIDDEN) | st.tuples(st.just("x-note"), texts), max_size=2)
 
 
@@ -52,3 +54,15 @@ def test_a_shortcut_stores_what_the_full_masking_would(store, words, data):
     full = redaction._prepared(program, trace, deepcopy(record), full_keys)
     assert shown(store(program, trace, record, keys)) == shown(full)
     assert keys == full_keys
+
+
+@pytest.mark.parametrize("value", [KEY, SECRET])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n    ", "\\r\\n", "&#13;\n", "%0D%0A"])
+def test_a_secret_is_masked_wherever_a_line_of_base64_breaks_it(value, line_end):
+    for offset in range(40, 58):
+        body = encodebytes(f"{'x' * offset}{value}{'y' * 20}".encode()).decode().replace("\n", line_end)
+        record = Record("POST", "/in/a/b", Part([], "text/plain", body.encode()), [], None, [], 1, 0.0)
+        stored = redaction.small(SimpleNamespace(log_level="normal"), Trace(RULES, [KEY]), record, [None, None])
+        before, after = decode_record(stored).received.body.decode().split("***")
+        assert body.startswith(before) and body.endswith(after)
+        assert len(before) <= offset * 4 // 3 + 2 + len(line_end) and len(after.replace(line_end, "")) <= 32

@@ -76,6 +76,9 @@ class RecordingPort:
             raise answer
         return answer
 
+    def hide(self, texts):
+        pass
+
     async def kv_get(self, place, key, for_update):
         return self.store.get(key)
 

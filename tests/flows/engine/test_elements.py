@@ -12,7 +12,7 @@ FAR = "{{ ctx.FAR }}"
 
 
 def look(**keys):
-    return step("look", endpoint=FAR + "/look/{{ $ }}", method="GET", into="found", **keys)
+    return step("look", endpoint=FAR + "/look/{{ item }}", method="GET", into="found", **keys)
 
 
 def send(value="assigns.found"):
@@ -39,7 +39,7 @@ def sent(*steps, elements=(1, 2, 3), before="", after="", flows=None):
     [
         [look(on_error="continue")],
         [look(when="$ != 2")],
-        [step("choose", "route when $ == 2 -> send\nelse -> look"), look()],
+        [step("choose", "route $ == 2 -> send\nelse -> look"), look(next="send")],
         [look(on_error="continue", when="assigns.found != $ * 10")],
         [step("work", "assign found = $ == 2 ? number('x' + string($)) : $ * 10", on_error="continue")],
     ],
@@ -50,7 +50,7 @@ def test_an_element_without_a_result_does_not_get_the_one_before(steps):
 
 
 def test_the_same_holds_where_the_loop_runs_another_flow():
-    assert sent(flows={"other": look(on_error="continue") + send()}) == [10, None, 30]
+    assert sent(flows={"other": look(on_error="continue").replace("item", "$") + send()}) == [10, None, 30]
 
 
 def test_a_default_stands_in_for_a_missing_result():

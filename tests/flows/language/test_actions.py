@@ -55,3 +55,12 @@ def test_lint_finds_a_manifest_in_a_connectors_folder_above_the_flow(tmp_path):
     assert "the catalog has no `parcels`" in lint([flow])[0].findings[0].message
     (tmp_path / "connectors/parcels/m.yaml").write_text((ROOT / "examples/book-parcel/manifest.yaml").read_text())
     assert lint([flow])[0].findings == []
+
+
+@pytest.mark.parametrize(
+    "setting", ["```assign\ncode = $.a.gate\nother = $.id\n```", "into: code\n```compose\n$.a.gate\n```"]
+)
+def test_and_by_way_of_assigns(setting):
+    steps = f"## Step: first\n{setting}\n## Step: second\n```assign\nentry = assigns.code\n```\n"
+    program = program_of(HEAD + steps + BOOK.replace("{ a", '{ door_code: "{{ assigns.entry }}", a'))
+    assert program.mask == ("code", "door_code", "entry", "gate")

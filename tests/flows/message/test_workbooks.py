@@ -142,3 +142,26 @@ def test_sheets_cannot_share_their_cells():
 
     with pytest.raises(MessageError, match="damaged"):
         read(with_parts(workbook(*TABLE, April=TABLE), shared), sheet="April")
+
+
+@pytest.mark.parametrize(
+    ("cell", "format", "text"),
+    [
+        (420, "00000", "00420"),
+        (0, "000", "000"),
+        (1234567, "00000", "1234567"),
+        (-7, "[Red]000", "-007"),
+        (12345678, "00000\\-0000", "01234-5678"),
+        (42, '"INV-"0000;@', "INV-0042"),
+        (4.5, "000", "4.5"),
+        (420, "#,##0.00", "420"),
+        (1, "00%", "1"),
+        ("A7", "00000", "A7"),
+    ],
+)
+def test_a_number_keeps_the_zeros_that_it_is_shown_with(cell, format, text):
+    def edit(book):
+        book["Stock"]["C3"].number_format = format
+
+    raw = workbook(["a"], [1], edit=edit, Stock=[[], [None, "id", "cell"], [None, 1, cell], [None, 2, 3]])
+    assert read(raw, sheet="Stock") == [{"id": "1", "cell": text}, {"id": "2", "cell": "3"}]

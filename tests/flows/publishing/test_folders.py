@@ -48,3 +48,23 @@ def test_a_flow_may_not_write_a_file_that_it_would_take(refusal, files, path):
 )
 def test_a_flow_may_write_files_that_it_leaves_alone(publish, files, path):
     assert publish(copier(files, path))[0].new
+
+
+def helper(path):
+    return flow("b", front="library: true\neffects: [file_write]", keys=f'file: "{path}"')
+
+
+def user(block):
+    return flow("a", block, front="effects: [file_write]\nfiles: { dir: in }")
+
+
+@pytest.mark.parametrize("block", ["include\nb", "call_flow\nb", "fork\nb"])
+def test_nor_may_it_write_one_by_way_of_another_flow(publish, refusal, block):
+    assert "it would run again on what it writes" in refusal(user(block), helper("in/x.json"))
+    publish(helper("in/x.json"))
+    assert "it would run again on what it writes" in refusal(user(block))
+
+
+def test_a_new_version_of_a_called_flow_may_not_feed_its_caller(publish, refusal):
+    publish(user("call_flow\nb"), helper("out/x.json"))
+    assert "the flow `a` takes such files from `in`" in refusal(helper("in/x.json"))
