@@ -375,7 +375,7 @@ class OnUnknown(Operation):
 
 
 @dataclass(frozen=True, slots=True)
-class Read:
+class Read(Pure):
     """A path that a step reads. `key` is the step's key that holds it, or empty for its block."""
 
     key: str

@@ -15,6 +15,8 @@ from flows.message.xml import Nodes
 
 _decode = msgspec.json.Decoder(float_hook=read_decimal).decode
 _minus_zero = re.compile(rb"-0(?![^,\]}\s])").search
+_escaped_colons = re.compile(rb"\\u003[aA]").findall
+_BACKSLASH = ord("\\")
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _HALF_A_PAIR = re.compile(rb"\\u[dD][89a-fA-F]")
@@ -26,8 +28,8 @@ _HINTS = (
 )
 
 
-def decode(raw: bytes | str) -> Value:
-    """Of a key that an object repeats, the last value counts."""
+def decode(raw: bytes | str, last_key_wins: bool = False) -> Value:
+    """An object that repeats a key is refused, since one of its values would be lost."""
     if isinstance(raw, str):
         raw = charsets.encode(raw)
     if raw.startswith(charsets.BYTE_ORDER_MARKS):
@@ -42,10 +44,30 @@ def decode(raw: bytes | str) -> Value:
         raise _explain(raw, error) from error
     if len(raw) > 2 * MAX_DEPTH and raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _depth(raw) > MAX_DEPTH:
         raise MessageError(f"the JSON {TOO_DEEP}")
+    if not last_key_wins and _may_repeat_a_key(raw, value):
+        json.loads(raw, object_pairs_hook=_refuse_repeats, parse_float=str, parse_int=str)
     if _minus_zero(raw):
         # msgspec has no hook for integers, and an int has no negative zero.
         return json.loads(raw, parse_float=read_decimal, parse_int=lambda n: Decimal(n) if n == "-0" else int(n))
     return value
+
+
+def _may_repeat_a_key(raw: bytes, value: Value) -> bool:
+    """A member that was dropped takes its colon with it, and writing a value is far quicker than walking it."""
+    colons = raw.count(b":")
+    if colons < 2 or (type(value) is dict and colons == len(value)):
+        return False
+    if _BACKSLASH in raw:
+        colons += len(_escaped_colons(raw))
+    return _encode(value).count(b":") != colons
+
+
+def _refuse_repeats(members: list[tuple[str, object]]) -> None:
+    seen = set()
+    for key, _ in members:
+        if key in seen:
+            raise MessageError(f"an object of the JSON has the key {key[:80]!r} twice, so one value would be lost")
+        seen.add(key)
 
 
 def _depth(raw: bytes) -> int:

@@ -83,7 +83,7 @@ def _parse(name: str, content: bytes) -> Any:
     try:
         text = charsets.decode(content)
         is_json = name.lower().endswith(".json") or text.lstrip().startswith("{")
-        return json.decode(text) if is_json else _read_yaml(text)
+        return json.decode(text, last_key_wins=True) if is_json else _read_yaml(text)
     except MessageError as error:
         raise MessageError(f"{name}: {error}") from error
     except yaml.MarkedYAMLError as error:

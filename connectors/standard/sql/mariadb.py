@@ -182,7 +182,7 @@ class MariaDB:
             connection.ceiling, connection.received = context.ceiling, 0
             if text not in self._prepared:
                 prepared = self._prepared[text] = await connection.prepare(text)
-                prepared._complete_result = partial(self._read_further, prepared)  # type: ignore[attr-defined]
+                prepared._complete_result = partial(self._read_further, prepared)
         if writes:
             await context.about_to_send()
         if connection.broken:

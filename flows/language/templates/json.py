@@ -127,7 +127,7 @@ def _json_value(value: Value) -> str:
 
 def _checked(text: str) -> str:
     try:
-        json.decode(text)
+        json.decode(text, last_key_wins=True)
     except MessageError as error:
         raise Unfit(f"the result is {error}") from None
     return text

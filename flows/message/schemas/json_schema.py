@@ -39,7 +39,7 @@ _NESTING_KEYWORDS = {"items", "properties", "additionalProperties", "not", "if",
 
 def read_document(name: str, content: bytes) -> Any:
     try:
-        document = json.decode(content)
+        document = json.decode(content, last_key_wins=True)
     except MessageError as error:
         raise MessageError(f"{name} is {error}") from error
     if not isinstance(document, dict):

@@ -44,7 +44,7 @@ def test_every_valid_document_reads_as_the_standard_library_reads_it(shared_data
     paths = [*shared_data.glob("json-valid/*.json"), *shared_data.glob("webhooks/**/*.json")]
     assert len(paths) > 95
     for path in paths:
-        value = json.decode(path.read_bytes())
+        value = json.decode(path.read_bytes(), last_key_wins="duplicated_key" in path.name)
         assert value == standard.loads(path.read_bytes(), parse_float=Decimal), path.name
         assert json.decode(json.encode(value)) == value
 
@@ -54,8 +54,24 @@ def test_a_byte_order_mark_is_understood(codec):
     assert json.decode('{"a":"é"}'.encode(codec)) == {"a": "é"}
 
 
-def test_the_last_of_a_repeated_key_counts():
-    assert json.decode('{"a":1,"a":2}') == {"a": 2}
+@pytest.mark.parametrize(
+    "raw",
+    [
+        '{"a":1,"a":2}',
+        '[{"b":"10:30"},{"c":{"a":{"x":1},"b":1e3,"a":null}}]',
+        r'{"a":1,"\u0061":2}',
+        r'{"a":1,"a":"\u003a"}',
+        r'{"a":-0,"a":"\u003A"}',
+    ],
+)
+def test_a_repeated_key_is_refused(raw):
+    with pytest.raises(MessageError, match="the key 'a' twice"):
+        json.decode(raw)
+
+
+def test_colons_in_text_are_no_repeated_keys():
+    raw = r'{"a":{"a":"\u003a:"},"b":[{"a":"\\u003a"},{"a":"\"a\":1"}]}'
+    assert json.decode(raw) == standard.loads(raw)
 
 
 def test_brackets_in_text_and_side_by_side_are_not_depth():
