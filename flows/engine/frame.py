@@ -104,6 +104,7 @@ class Frame(Struct, eq=False):
     puts_seen: Mapping[str, int] = {}  # What `run.puts` said when this branch read a key.
     keys_read: Mapping[str, str] = {}  # The last key of each shape that it has read without a lock.
     made: Body | None = None
+    before_loop: Mapping[str, Value] = {}  # What the assigns that this element's loop carries held before it.
     jump: int | None = None
 
     def branch(self, plan: Plan, token: Token, prefix: str) -> Frame:
