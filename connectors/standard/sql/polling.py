@@ -26,12 +26,12 @@ async def poll(input: Input, watermark: Value, context: Context) -> Polled:
         rows, more = await source.page(recheck.checked, recheck.mark)
         recheck.note_read(source.position(rows[-1]) if more else None)
     else:
-        rows, more = await source.page(progress.head)
+        rows, more = await source.page(before := progress.head)
         if rows:
             progress.head = source.position(rows[-1])
         if seconds and (watermark is None or progress.is_unchecked):
             # After the rows, so that whoever may yet commit behind them is among these.
-            progress.note_open(await _open_transactions(input, context), seconds)
+            progress.note_open(await _open_transactions(input, context), seconds, before)
     events = [Event({"id": source.identity(row), "row": row}) for row in rows]
     return Polled(events, progress.stored(), more or recheck is not None or progress.due() is not None)
 

@@ -69,8 +69,8 @@ class Progress:
                 return recheck
         return None
 
-    def note_open(self, transactions: set[str] | None, seconds: int) -> None:
-        """`transactions` were open after `head` was read. If that is not known, everything waits."""
+    def note_open(self, transactions: set[str] | None, seconds: int, before: Position) -> None:
+        """`transactions` were open after `head` was read, on from `before`. If that is not known, everything waits."""
         if transactions is None:
             return
         last, early, awaited = self.last, self.early, sorted(transactions)
@@ -81,4 +81,10 @@ class Progress:
             # on under another name: a statement as its transaction, or a transaction as a prepared one.
             self.last = Recheck(last.checked, self.head, int(time.time()) + 1 + seconds, 2 if awaited else 0, awaited)
         if early.mark is None and early.checked != self.head:
-            self.early = Recheck(early.checked, self.head, 0, 1, awaited) if awaited else Recheck(self.head)
+            # What earlier polls have read, they read while the transactions that it waited for were open.
+            may_lack_rows = awaited or early.checked != before
+            self.early = (
+                Recheck(early.checked, self.head, 0, int(bool(awaited)), awaited)
+                if may_lack_rows
+                else Recheck(self.head)
+            )

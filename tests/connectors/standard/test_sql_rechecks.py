@@ -12,7 +12,7 @@ def clock(monkeypatch):
 
 def reread(progress, transactions):
     """The stretches that are read again after a poll that saw these transactions."""
-    progress.note_open(transactions, 60)
+    progress.note_open(transactions, 60, progress.early.checked)
     stretches = []
     while recheck := progress.due():
         stretches.append((recheck.checked, recheck.mark))

@@ -312,6 +312,7 @@ def test_a_poll_finds_a_row_however_long_its_transaction_stays_open(tenant, rece
         slow.run("BEGIN")
         slow.run(f"INSERT INTO {table} VALUES (3)")
         tenant.publish(poll("late", f"SELECT * FROM {table}", f"watermark: id, after: 1{more}"))
+        receiver.wait_for(1)
         # Each takes a poll of its own, so that the second of `recheck_seconds` is long past.
         newer = range(4, 8 if more else 5)
         for number in newer:
