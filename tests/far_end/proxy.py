@@ -8,7 +8,7 @@ from contextlib import suppress
 class Proxy:
     """While it is `refusing`, it hangs up on each caller. `accepted` counts the others."""
 
-    def __init__(self, target_port):
+    def __init__(self, target_port, port=0):
         self.target_port = target_port
         self.refusing = False
         self.accepted = 0
@@ -16,7 +16,7 @@ class Proxy:
         self._markers = ()
         self._held_after = None
         self._sockets, self._stalled = set(), set()
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = socket.create_server(("127.0.0.1", port))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._serve, daemon=True).start()
 
