@@ -224,10 +224,13 @@ class Attempt(Execution[WatchedPort]):
             reason = f"{masker.text(self.arrival.incoming.path)}: {reason}"
         reason = column(reason, REASON_LENGTH)
         settlement.next_state = after_failure(self.program, self.claim, error, reason, self._parked(), self.run.acked)
+        awaits = self.port.failed_at
         if self._checks:
             wait = max(backoff(self.program.queue.backoff, self.claim.attempt, None), error.retry_after or 0.0)
             settlement.next_state = NextState("waiting", wait, error.outcome, reason)
-        settlement.next_state.entries, settlement.next_state.awaits = self._entries(self.ledger), self.port.failed_at
+            if wait == error.retry_after:
+                awaits = None  # No recovery shortens the pause before a check.
+        settlement.next_state.entries, settlement.next_state.awaits = self._entries(self.ledger), awaits
 
     async def _postpone(
         self, claim: Claim, ledger: Ledger, why: Postponed, trace: Trace, side_effects: SideEffects | None

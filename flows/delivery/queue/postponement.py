@@ -37,9 +37,11 @@ def postpone(session: Session, postponements: list[Postponement]) -> list[Seen |
         seen[name] = Seen(row.version, outage if row.outage else None)
     moves = []
     for each in postponements:
-        due, awaits = (
-            (UNTIL_WOKEN, each.far_end[0][1]) if each.far_end and each.far_end in held else (now + each.seconds, None)
-        )
+        due, awaits = now + each.seconds, each.claim.awaits
+        if each.far_end and each.far_end in held:
+            due, awaits = UNTIL_WOKEN, each.far_end[0][1]
+        elif each.seconds and not each.far_end:
+            awaits = None  # It waits for a time, so it would be of no use as a trial.
         moves.append((each.claim.message, each.claim.epoch, due, awaits, each.row and each.row.id))
     append(session, [(each.claim.message, each.claim.epoch, each.entries) for each in postponements if each.entries])
     if session.change(sql.POSTPONE_MESSAGES, moves) != len(moves):

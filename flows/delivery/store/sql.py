@@ -85,7 +85,7 @@ MOVE_MESSAGES = Statement(
 )
 POSTPONE_MESSAGES = Statement(
     "UPDATE flows_message AS m SET epoch = m.epoch + 1, state = 'waiting', due = new.due, attempts = m.attempts - 1, "
-    "awaits = coalesce(new.awaits, m.awaits), last_delivery = coalesce(new.last_delivery, m.last_delivery) "
+    "awaits = new.awaits, last_delivery = coalesce(new.last_delivery, m.last_delivery) "
     "FROM {new} WHERE m.id = new.id AND m.epoch = new.epoch",
     "id text, epoch int, due float8, awaits text, last_delivery text",
 )

@@ -1,0 +1,31 @@
+"""No message is left waiting, or is worn out, by the rules that spare a far end."""
+
+import pytest
+
+from tests.far_end.flow_text import call, flow
+from tests.far_end.receiver import Answer
+from tests.far_end.test_far_end_health import FIND, ids_at, left, send, state
+from tests.support import eventually
+
+
+@pytest.mark.database
+@pytest.mark.parametrize("backoff", ["1s", "2h"])
+def test_the_backlog_does_not_wait_for_the_checks_of_writes_in_doubt(tenant, receiver, backoff):
+    tenant.publish(
+        flow(
+            "orders",
+            call("take", on_unknown={"check": "find", "after": "1h"}),
+            FIND,
+            mode="queue",
+            queue_backoff=backoff,
+        )
+    )
+    receiver.answer(502)
+    receiver.probe_answer = Answer(502)
+    send(tenant, "orders", range(30))
+    eventually(lambda: state(tenant) == "down" and receiver.probes and not left(tenant, "state = 'running'"))
+    in_doubt = len(receiver.seen())
+    receiver.answer(200)
+    receiver.probe_answer = Answer()
+    eventually(lambda: left(tenant) == in_doubt)
+    assert ids_at(receiver) == list(range(30))
