@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.far_end.flow_text import call, flow
+from tests.far_end.flow_text import call, flow, step
 from tests.far_end.receiver import Answer
-from tests.far_end.test_far_end_health import FIND, ids_at, left, send, state
-from tests.support import eventually
+from tests.far_end.test_far_end_health import FIND, QUEUE, ids_at, left, send, state
+from tests.support import eventually, free_port
 
 
 @pytest.mark.database
@@ -29,3 +29,13 @@ def test_the_backlog_does_not_wait_for_the_checks_of_writes_in_doubt(tenant, rec
     receiver.probe_answer = Answer()
     eventually(lambda: left(tenant) == in_doubt)
     assert ids_at(receiver) == list(range(30))
+
+
+def test_messages_follow_the_far_end_of_a_flow_that_they_call(tenant, receiver):
+    tenant.config("RECEIVER", f"http://127.0.0.1:{free_port()}")
+    tenant.publish(flow("inner", call("take")), flow("orders", step("on", "call_flow inner"), **QUEUE, config=[]))
+    send(tenant, "orders", range(20))
+    eventually(lambda: state(tenant) == "down" and left(tenant, "awaits IS NOT NULL AND state = 'waiting'") == 20)
+    tenant.config("RECEIVER", receiver.url)
+    eventually(lambda: not left(tenant))
+    assert ids_at(receiver) == list(range(20))

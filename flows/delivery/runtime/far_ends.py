@@ -6,6 +6,7 @@ from hashlib import sha256
 from connectors.calls import far_end_of
 from connectors.connection import ConnectionView, anonymous
 from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot
+from flows.language.program import Program
 from flows.language.steps import Callee, Condition, Step
 from flows.language.walk import unavoidable, walk
 
@@ -56,11 +57,20 @@ def needed_first(flow: ReadyFlow, snapshot: Snapshot) -> set[str]:
 
 def setting_of(flow: ReadyFlow, snapshot: Snapshot) -> str:
     """It changes with anything that could send the flow's calls elsewhere, or mend them."""
-    connections = (snapshot.connections.get((flow.tenant.slug, *each)) for each in flow.program.connections)
+    slug, program, flows = flow.tenant.slug, flow.program, {flow.name: flow}
+
+    def find(name: str) -> Program | None:
+        callee = snapshot.flows.get(f"{slug}/{name}")
+        return flows.setdefault(name, callee).program if callee else None
+
+    for _ in walk(program, program.main + program.fault, find):
+        pass  # It finds the flows that this one calls.
+    connections = (
+        snapshot.connections.get((slug, *key)) for each in flows.values() for key in each.program.connections
+    )
     facts = (
-        flow.version_id,
         flow.canary and flow.canary.version_id,
-        flow.ctx,
+        [(each.version_id, each.ctx) for each in flows.values()],
         [each and each.revision for each in connections],
     )
     return sha256(repr(facts).encode()).hexdigest()[:16]
