@@ -80,7 +80,11 @@ class Context(Struct):
         return dial(self.tenant, host, port, self.seconds_left)
 
     def _note_dialled(self, host: str, port: int) -> None:
-        self.client.dialled[self.tenant.slug, self.connection.connector, self.connection.name] = f"{host}:{port}"
+        connection = self.connection
+        self.client.dialled[self.tenant.slug, connection.connector, connection.name] = (
+            connection.revision,
+            f"{host}:{port}",
+        )
 
     async def about_to_send(self) -> None:
         """For a binding that `announces_sending`: await this once it is connected, before a write's first byte."""

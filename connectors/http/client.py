@@ -30,8 +30,8 @@ class Client:
         self._idle: dict[tuple[str, Origin, ssl.SSLContext | None], list[Connection]] = defaultdict(list)
         self._watchdog = Watchdog()
         self.resources = Resources()
-        # The HOST:PORT that each tenant's connection to a connector dialled last.
-        self.dialled: dict[tuple[str, str, str], str] = {}
+        # The HOST:PORT that each tenant's connection to a connector dialled last, after the connection's revision.
+        self.dialled: dict[tuple[str, str, str], tuple[str, str]] = {}
         # A process that delivers has its writer reserve the turns of a rate limit.
         self.reserve_turn: Callable[[TurnWanted], Awaitable[float]] | None = None
 

@@ -143,7 +143,7 @@ class WatchedPort(DeliveryPort):
             own = watch.outage and watch.outage.flows.get(self._flow.name)
             must_wait = bool(own and not own.answers) and (call.contract.safe_to_repeat or not error.in_doubt)
             self.failed_at, self._trial, claim.is_trial = watch.name[1], None, False
-            health.trial_failed(watch, self._flow.name, claim.attempt == 1, text, wait)
+            health.trial_failed(watch, self._use(watch, call), claim.attempt == 1, text, wait)
         elif is_trouble:
             self.failed_at = watch.name[1]
             may_be_bad = claim is not None and claim.attempt > 1 and claim.awaits == watch.name[1]

@@ -88,8 +88,8 @@ class Monitor:
         if max(len(anywhere), len(here)) >= SEVERAL and not is_known:
             self._change(watch, lambda outage, now: outage.shut(use, now, partly, retry_after), error)
 
-    def trial_failed(self, watch: Watch, flow: str, first_attempt: bool, error: str, retry_after: float) -> None:
-        self._change(watch, lambda outage, now: outage.trial_failed(flow, now, first_attempt, retry_after), error)
+    def trial_failed(self, watch: Watch, use: Use, first_attempt: bool, error: str, retry_after: float) -> None:
+        self._change(watch, lambda outage, now: outage.trial_failed(use, now, first_attempt, retry_after), error)
 
     def pause(self, watch: Watch, use: Use, seconds: float, error: str) -> None:
         if watch.outage is None or watch.outage.paused_until < self.now + 0.9 * seconds:

@@ -16,11 +16,15 @@ FORGET_SECONDS, FORGET_CHANGED_SECONDS = 3600.0, 10.0
 
 
 class Probe(Struct, frozen=True):
-    """How to ask harmlessly: HEAD or OPTIONS at a URL, or CONNECT to `HOST:PORT`. With no `method` nobody can."""
+    """How to ask harmlessly: HEAD or OPTIONS at a URL, or CONNECT to `HOST:PORT`. With no `method` nobody can.
+
+    `revision` is that of a connection whose address is known only once it has been dialled.
+    """
 
     method: str = ""
     target: str = ""
     connection: tuple[str, str] | None = None
+    revision: str = ""
 
 
 class Use(Struct, frozen=True):
@@ -133,8 +137,9 @@ class Outage(Struct):
         if (own := self.flows.get(flow)) and own.shut:
             own.shut, own.trial, own.batch, self.next_probe = False, "", FIRST_BATCH, now
 
-    def trial_failed(self, flow: str, now: float, first_attempt: bool, retry_after: float = 0.0) -> None:
-        if (own := self.flows.get(flow)) and own.shut:
+    def trial_failed(self, use: Use, now: float, first_attempt: bool, retry_after: float = 0.0) -> None:
+        if (own := self.flows.get(use.flow)) and own.shut:
+            self._entry(use, now)
             own.failures += first_attempt
             own.repeats += not first_attempt
             own.trial, own.tried, own.not_before = "", now, now + retry_after
@@ -203,7 +208,12 @@ class Outage(Struct):
 
     def _entry(self, use: Use, now: float) -> FlowState:
         own = self.flows.setdefault(use.flow, FlowState(use, now))
-        own.use, own.forget_at = replace(use, step=own.use.step), now + FORGET_SECONDS
+        # A process that has yet to dial knows no address.
+        knows_less = not use.probe.method and use.probe.revision == own.use.probe.revision
+        probe = own.use.probe if knows_less else use.probe
+        # Only `changed` takes a new setting in, or nobody would wake the messages for it.
+        own.use = replace(use, step=own.use.step, probe=probe, setting=own.use.setting)
+        own.forget_at = now + FORGET_SECONDS
         return own
 
     def _probe_all(self, now: float, but: FlowState | None = None) -> None:

@@ -23,8 +23,11 @@ def probe_for(call: Call, tenant: str, client: Client) -> Probe:
     try:
         origin = split_url(call.url)[0]
     except NotAllowed:
-        dialled = connection and client.dialled.get((tenant, connection.connector, connection.name))
-        return Probe("CONNECT", dialled) if dialled else Probe()
+        if connection is None:
+            return Probe()
+        revision, address = client.dialled.get((tenant, connection.connector, connection.name), (None, ""))
+        method, target = ("CONNECT", address) if revision == connection.revision else ("", "")
+        return Probe(method, target, revision=connection.revision)
     if call.method == "GRPC":
         return Probe("CONNECT", f"{origin.host}:{origin.port}")
     # A server answers HEAD by running what it would for GET.

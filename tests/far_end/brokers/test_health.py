@@ -89,3 +89,15 @@ def test_a_backlog_waits_and_arrives_once_in_every_binding(tenant, receiver, rab
         } | {each.engine: [note for (note,) in each.run("SELECT note FROM notes")] for each in databases}
     assert {name: sorted(each) for name, each in arrived.items()} == dict.fromkeys(writes, texts)
     assert sum(row["outcome"] == "failed" for row in attempts(tenant)) < len(writes) * len(texts)
+
+
+def test_messages_follow_a_connection_that_has_moved(tenant):
+    add_connection(tenant, "smtp", "main", settings=mail_settings(free_port()))
+    tenant.publish(acting("mail", "smtp.send", HELLO | {"text": TEXT}, **QUEUE))
+    for text in "abcdef":
+        tenant.post("mail", {"text": text})
+    eventually(lambda: state(tenant) == "down")
+    with serving(mailbox := Mailbox()) as port:
+        add_connection(tenant, "smtp", "main", "--yes", settings={"port": port})
+        eventually(lambda: not left(tenant))
+    assert sorted(mailed(mailbox)) == list("abcdef")
