@@ -1,10 +1,12 @@
 """No message is left waiting, or is worn out, by the rules that spare a far end."""
 
+import time
+
 import pytest
 
 from tests.far_end.flow_text import call, flow, step
 from tests.far_end.receiver import Answer
-from tests.far_end.test_far_end_health import FIND, QUEUE, ids_at, left, send, state
+from tests.far_end.test_far_end_health import FIND, KEYED, QUEUE, ids_at, left, send, state
 from tests.support import eventually, free_port
 
 
@@ -39,3 +41,14 @@ def test_messages_follow_the_far_end_of_a_flow_that_they_call(tenant, receiver):
     tenant.config("RECEIVER", receiver.url)
     eventually(lambda: not left(tenant))
     assert ids_at(receiver) == list(range(20))
+
+
+def test_bad_messages_do_not_shut_a_far_end_again_each_time_that_it_reopens(tenant, receiver):
+    tenant.publish(flow("orders", call("take", **KEYED), **QUEUE))
+    receiver.answer(lambda request: 500 if request.json()["id"] < 5 else 200)
+    send(tenant, "orders", range(5))
+    eventually(lambda: state(tenant) == "failing")
+    for number in range(10, 15):
+        assert tenant.ended(*send(tenant, "orders", [number]))["outcome"] == "delivered"
+        eventually(lambda: not left(tenant, f"(state = 'running' OR due < {time.time()})"))
+    assert ids_at(receiver).count(1) <= 4 and state(tenant) == "up"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from django.db.models import F, QuerySet
+from django.db.models import Case, F, QuerySet, When
 from msgspec import msgpack
 
 from flows.delivery.health.outage import FIRST_BATCH, LARGEST_BATCH, Outage
@@ -62,12 +62,13 @@ def change(session: Session, name: Name, work: Callable[[Outage, float], object]
 def waiting_for(name: Name, flow: str) -> QuerySet[Message]:
     """Those that it holds, and those that have failed there and back off. Oldest first."""
     messages = Message.objects.filter(lane=f"{name[0]}/{flow}", awaits=name[1], awaits__isnull=False)
-    return messages.filter(state=State.WAITING).order_by("seq")
+    return messages.filter(state=State.WAITING).exclude(due=F("accepted")).order_by("seq")
 
 
 def wake(messages: QuerySet[Message]) -> int:
-    """They go before all that came later."""
-    return messages.filter(state=State.WAITING).update(due=F("accepted"), awaits=None)
+    """They go before all that came later. One that has failed keeps its far end, so as not to count there again."""
+    awaits = Case(When(attempts__gt=0, then="awaits"))
+    return messages.filter(state=State.WAITING).update(due=F("accepted"), awaits=awaits)
 
 
 def _wake(name: Name, outage: Outage, now: float) -> None:
