@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.far_end.flow_text import call, flow, step
-from tests.far_end.receiver import Answer
+from tests.far_end.receiver import Answer, Receiver
 from tests.far_end.test_far_end_health import FIND, KEYED, QUEUE, ids_at, left, send, state
 from tests.support import eventually, free_port
 
@@ -52,3 +52,15 @@ def test_bad_messages_do_not_shut_a_far_end_again_each_time_that_it_reopens(tena
         assert tenant.ended(*send(tenant, "orders", [number]))["outcome"] == "delivered"
         eventually(lambda: not left(tenant, f"(state = 'running' OR due < {time.time()})"))
     assert ids_at(receiver).count(1) <= 4 and state(tenant) == "up"
+
+
+def test_recovery_wakes_the_messages_of_every_flow_that_failed(tenant):
+    port = free_port()
+    tenant.config("RECEIVER", f"http://127.0.0.1:{port}")
+    tenant.publish(*(flow(name, call("take"), **QUEUE) for name in "abc"))
+    for number, name in enumerate("abc"):
+        send(tenant, name, [number])
+    eventually(lambda: state(tenant) == "down")
+    with Receiver(port) as receiver:
+        eventually(lambda: not left(tenant))
+    assert ids_at(receiver) == [0, 1, 2]

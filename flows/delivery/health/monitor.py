@@ -27,6 +27,7 @@ class Watch:
         self.version = 0
         self.unsaved = 0
         self.failing: dict[tuple[str, str] | None, set[str]] = {}
+        self.uses: dict[str, Use] = {}  # Of the flows of those messages.
         self.windows: dict[str, Window] = {}
         # The flow and the text of the last failure, until the table has it. The first note only makes the row.
         self.note: tuple[str, str] | None = ("", "")
@@ -62,6 +63,7 @@ class Monitor:
     def succeeded(self, watch: Watch, flow: str, step: str | None) -> None:
         """With no `step`, a whole message has gone through."""
         watch.failing.pop(None, None)
+        watch.uses.clear()
         watch.failing.pop((flow, step or ""), None)
         if (outage := watch.outage) is None:
             return
@@ -78,6 +80,7 @@ class Monitor:
         watch.note = use.flow, error
         if message is None:
             return
+        watch.uses[use.flow] = use
         anywhere, here = (watch.failing.setdefault(key, set()) for key in (None, (use.flow, use.step)))
         for messages in (anywhere, here):
             if len(messages) < SEVERAL:
@@ -86,7 +89,15 @@ class Monitor:
         own = outage and outage.flows.get(use.flow)
         is_known = outage and own and own.active and (partly or not outage.partly)
         if max(len(anywhere), len(here)) >= SEVERAL and not is_known:
-            self._change(watch, lambda outage, now: outage.shut(use, now, partly, retry_after), error)
+            others = [each for each in watch.uses.values() if each is not use and not partly]
+            watch.uses.clear()
+
+            def shut(outage: Outage, now: float) -> None:
+                outage.shut(use, now, partly, retry_after)
+                for other in others:
+                    outage.hold(other, now)  # So that the recovery wakes their messages too.
+
+            self._change(watch, shut, error)
 
     def trial_failed(self, watch: Watch, use: Use, first_attempt: bool, error: str, retry_after: float) -> None:
         self._change(watch, lambda outage, now: outage.trial_failed(use, now, first_attempt, retry_after), error)
