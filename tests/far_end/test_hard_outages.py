@@ -64,3 +64,11 @@ def test_recovery_wakes_the_messages_of_every_flow_that_failed(tenant):
     with Receiver(port) as receiver:
         eventually(lambda: not left(tenant))
     assert ids_at(receiver) == [0, 1, 2]
+
+
+def test_a_wait_for_room_does_not_use_up_the_time_of_a_slow_write(tenant, receiver):
+    tenant.publish(flow("orders", call("take"), **QUEUE, timeout="4s"))
+    receiver.answer(lambda request: Answer(delay=1.7 if len(receiver.seen()) <= 4 else 2.5))
+    send(tenant, "orders", range(8))
+    eventually(lambda: not left(tenant))
+    assert (ids_at(receiver), tenant.dead_letters()) == (list(range(8)), [])

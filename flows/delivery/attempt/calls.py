@@ -38,7 +38,7 @@ class WatchedPort(DeliveryPort):
     failed_at: str | None = None
     has_written = False
     _trial: Watch | None = None
-    _last_turn = 0.0
+    _excused_until = 0.0
     _held: dict[str, Held] | None = None
 
     async def try_once(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
@@ -82,9 +82,7 @@ class WatchedPort(DeliveryPort):
         if self.claim is None or self.has_failed:
             return await super().take_turn(context)
         wait = await context.connection.credentials.reserve_turn(self.client, context.seconds_left / 4)
-        now = monotonic()
-        self.deadline += max(0.0, now + wait - max(now, self._last_turn))
-        self._last_turn = max(self._last_turn, now + wait)
+        self._excuse(now := monotonic(), now + wait)
         await asyncio.sleep(wait)
         try:
             self._stop_if_asked()
@@ -100,6 +98,11 @@ class WatchedPort(DeliveryPort):
         """A trial that has gone through reopens its far end, even if it never came to the step that had failed."""
         if self._trial is not None:
             self._node.health.succeeded(self._trial, self._flow.name, None)
+
+    def _excuse(self, start: float, end: float) -> None:
+        """This wait does not count against the timeout. Branches that wait side by side are excused once."""
+        self.deadline += max(0.0, end - max(start, self._excused_until))
+        self._excused_until = max(self._excused_until, end)
 
     def _stop_if_asked(self) -> None:
         if self._node.stopping.is_set():
@@ -124,6 +127,7 @@ class WatchedPort(DeliveryPort):
             if waited >= patience:
                 raise Postponed(f"it waits for its turn at {watch.name[1]}")
             await window.wait(patience - waited if unsafe else SAFE_CALLS_WAIT)
+            self._excuse(began + waited, monotonic())
             self._stop_if_asked()
 
     def _note_failure(self, watch: Watch, call: Call, error: CallFailed, is_trouble: bool, may_wait: bool) -> None:
