@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from tests.far_end.flow_text import call, flow, step
+from tests.far_end.accounts import add_connection
+from tests.far_end.flow_text import call, flow, step, subflow
 from tests.far_end.receiver import Answer, Receiver
 from tests.far_end.test_far_end_health import FIND, KEYED, QUEUE, ids_at, left, send, state
 from tests.support import eventually, free_port
@@ -72,3 +73,31 @@ def test_a_wait_for_room_does_not_use_up_the_time_of_a_slow_write(tenant, receiv
     send(tenant, "orders", range(8))
     eventually(lambda: not left(tenant))
     assert (ids_at(receiver), tenant.dead_letters()) == (list(range(8)), [])
+
+
+def test_messages_that_read_before_they_write_get_through_a_rate_limit(tenant, receiver):
+    add_connection(tenant, "http", "main", "--base-url", receiver.url, "--rate-limit", "2/s")
+    look = call("look", method="GET", connection="main", into="look")
+    tenant.publish(
+        flow("orders", look, look.replace("look", "more"), call("take", connection="main"), **QUEUE, timeout="2s")
+    )
+    send(tenant, "orders", range(3))
+    eventually(lambda: not left(tenant))
+    assert (ids_at(receiver, "/take"), len(receiver.seen())) == ([0, 1, 2], 9)
+
+
+def test_a_loop_of_reads_gets_through_the_pauses_that_a_far_end_asks_for(tenant, receiver):
+    look = call("look", method="GET", retry=3)
+    loop = step("all", "foreach over: $\ndo: one\nconcurrency: 2")
+    tenant.publish(flow("orders", loop, call("take"), subflow("one", look), **QUEUE))
+    taken = []
+
+    def four_a_second(request):
+        if sum(each > request.time - 1 for each in taken) >= 4:
+            return Answer(429, headers={"Retry-After": "1"})
+        taken.append(request.time)
+        return 200
+
+    receiver.answer(four_a_second, path="/look")
+    assert tenant.ended(tenant.post("orders", list(range(10))))["outcome"] == "delivered"
+    assert len(taken) == 10

@@ -21,6 +21,8 @@ from flows.engine.errors import Postponed
 from flows.engine.places import without_numbers
 
 _ERROR_LENGTH = 300
+# How often a message that waits in its worker looks whether it should stop.
+_LOOK_SECONDS = 0.5
 
 
 class Held(Postponed):
@@ -39,6 +41,9 @@ class WatchedPort(DeliveryPort):
     has_written = False
     _trial: Watch | None = None
     _excused_until = 0.0
+    # The far ends that it has read since its last write. Going back to the queue would lose those reads.
+    _has_read: frozenset[Watch] = frozenset()
+    _has_turn = False
     _held: dict[str, Held] | None = None
 
     async def try_once(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
@@ -61,9 +66,14 @@ class WatchedPort(DeliveryPort):
                 window.enter(self._message)
         succeeded = failed = False
         try:
+            if watch is not None and watch in self._has_read and not self.has_failed:
+                await self._wait_in_place(watch, call)
             reply = await super().try_once(call, intent, doubted)
             succeeded = True
-            self.has_written |= call.contract.writes
+            if call.contract.writes:
+                self.has_written, self._has_read = True, frozenset()
+            elif self.claim is not None and watch is not None:
+                self._has_read |= {watch}
             return reply
         except CallFailed as error:
             if watch is not None:
@@ -72,6 +82,7 @@ class WatchedPort(DeliveryPort):
                 self._note_failure(watch, call, error, failed, may_wait=window is not None)
             raise
         finally:
+            self._has_turn = False
             if succeeded and watch is not None and (watch.failing or watch.outage):
                 health.succeeded(watch, self._flow.name, without_numbers(call.place))
             if window is not None:
@@ -81,11 +92,12 @@ class WatchedPort(DeliveryPort):
         """A queued message's wait does not count against its timeout. Later turns are for calls that can't wait."""
         if self.claim is None or self.has_failed:
             return await super().take_turn(context)
+        if self._has_turn:
+            self._has_turn = False
+            return None
         wait = await context.connection.credentials.reserve_turn(self.client, context.seconds_left / 4)
-        self._excuse(now := monotonic(), now + wait)
-        await asyncio.sleep(wait)
         try:
-            self._stop_if_asked()
+            await self._sleep(wait)
         except Postponed as stop:
             raise NotNow(stop.message, 0.0) from None
 
@@ -115,7 +127,8 @@ class WatchedPort(DeliveryPort):
         flow, unsafe, began = self._flow.name, not call.contract.safe_to_repeat, monotonic()
         patience = (self.deadline - began) / 2
         while True:
-            if watch.outage is not None and watch.outage.holds(flow, self._node.health.now):
+            outage, has_read = watch.outage, watch in self._has_read
+            if outage is not None and (outage.shuts(flow) if has_read else outage.holds(flow, self._node.health.now)):
                 if not claim.is_trial or claim.awaits != watch.name[1]:
                     raise Held(watch, self._use(watch, call))
                 self._trial = watch
@@ -124,11 +137,39 @@ class WatchedPort(DeliveryPort):
                 return window
             if not unsafe and waited >= SAFE_CALLS_WAIT and not watch.failing.get(None):
                 return window
-            if waited >= patience:
+            if waited >= patience and not has_read:
                 raise Postponed(f"it waits for its turn at {watch.name[1]}")
-            await window.wait(patience - waited if unsafe else SAFE_CALLS_WAIT)
+            await window.wait((patience if has_read else patience - waited) if unsafe else SAFE_CALLS_WAIT)
             self._excuse(began + waited, monotonic())
             self._stop_if_asked()
+
+    async def _wait_in_place(self, watch: Watch, call: Call) -> None:
+        """For a pause to end, and for a turn. If it started over, its reads could use up every allowance for ever."""
+        connection, ask_at = call.connection, 0.0
+        while True:
+            paused_until = watch.outage.paused_until if watch.outage and not call.contract.optional else 0.0
+            if (wait := max(paused_until - self._node.health.now, ask_at - monotonic())) > 0:
+                await self._sleep(min(wait, _LOOK_SECONDS))
+                if (
+                    connection
+                    and self.connection(connection.connector, connection.name).revision != connection.revision
+                ):
+                    raise Postponed("its connection was changed")
+            elif connection is None or not connection.credentials.is_limited:
+                return
+            else:
+                try:
+                    await self._sleep(await connection.credentials.reserve_turn(self.client, _LOOK_SECONDS))
+                except NotNow as later:
+                    ask_at = monotonic() + (later.seconds or _LOOK_SECONDS)
+                else:
+                    self._has_turn = True
+                    return
+
+    async def _sleep(self, seconds: float) -> None:
+        self._excuse(now := monotonic(), now + seconds)
+        await asyncio.sleep(seconds)
+        self._stop_if_asked()
 
     def _note_failure(self, watch: Watch, call: Call, error: CallFailed, is_trouble: bool, may_wait: bool) -> None:
         health, claim, cause = self._node.health, self.claim, error.__cause__
