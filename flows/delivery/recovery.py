@@ -108,14 +108,18 @@ def _follow_changes(name: Name, outage: Outage, flow: str, snapshot: Snapshot, n
 
 
 def _trial(session: Session, name: Name, own: FlowState, snapshot: Snapshot, is_blind: bool) -> list[Taken]:
-    """The oldest message goes first. Once a trial has failed, one that has not failed yet: the others may be bad."""
+    """The oldest message goes first. Once a trial has failed, one that has not failed yet: the others may be bad.
+
+    Bad ones come in runs, so the newest and the oldest take turns.
+    """
     now = session.now
     if _is_trying(own, now):
         return []
     if not (candidates := _candidates(name, own, now)):
         own.waiting = False
         return []
-    attempts, seq = min(candidates, key=None if own.failures or own.repeats else lambda each: each[1])
+    failed = own.failures + own.repeats
+    attempts, seq = min(candidates, key=lambda each: (each[0] if failed else 0, -each[1] if failed % 2 else each[1]))
     if not is_blind and own.trial_at(attempts == 0) > now:
         return []
     return _take(session, name, own, snapshot, seq)

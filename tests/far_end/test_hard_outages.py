@@ -101,3 +101,11 @@ def test_a_loop_of_reads_gets_through_the_pauses_that_a_far_end_asks_for(tenant,
     receiver.answer(four_a_second, path="/look")
     assert tenant.ended(tenant.post("orders", list(range(10))))["outcome"] == "delivered"
     assert len(taken) == 10
+
+
+def test_good_messages_get_past_a_run_of_bad_ones(tenant, receiver):
+    tenant.publish(flow("orders", call("take", **KEYED), **QUEUE, queue_concurrency=1))
+    receiver.answer(lambda request: 500 if request.json()["id"] < 12 else 200)
+    send(tenant, "orders", range(12))
+    eventually(lambda: state(tenant) == "failing")
+    assert {tenant.ended(each)["outcome"] for each in send(tenant, "orders", range(12, 15))} == {"delivered"}
