@@ -23,6 +23,8 @@ from flows.engine.places import without_numbers
 _ERROR_LENGTH = 300
 # Long enough to lock a value that nobody holds.
 _LEAST_PATIENCE = 0.5
+# How often a message that waits in its worker looks whether it should stop.
+_LOOK_SECONDS = 0.5
 
 
 class Held(Postponed):
@@ -40,7 +42,10 @@ class WatchedPort(DeliveryPort):
     failed_at: str | None = None
     has_written = False
     _trial: Watch | None = None
-    _last_turn = 0.0
+    _excused_until = 0.0
+    # The far ends that it has read since its last write. Going back to the queue would lose those reads.
+    _has_read: frozenset[Watch] = frozenset()
+    _has_turn = False
     _held: dict[str, Held] | None = None
 
     async def try_once(self, call: Call, intent: Intent | None, doubted: bool) -> Reply:
@@ -63,9 +68,14 @@ class WatchedPort(DeliveryPort):
                 window.enter(self._message)
         succeeded = failed = False
         try:
+            if watch is not None and watch in self._has_read and not self.has_failed:
+                await self._wait_in_place(watch, call)
             reply = await super().try_once(call, intent, doubted)
             succeeded = True
-            self.has_written |= call.contract.writes
+            if call.contract.writes:
+                self.has_written, self._has_read = True, frozenset()
+            elif self.claim is not None and watch is not None:
+                self._has_read |= {watch}
             return reply
         except CallFailed as error:
             if watch is not None:
@@ -74,6 +84,7 @@ class WatchedPort(DeliveryPort):
                 self._note_failure(watch, call, error, failed, may_wait=window is not None)
             raise
         finally:
+            self._has_turn = False
             if succeeded and watch is not None and (watch.failing or watch.outage):
                 health.succeeded(watch, self._flow.name, without_numbers(call.place))
             if window is not None:
@@ -83,12 +94,12 @@ class WatchedPort(DeliveryPort):
         """A queued message's wait does not count against its timeout. Later turns are for calls that can't wait."""
         if self.claim is None or self.has_failed:
             return await super().take_turn(context)
+        if self._has_turn:
+            self._has_turn = False
+            return None
         wait = await context.connection.credentials.reserve_turn(self.client, context.seconds_left / 4)
-        now = monotonic()
-        self._allow_for(now, now + wait)
-        await asyncio.sleep(wait)
         try:
-            self._stop_if_asked()
+            await self._sleep(wait)
         except Postponed as stop:
             raise NotNow(stop.message, 0.0) from None
 
@@ -112,13 +123,13 @@ class WatchedPort(DeliveryPort):
                 packed = await super()._take(digest)
         except TimeoutError:
             raise Postponed("it waits for its turn at a stored value") from None
-        self._allow_for(began, monotonic())
+        self._excuse(began, monotonic())
         return packed
 
-    def _allow_for(self, start: float, end: float) -> None:
-        """Moves the deadline by a wait. Where branches wait side by side, that time counts once."""
-        self.deadline += max(0.0, end - max(start, self._last_turn))
-        self._last_turn = max(self._last_turn, end)
+    def _excuse(self, start: float, end: float) -> None:
+        """This wait does not count against the timeout. Branches that wait side by side are excused once."""
+        self.deadline += max(0.0, end - max(start, self._excused_until))
+        self._excused_until = max(self._excused_until, end)
 
     def _stop_if_asked(self) -> None:
         if self._node.stopping.is_set():
@@ -131,7 +142,8 @@ class WatchedPort(DeliveryPort):
         flow, unsafe, began = self._flow.name, not call.contract.safe_to_repeat, monotonic()
         patience = (self.deadline - began) / 2
         while True:
-            if watch.outage is not None and watch.outage.holds(flow, self._node.health.now):
+            outage, has_read = watch.outage, watch in self._has_read
+            if outage is not None and (outage.shuts(flow) if has_read else outage.holds(flow, self._node.health.now)):
                 if not claim.is_trial or claim.awaits != watch.name[1]:
                     raise Held(watch, self._use(watch, call))
                 self._trial = watch
@@ -140,10 +152,39 @@ class WatchedPort(DeliveryPort):
                 return window
             if not unsafe and waited >= SAFE_CALLS_WAIT and not watch.failing.get(None):
                 return window
-            if waited >= patience:
+            if waited >= patience and not has_read:
                 raise Postponed(f"it waits for its turn at {watch.name[1]}")
-            await window.wait(patience - waited if unsafe else SAFE_CALLS_WAIT)
+            await window.wait((patience if has_read else patience - waited) if unsafe else SAFE_CALLS_WAIT)
+            self._excuse(began + waited, monotonic())
             self._stop_if_asked()
+
+    async def _wait_in_place(self, watch: Watch, call: Call) -> None:
+        """For a pause to end, and for a turn. If it started over, its reads could use up every allowance for ever."""
+        connection, ask_at = call.connection, 0.0
+        while True:
+            paused_until = watch.outage.paused_until if watch.outage and not call.contract.optional else 0.0
+            if (wait := max(paused_until - self._node.health.now, ask_at - monotonic())) > 0:
+                await self._sleep(min(wait, _LOOK_SECONDS))
+                if (
+                    connection
+                    and self.connection(connection.connector, connection.name).revision != connection.revision
+                ):
+                    raise Postponed("its connection was changed")
+            elif connection is None or not connection.credentials.is_limited:
+                return
+            else:
+                try:
+                    await self._sleep(await connection.credentials.reserve_turn(self.client, _LOOK_SECONDS))
+                except NotNow as later:
+                    ask_at = monotonic() + (later.seconds or _LOOK_SECONDS)
+                else:
+                    self._has_turn = True
+                    return
+
+    async def _sleep(self, seconds: float) -> None:
+        self._excuse(now := monotonic(), now + seconds)
+        await asyncio.sleep(seconds)
+        self._stop_if_asked()
 
     def _note_failure(self, watch: Watch, call: Call, error: CallFailed, is_trouble: bool, may_wait: bool) -> None:
         health, claim, cause = self._node.health, self.claim, error.__cause__
@@ -162,7 +203,7 @@ class WatchedPort(DeliveryPort):
             own = watch.outage and watch.outage.flows.get(self._flow.name)
             must_wait = bool(own and not own.answers) and (call.contract.safe_to_repeat or not error.in_doubt)
             self.failed_at, self._trial, claim.is_trial = watch.name[1], None, False
-            health.trial_failed(watch, self._flow.name, claim.attempt == 1, text, wait)
+            health.trial_failed(watch, self._use(watch, call), claim.attempt == 1, text, wait)
         elif is_trouble:
             self.failed_at = watch.name[1]
             may_be_bad = claim is not None and claim.attempt > 1 and claim.awaits == watch.name[1]

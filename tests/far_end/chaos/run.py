@@ -83,7 +83,7 @@ class _Run:
                 self._wait(self._drained, "the queue to drain", pause=0.2)
                 self._check_tally()
             except _Stuck as stuck:
-                self.breaches.append(f"stuck: waited {PATIENCE} s in vain for {stuck}")
+                self.breaches.append(f"stuck: waited {PATIENCE} s in vain for {stuck}\n{self._state()}")
             finally:
                 self._over.set()
                 for node in self.nodes:
@@ -179,6 +179,17 @@ class _Run:
         )
         if counted != delivered:
             self.breaches.append(f"counter: {delivered} messages were delivered, and {counted} counted")
+
+    def _state(self):
+        unfinished = "state NOT IN ('done', 'dead')"
+        statements = (
+            "SELECT flow, state, awaits, count(*), min(due), min(attempts), min(reason) FROM flows_message "
+            f"WHERE {unfinished} GROUP BY flow, state, awaits",
+            "SELECT name, state, since, error FROM flows_farend",
+        )
+        rows = [f"{row}" for statement in statements for row in self.installation.sql(statement)]
+        latest = [f"resent last: {message}" for message in self.resent[-3:]]
+        return "\n".join([f"at {time.time():.0f}", *rows, *latest, *(node.log[-2000:] for node in self.nodes)])
 
     def _drained(self):
         return not self.installation.sql("SELECT 1 FROM flows_message WHERE state NOT IN ('done', 'dead') LIMIT 1")
