@@ -1,5 +1,7 @@
 """Asks a far end whether it is there, in a way that changes nothing and carries no credential."""
 
+import asyncio
+import socket
 from time import monotonic
 
 from connectors.calls import Call
@@ -14,6 +16,7 @@ from tenants.gate import TenantView
 PATIENCE = 5.0
 _NOBODY_THERE = (502, 503, 504)
 _CEILING = 64 * 1024
+_HANG_UP_SECONDS = 0.5
 
 
 def probe_for(call: Call, tenant: str, client: Client) -> Probe:
@@ -40,8 +43,9 @@ async def answers(probe: Probe, client: Client, tenant: TenantView, connection: 
     try:
         if probe.method == "CONNECT":
             host, _, port = probe.target.rpartition(":")
-            (await context.dial(host, int(port))).close()
-        elif probe.method:
+            with await context.dial(host, int(port)) as opened:
+                return await _stays_open(opened)
+        if probe.method:
             has_own_tls = connection and connection.secrets.keys() & {"ca_cert", "client_cert"}
             request = OutboundRequest(probe.method, probe.target, [("user-agent", "Farend (health probe)")], None)
             return (
@@ -52,3 +56,14 @@ async def answers(probe: Probe, client: Client, tenant: TenantView, connection: 
     except WireError as error:
         return isinstance(error, NotAllowed)
     return True
+
+
+async def _stays_open(opened: socket.socket) -> bool:
+    """A TCP proxy accepts, and hangs up when it finds nobody behind it. A server greets, or waits for its client."""
+    try:
+        async with asyncio.timeout(_HANG_UP_SECONDS):
+            return bool(await asyncio.get_running_loop().sock_recv(opened, 1))
+    except TimeoutError:
+        return True
+    except OSError:
+        return False

@@ -101,3 +101,15 @@ def test_messages_follow_a_connection_that_has_moved(tenant):
         add_connection(tenant, "smtp", "main", "--yes", settings={"port": port})
         eventually(lambda: not left(tenant))
     assert sorted(mailed(mailbox)) == list("abcdef")
+
+
+def test_a_proxy_that_accepts_and_hangs_up_does_not_pass_for_its_server(tenant):
+    with Proxy(free_port()) as proxy:
+        add_connection(tenant, "smtp", "main", settings=mail_settings(proxy.port))
+        tenant.publish(acting("mail", "smtp.send", HELLO, **QUEUE))
+        for number in range(5):
+            tenant.post("mail", {"n": number})
+        eventually(lambda: state(tenant) != "up")
+        seen = proxy.accepted
+        eventually(lambda: proxy.accepted >= seen + 3, what="three more connections")
+        assert state(tenant) == "down"
