@@ -110,17 +110,26 @@ class Worker:
         task.add_done_callback(self._tasks.discard)
 
     async def _run(self, full_name: str, taken: Taken, is_trial: bool) -> None:
-        node = self.node
+        node, has_slot = self.node, True
+
+        def free_slot() -> None:
+            """Once its calls are over, so that the next claim can share a commit with its settlement."""
+            nonlocal has_slot
+            if has_slot:
+                has_slot = False
+                self._busy[full_name] -= 1
+                self._busy[full_name.partition("/")[0]] -= 1
+                node.work_arrived.set()
+
         try:
-            await run_queued(node, full_name, taken, is_trial)
+            await run_queued(node, full_name, taken, is_trial, free_slot)
         except (StoreError, LeaseLost):
             pass  # The lease runs out, and the message is taken again.
         except Exception:
             log.exception("Message %s of %s could not be run.", taken.id, full_name)
         finally:
             node.let_go(taken.id, taken.epoch)
-            self._busy[full_name] -= 1
-            self._busy[full_name.partition("/")[0]] -= 1
+            free_slot()
             if taken.order_key or self._cap(full_name):
                 node.due_flows.add(full_name)
             node.work_arrived.set()

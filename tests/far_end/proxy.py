@@ -57,8 +57,8 @@ class Proxy:
         with caller, suppress(OSError):
             if self.refusing:
                 return
+            self.accepted += 1
             with socket.create_connection(("127.0.0.1", self.target_port)) as target:
-                self.accepted += 1
                 self._sockets |= {caller, target}
                 doomed, held, ended = threading.Event(), threading.Event(), threading.Event()
 

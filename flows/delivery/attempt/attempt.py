@@ -1,7 +1,7 @@
 """One delivery, from its correlation claim to its commit. A caller's message and a queued one both run here."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from time import monotonic
 
@@ -46,6 +46,8 @@ _READ_GRACE = 1.0
 
 
 class Attempt(Execution[WatchedPort]):
+    # Called when nothing but its commit is left.
+    on_end: Callable[[], None] | None = None
     _interrupted = False
     # It stays on the queue, or goes there, for `on_unknown` to look a write up.
     _checks = False
@@ -184,6 +186,8 @@ class Attempt(Execution[WatchedPort]):
 
         if self.node.spans is not None:
             self.node.spans.end(self.span, settlement.row, self.lineage.attempt, error)
+        if self.on_end is not None:
+            self.on_end()
         store = self.node.store
         try:
             while True:

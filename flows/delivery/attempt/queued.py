@@ -1,6 +1,7 @@
 """Runs one message that a worker has claimed."""
 
 import asyncio
+from collections.abc import Callable
 
 from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.attempt import Attempt
@@ -15,7 +16,7 @@ from flows.models import Decision, Message
 from tenants.crypto import UnsealError
 
 
-async def run_queued(node: Node, full_name: str, taken: Taken, is_trial: bool) -> None:
+async def run_queued(node: Node, full_name: str, taken: Taken, is_trial: bool, on_end: Callable[[], None]) -> None:
     tenant = full_name.partition("/")[0]
     while not _reserve(node, tenant, taken.size):
         if node.stopping.is_set():
@@ -26,7 +27,7 @@ async def run_queued(node: Node, full_name: str, taken: Taken, is_trial: bool) -
         history = await node.store.read(load_history, taken.id) if taken.epoch > 1 else []
         flow = node.snapshot.versions.get(taken.version_id or 0) if taken.epoch == 1 else None
         if flow := flow or await _version(node, full_name, taken, incoming, history):
-            await _attempt(node, Arrival(flow, incoming), taken, history, is_trial)
+            await _attempt(node, Arrival(flow, incoming), taken, history, is_trial, on_end)
         else:
             await node.store.submit(give_back, [taken])
     except (BrokenVersion, UnsealError) as error:
@@ -66,7 +67,9 @@ async def _version(
     return flow
 
 
-async def _attempt(node: Node, arrival: Arrival, taken: Taken, history: list[Entry], is_trial: bool) -> None:
+async def _attempt(
+    node: Node, arrival: Arrival, taken: Taken, history: list[Entry], is_trial: bool, on_end: Callable[[], None]
+) -> None:
     flow, incoming = arrival.flow, arrival.incoming
     token = arrival.token(taken.id, taken.attempts)
     error, handle = None, True
@@ -88,7 +91,9 @@ async def _attempt(node: Node, arrival: Arrival, taken: Taken, history: list[Ent
         *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
         *(taken.dedup is not None, taken.order_key, taken.last_delivery, taken.awaits, is_trial),
     )
-    await Attempt(node, arrival, token, claim, history).deliver(error, handle)
+    attempt = Attempt(node, arrival, token, claim, history)
+    attempt.on_end = on_end
+    await attempt.deliver(error, handle)
 
 
 def _was_retried(message: str) -> bool:
