@@ -18,6 +18,7 @@ from flows.delivery.queue.claims import Claim, release
 from flows.delivery.queue.settlement import Settlement, settle
 from flows.delivery.queue.taken_files import admit_unless_taken
 from flows.delivery.recording.row import Lineage, journal_row
+from flows.delivery.runtime.first_writes import LARGEST_PAYLOAD
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.store.session import Session
@@ -110,7 +111,10 @@ async def _queue(node: Node, arrival: Arrival, new: Admission) -> Answer:
 
 
 async def _deliver_once(node: Node, arrival: Arrival, token: Token, check_answer: CheckAnswer | None) -> Answer:
-    claim = await _admit(node, arrival, admission(arrival, queued=False))
+    new = admission(arrival, queued=False)
+    if len(new.payload) <= LARGEST_PAYLOAD:
+        new.first_write = node.first_writes.expected(arrival.flow.version_id)
+    claim = await _admit(node, arrival, new)
     if isinstance(claim, Answer):
         return claim
     node.leases[claim.message] = claim.epoch
@@ -141,7 +145,7 @@ async def _admit(node: Node, arrival: Arrival, new: Admission) -> Claim | Answer
     except StoreError as error:
         if isinstance(error, StoreDown) and not new.queued:
             # The claim may be on disk all the same.
-            node.store.owe(release, Claim(new.id, 1, 1, 0.0))
+            node.store.owe(release, Claim(new.id, 1, 1, 0.0, first_write=new.first_write))
         return not_recorded(sent=False)
     return found
 

@@ -97,7 +97,7 @@ class Worker:
         if flow is not None and flow.canary is not None:
             return store.write(lambda session: shared_out(claim_due(session, ask), flow), ask.cap is not None)
         if flow is not None:
-            ask.version_id = flow.version_id
+            ask.version_id, ask.first_write = flow.version_id, self.node.first_writes.expected(flow.version_id)
         return store.submit(claim_each, ask, ask.cap is not None)
 
     def start(self, full_name: str, taken: Taken, is_trial: bool = False) -> None:

@@ -36,11 +36,6 @@ class Migration(migrations.Migration):
             name="entries",
             field=models.BinaryField(help_text="A list of ledger entries, encrypted."),
         ),
-        migrations.AlterField(
-            model_name="message",
-            name="first_write",
-            field=models.TextField(help_text="The ledger's first intent, as storage format 1 kept it.", null=True),
-        ),
         migrations.CreateModel(
             name="Decision",
             fields=[

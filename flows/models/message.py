@@ -57,7 +57,7 @@ class Message(models.Model):
     dedup = models.BinaryField(null=True)
     order_key = models.BinaryField(null=True)
     closes = models.BinaryField(null=True, help_text="The key of the correlation that it replies to.")
-    first_write = models.TextField(null=True, help_text="The ledger's first intent, as storage format 1 kept it.")
+    first_write = models.TextField(null=True, help_text="The ledger's first intent, where it rode on the first claim.")
     awaits = models.TextField(null=True, help_text="The far end that holds it, or at which its last attempt failed.")
     expires = models.FloatField(null=True)
     given_up = models.FloatField(null=True)

@@ -1,14 +1,16 @@
 """Who may work on a message when its holder is slow, paused or dead."""
 
+import itertools
 import signal
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import httpx
 import pytest
 
 from tests.far_end.calls import DEDUP, GET, KEYED, POST, PUT, QUEUE, SYNC, calling, in_background
-from tests.far_end.flow_text import step
+from tests.far_end.flow_text import call, flow, step
 from tests.far_end.receiver import Answer
 from tests.support import eventually
 
@@ -152,3 +154,45 @@ def test_attempts_that_crashed_count_towards_giving_a_message_up(tenant, receive
     [letter] = eventually(lambda: tenant.dead_letters())
     assert letter["state"] == "dead" and "stopped before it had finished" in letter["reason"]
     assert [request.body for request in receiver.seen()] == [b'{"id":7}'] * 2
+
+
+@pytest.mark.parametrize("mode", [QUEUE, {}], ids=["queued", "sync"])
+def test_an_intent_that_came_with_the_claim_is_taken_back_unless_the_write_follows(new_installation, receiver, mode):
+    site = new_installation(FAREND_LEASE=LEASE)
+    tenant = site.tenant(receiver)
+    steps = call("look", method="GET", into="seen") + "when: $.looks\n", call("charge")
+    tenant.publish(flow("order", *steps, dedup_key="{{ $.id }}", **mode))
+    receiver.answer(lambda request: HELD if request.json().get("hangs") else 200, path="/charge")
+    node, numbers = site.start(), itertools.count()
+
+    def stuck_with_an_early_intent(**body):
+        """Sends a healthy message, and one more at once, until that one's claim has brought an intent."""
+        for _ in range(50):
+            before = len(receiver.seen("/charge"))
+            for _ in range(5):
+                tenant.post("order", {"id": next(numbers), "looks": False})
+            receiver.wait_for(before + 5, "/charge")
+            eventually(lambda: len(site.sql(unfinished)) == len(stuck))
+            stuck.append(body | {"id": next(numbers)})
+            seen = len(receiver.seen())
+            pool.submit(tenant.post, "order", stuck[-1])
+            receiver.wait_for(seen + 1)
+            if site.sql(f"{unfinished} ORDER BY seq DESC")[0][0] == "charge":
+                return
+        pytest.fail("no claim brought an intent")
+
+    unfinished, stuck = "SELECT first_write FROM flows_message WHERE state != 'done'", []
+    receiver.answer(HELD, path="/look")
+    with ThreadPoolExecutor(100) as pool:
+        stuck_with_an_early_intent(looks=True)
+        eventually(lambda: site.sql("SELECT 1 FROM flows_effect"), what="the intent to be taken back")
+        stuck_with_an_early_intent(looks=False, hangs=True)
+        node.kill()
+    receiver.release()
+    site.start()
+    for body in stuck:
+        eventually(lambda body=body: tenant.post("order", body).status_code in (200, 202, 409))
+    eventually(lambda: not site.sql("SELECT 1 FROM flows_message WHERE due IS NOT NULL"))
+    charged = [body["id"] for body in receiver.bodies("/charge")]
+    assert sorted(charged) == list(range(next(numbers)))
+    assert len(tenant.dead_letters()) == sum("hangs" in body for body in stuck)

@@ -77,6 +77,8 @@ class Attempt(Execution[WatchedPort]):
                 history or [],
                 flow.plan.may_update or bool(arrival.incoming.subflow),
             )
+            if claim.first_write:
+                self.ledger.expect(claim.first_write)
         self.program, self.limit = flow.program, flow.program.time_limit(self.lineage.queued)
         port = self.port = WatchedPort(node, flow, arrival.id, self.lineage.message or arrival.id, self.ledger)
         if self.lineage.queued:
@@ -172,6 +174,8 @@ class Attempt(Execution[WatchedPort]):
         arrival, port, claim = self.arrival, self.port, self.claim
         if self.ledger is not None:
             await self.ledger.close()
+            if claim is not None and claim.epoch == 1:
+                self.node.first_writes.note(arrival.flow.version_id, None if error else self.ledger.began_with)
         side_effects = self._side_effects(answer) if port.deferred or self.hold or port.locks else None
         if isinstance(error, Postponed) and claim is not None and self.ledger is not None:
             await self._postpone(claim, self.ledger, error, trace, side_effects)

@@ -7,7 +7,7 @@ from flows.delivery.arrival import Arrival
 from flows.delivery.attempt.attempt import Attempt
 from flows.delivery.incoming import Incoming, unsealed
 from flows.delivery.ledger.entries import NOTES, Entry, in_force, load_history, needs_a_person
-from flows.delivery.queue.claims import Claim, Taken, give_back, give_up
+from flows.delivery.queue.claims import Claim, Taken, give_back, give_up, unsend
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.runtime.versions import BrokenVersion
@@ -21,6 +21,9 @@ async def run_queued(node: Node, full_name: str, taken: Taken, is_trial: bool, o
     while not _reserve(node, tenant, taken.size):
         if node.stopping.is_set():
             return await node.store.submit(give_back, [taken])
+        if taken.epoch == 1 and taken.first_write:
+            await node.store.submit(unsend, taken.id)
+            taken.first_write = None
         await asyncio.sleep(0.05)
     try:
         incoming = unsealed(taken.payload or await node.store.read(_payload, taken.seq))
@@ -90,6 +93,7 @@ async def _attempt(
     claim = Claim(
         *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
         *(taken.dedup is not None, taken.order_key, taken.last_delivery, taken.awaits, is_trial),
+        taken.first_write if taken.epoch == 1 else None,
     )
     attempt = Attempt(node, arrival, token, claim, history)
     attempt.on_end = on_end

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
+from time import monotonic
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -36,6 +37,8 @@ from flows.engine.outline import Outline
 from flows.engine.places import FAULT, without_names
 from flows.language.steps import CHECK
 
+_AT_ONCE = 0.01
+
 
 class Ledger:
     """`unsettled` are the places that wait for a person; `pending` is not yet on disk; `intents` are under way."""
@@ -60,7 +63,10 @@ class Ledger:
         # The writes that the steps have passed, and those of them that came out differently after starting over.
         self._passed: set[str] = set()
         self._stale: list[Entry] | None = None
-        self.deadline = 0.0
+        self.deadline, self._at_once = 0.0, monotonic() + _AT_ONCE
+        # The place whose intent is on disk ahead of its write, and the unsafe write that came first and at once.
+        self._expected: str | None = None
+        self.began_with: str | None = None
         self.written, self.has_flushed = epoch > 1, False
         self.pending: list[Entry] = []
         self.intents: dict[str, Entry] = {}
@@ -70,6 +76,29 @@ class Ledger:
         if earlier and not self.unsettled:
             for question in perhaps_undone(history):
                 self._ask(question)
+
+    def expect(self, place: str) -> None:
+        """The claim has brought this write's intent. Unless the write comes first and at once, that is taken back."""
+        self._expected, self.deadline = place, self._at_once
+        self._watchdog.watch(self)
+
+    def _give_up_expecting(self) -> None:
+        if self._expected is not None:
+            self.pending.insert(0, Entry("void", self._expected))
+            self._expected, self._has_result = None, True
+
+    async def record(self, intent: Entry) -> None:
+        """Returns once a crash would leave this write in doubt."""
+        is_first = intent.idempotency == "none" and not (self.pending or self.has_flushed or self.began_with)
+        if is_first and monotonic() < self._at_once and not intent.place.startswith(FAULT):
+            self.began_with = intent.place
+        if is_first and intent.place == self._expected:
+            self._expected = None
+            self.pending.append(intent)  # It says more than the claim does, should the attempt fail.
+        else:
+            self._give_up_expecting()
+            self.pending.append(intent)
+            await self.flush()
 
     def run_on(self, outline: Outline) -> None:
         """Say where this attempt's version can write, if there were earlier attempts."""
@@ -169,12 +198,14 @@ class Ledger:
             with suppress(FlowError):
                 await self.flush()
 
+        self._give_up_expecting()
         if self._has_result:
             self._flushing = asyncio.create_task(flush_after(self._flushing))
 
     async def close(self) -> None:
         """Afterwards all that is not on disk is `pending`."""
         self._watchdog.release(self)
+        self._give_up_expecting()
         if self._flushing is not None:
             await self._flushing
 
@@ -343,9 +374,8 @@ class _Intent(Struct, gc=False):
 
     async def record(self) -> None:
         ledger, entry = self.ledger, self.entry
-        ledger.pending.append(entry)
         try:
-            await ledger.flush()
+            await ledger.record(entry)
         except BaseException:
             # The intent may be on disk all the same.
             ledger.pending.append(self.before)

@@ -35,6 +35,7 @@ class Admission(Struct, gc=False):
     identity: str | None = None
     remember: float = 0.0  # Set by a source that lists a message again and again: for so long, its key is no news.
     file_place: FilePlace | None = None
+    first_write: str | None = None
 
 
 class Duplicate(NamedTuple):
@@ -108,7 +109,7 @@ def admit(session: Session, admissions: list[Admission]) -> list[Claim | Duplica
         known = {row[0]: _Known(*row) for row in session.find(sql.FIND_BY_DEDUP, list(keys))}
         fresh = [new for new in admissions if not new.dedup or (new.dedup in known and known[new.dedup].id == new.id)]
     session.journal([new.row for new in fresh if new.row])
-    claims = {new.id: Claim(new.id, 1, 1, now) for new in fresh}
+    claims = {new.id: Claim(new.id, 1, 1, now, first_write=new.first_write) for new in fresh}
     results = [claims.get(new.id) or _duplicate(session, new, known.get(new.dedup)) for new in admissions]
     session.change(sql.UNBLOCK_OLDEST, list(order_keys))
     return results
@@ -120,7 +121,7 @@ def _message_row(new: Admission, now: float, lease_end: float) -> Row:
         entry = ("sync", "running", lease_end, 1, 1, now)
     else:
         entry = ("queue", "blocked", None, 0, 0, now) if new.order_key else ("queue", "waiting", now, 0, 0, now)
-    keys = (new.version_id, new.dedup, new.order_key, new.closes, new.payload)
+    keys = (new.version_id, new.dedup, new.order_key, new.closes, new.first_write, new.payload)
     return (new.id, new.tenant, new.flow, new.full_name, *entry, *keys)
 
 

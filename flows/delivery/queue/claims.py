@@ -29,15 +29,17 @@ class Claim(Struct, gc=False):
     previous: str | None = None
     awaits: str | None = None  # The far end that held it, or at which it failed.
     is_trial: bool = False  # It is sent to see whether that far end is back.
+    first_write: str | None = None  # The place whose intent is on disk with this very claim.
 
 
 class Ask(Struct):
-    """So many of a flow's due messages. Those that have yet to start get `version_id`."""
+    """So many of a flow's due messages. Those that have yet to start get `version_id`, and its `first_write`."""
 
     full_name: str
     count: int
     cap: int | None
     version_id: int | None = None
+    first_write: str | None = None
     made: float = field(default_factory=monotonic)
 
 
@@ -53,6 +55,7 @@ class Taken(Struct, gc=False):
     order_key: bytes | None
     last_delivery: str | None
     awaits: str | None
+    first_write: str | None
     lease_end: float
     size: int
     payload: bytes | None
@@ -75,7 +78,7 @@ def claim_due(session: Session, ask: Ask) -> list[Taken]:
         # The flow's own limit holds across all workers. No lease ends later than one taken about now.
         [(running,)] = session.query(sql.COUNT_RUNNING, ask.full_name, now, lease_end + 60)
         count = max(0, min(count, ask.cap - running))
-    rows = session.query(sql.CLAIM_DUE, lease_end, ask.version_id, ask.full_name, now, count)
+    rows = session.query(sql.CLAIM_DUE, lease_end, ask.first_write, ask.version_id, ask.full_name, now, count)
     return [Taken(*row) for row in sorted(rows)]
 
 
@@ -92,6 +95,12 @@ def shared_out(taken: list[Taken], flow: ReadyFlow) -> list[Taken]:
 def release(session: Session, claims: list[Claim]) -> None:
     """End the lease of an attempt that sent nothing and could not commit, so that a resend need not wait for it."""
     session.change(sql.RENEW_LEASES, [(claim.message, claim.epoch, session.now) for claim in claims])
+    unsend(session, [claim.message for claim in claims if claim.first_write])
+
+
+def unsend(_: Session, messages: list[str]) -> None:
+    """Takes back the intent that came with a first claim."""
+    Message.objects.filter(id__in=messages, epoch=1).update(first_write=None)
 
 
 def give_back(session: Session, claims: list[list[Taken]]) -> None:
@@ -101,10 +110,13 @@ def give_back(session: Session, claims: list[list[Taken]]) -> None:
         list(messages.select_for_update().values_list("seq"))  # Waits for a commit that is still under way.
         # Had our claim not committed, the next would have the same epoch. Only the lease's end tells them apart.
         ours = messages.filter(state=State.RUNNING, due=taken[0].lease_end)
+        ours.filter(epoch=1).update(first_write=None)
         ours.update(state=State.WAITING, due=session.now, attempts=F("attempts") - 1)
 
 
 def give_up(session: Session, taken: Taken, reason: str) -> None:
+    if taken.epoch == 1:
+        unsend(session, [taken.id])
     # With the old epoch, a renewal that is on its way would make the dead letter due again.
     Message.objects.filter(seq=taken.seq, epoch=taken.epoch).update(
         epoch=taken.epoch + 1,

@@ -17,6 +17,7 @@ from connectors.http.client import Client
 from connectors.wire import NotNow, TurnWanted
 from flows.delivery.health.monitor import Monitor
 from flows.delivery.health.table import Name
+from flows.delivery.runtime.first_writes import FirstWrites
 from flows.delivery.runtime.snapshot import ReadyFlow, Snapshot, load_version, refreshed
 from flows.delivery.store import sql
 from flows.delivery.store.disk import DiskWatch, Level
@@ -47,6 +48,7 @@ class Node:
         self.store = Store()
         self.disk = DiskWatch()
         self.health = Monitor(self.store, self.announce)
+        self.first_writes = FirstWrites()
         self.gate = Gate(settings.FAREND_MEMORY_BUDGET)
         self.client = Client()
         self.client.reserve_turn = self._reserve_turn

@@ -53,7 +53,7 @@ ADD_DELIVERIES = Statement("INSERT INTO flows_delivery ({names}) SELECT {names} 
 ADD_MESSAGES = Statement(
     "INSERT INTO flows_message ({names}) SELECT {names} FROM {new} WHERE true ON CONFLICT DO NOTHING",
     "id text, tenant text, flow text, lane text, mode text, state text, due float8, epoch int, attempts int, "
-    "accepted float8, version_id bigint, dedup bytea, order_key bytea, closes bytea, payload bytea",
+    "accepted float8, version_id bigint, dedup bytea, order_key bytea, closes bytea, first_write text, payload bytea",
 )
 FIND_BY_DEDUP = Statement(
     "SELECT m.dedup, m.id, m.mode, m.state, m.due, m.epoch, m.attempts, m.accepted, m.expires, m.last_delivery, "
@@ -75,6 +75,7 @@ MOVE_MESSAGES = Statement(
     "UPDATE flows_message AS m SET epoch = m.epoch + 1, state = new.state, due = new.due, expires = new.expires, "
     "given_up = new.given_up, last_delivery = new.last_delivery, outcome = new.outcome, reason = new.reason, "
     "answer = new.answer, awaits = new.awaits, "
+    "first_write = CASE WHEN new.state <> 'done' THEN m.first_write END, "
     "mode = CASE WHEN new.state = 'waiting' AND m.mode = 'sync' THEN 'adopted' ELSE m.mode END, "
     "payload = CASE WHEN new.expires IS NULL THEN m.payload END, "
     "order_key = CASE WHEN new.expires IS NULL THEN m.order_key END, "
@@ -155,10 +156,12 @@ LOCK_HEARTBEAT = Statement(
 # No IS NULL in the RETURNING clause: SQLite 3.40 answers it wrongly there.
 CLAIM_DUE = Statement(
     "UPDATE flows_message SET state = 'running', due = ?, epoch = epoch + 1, attempts = attempts + 1, "
+    "first_write = CASE WHEN epoch = 0 AND version_id IS NULL AND length(payload) <= 65536 "
+    "THEN ? ELSE first_write END, "
     "version_id = coalesce(version_id, ?) WHERE seq {among}(SELECT seq FROM flows_message "
     "WHERE lane = ? AND due <= ? ORDER BY due, seq LIMIT ? {skip_locked}){end_among} "
     "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, awaits, "
-    "due, length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
+    "first_write, due, length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
 )
 REVISION_AND_OUTAGES = Statement(
     "SELECT NULL, NULL, revision FROM tenants_installation UNION ALL "

@@ -31,9 +31,11 @@ dedup_key: "{{{{ $.number }}}}"
 
 ## Step: quote
 > The far end gives another price each time, so only the ledger can keep the writes of two attempts the same.
+> Half of the messages go without, so that they begin with an unsafe write.
 endpoint: "{{{{ ctx.RECEIVER }}}}/quote"
 method: GET
 into: quote
+when: $.number % 400 < 200
 
 ## Step: note
 ```assign
