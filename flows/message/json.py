@@ -29,7 +29,7 @@ _HINTS = (
 
 
 def decode(raw: bytes | str, last_key_wins: bool = False) -> Value:
-    """An object that repeats a key is refused, since one of its values would be lost."""
+    """An object that gives one key two values is refused, since one of them would be lost."""
     if isinstance(raw, str):
         raw = charsets.encode(raw)
     if raw.startswith(charsets.BYTE_ORDER_MARKS):
@@ -45,7 +45,7 @@ def decode(raw: bytes | str, last_key_wins: bool = False) -> Value:
     if len(raw) > 2 * MAX_DEPTH and raw.count(b"{") + raw.count(b"[") > MAX_DEPTH and _depth(raw) > MAX_DEPTH:
         raise MessageError(f"the JSON {TOO_DEEP}")
     if not last_key_wins and _may_repeat_a_key(raw, value):
-        json.loads(raw, object_pairs_hook=_refuse_repeats, parse_float=str, parse_int=str)
+        json.loads(raw, object_pairs_hook=_refuse_repeats, parse_float=str.encode, parse_int=str.encode)
     if _minus_zero(raw):
         # msgspec has no hook for integers, and an int has no negative zero.
         return json.loads(raw, parse_float=read_decimal, parse_int=lambda n: Decimal(n) if n == "-0" else int(n))
@@ -62,12 +62,12 @@ def _may_repeat_a_key(raw: bytes, value: Value) -> bool:
     return _encode(value).count(b":") != colons
 
 
-def _refuse_repeats(members: list[tuple[str, object]]) -> None:
-    seen = set()
-    for key, _ in members:
-        if key in seen:
+def _refuse_repeats(members: list[tuple[str, object]]) -> dict[str, object]:
+    seen: dict[str, object] = {}
+    for key, value in members:
+        if seen.setdefault(key, value) != value:
             raise MessageError(f"an object of the JSON has the key {key[:80]!r} twice, so one value would be lost")
-        seen.add(key)
+    return seen
 
 
 def _depth(raw: bytes) -> int:

@@ -3,7 +3,10 @@
 import posixpath
 import re
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from threading import Event, Thread
+from types import SimpleNamespace
+from typing import Any, cast
 from urllib.parse import quote, unquote
 
 from lxml import etree
@@ -58,3 +61,33 @@ def stored_parser(read_file: ReadFile) -> etree.XMLParser:
     parser = etree.XMLParser(resolve_entities="internal", no_network=True)  # type: ignore[arg-type]
     parser.resolvers.add(StoredFiles())
     return parser
+
+
+def _keep_resolvers_in_force() -> None:
+    """lxml sets a global hook for its resolvers as each parse begins, and puts back what it found as that ends.
+
+    So a parse that ended in one thread would take the hook from a schema that loads its imports in another. If two
+    parses overlap once, and the later one ends last, it puts lxml's hook back, and every parse after it does too.
+    """
+    began, may_end = Event(), Event()
+
+    def first(_: int) -> bytes:
+        began.set()
+        may_end.wait()
+        return b""
+
+    def second(_: int) -> bytes:
+        may_end.set()
+        thread.join()
+        return b""
+
+    def parse(read: Callable[[int], bytes]) -> None:
+        with suppress(etree.XMLSyntaxError):
+            etree.parse(cast(Any, SimpleNamespace(read=read)))
+
+    (thread := Thread(target=parse, args=[first])).start()
+    began.wait()
+    parse(second)
+
+
+_keep_resolvers_in_force()

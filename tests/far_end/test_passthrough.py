@@ -34,6 +34,9 @@ def test_sample_documents_arrive_byte_for_byte(shop, far_end, shared_data, name)
     files = [*shared_data.glob("json-valid/*.json"), *shared_data.glob("webhooks/**/*.json")]
     documents = [file.read_bytes() for file in files]
     assert len(documents) > 100
+    if name == "read":
+        documents.remove(ambiguous := b'{"a":"b","a":"c"}')
+        assert "twice" in shop.post(name, ambiguous).json()["detail"]
     far_end.answer(lambda request: Answer(body=request.body, headers={"Content-Type": "application/json"}))
     for document in documents:
         answer = shop.post(name, document)

@@ -58,6 +58,9 @@ def test_a_byte_order_mark_is_understood(codec):
     "raw",
     [
         '{"a":1,"a":2}',
+        '{"a":1,"a":"1"}',
+        '{"a":1,"a":true}',
+        '{"a":{"x":1},"a":{"x":2}}',
         '[{"b":"10:30"},{"c":{"a":{"x":1},"b":1e3,"a":null}}]',
         r'{"a":1,"\u0061":2}',
         r'{"a":1,"a":"\u003a"}',
@@ -67,6 +70,10 @@ def test_a_byte_order_mark_is_understood(codec):
 def test_a_repeated_key_is_refused(raw):
     with pytest.raises(MessageError, match="the key 'a' twice"):
         json.decode(raw)
+
+
+def test_a_key_that_is_repeated_with_the_same_value_loses_nothing():
+    assert json.decode('{"a":{"x":[1]},"b":2,"a":{"x":[1]}}') == {"a": {"x": [1]}, "b": 2}
 
 
 def test_colons_in_text_are_no_repeated_keys():

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from flows.message.body import Body
 from flows.message.errors import MessageError
 from flows.message.schemas import SchemaError, compile_schema
+from tests.support import ROOT
 
 
 def xsd(content, attributes=""):
@@ -118,6 +121,28 @@ def test_threads_do_not_see_each_other_s_failures(box):
 
     with ThreadPoolExecutor(4) as threads:
         assert all(f"'x{n}'" in failure for n, failure in enumerate(threads.map(first_failure, range(20))))
+
+
+OVERLAP = """
+import threading
+from types import SimpleNamespace
+from lxml import etree
+from flows.message.stored_files import address_of, stored_parser
+
+began, may_end, pieces = threading.Event(), threading.Event(), [b"", b"<a/>"]
+slow = SimpleNamespace(read=lambda _: (began.set(), may_end.wait(), pieces.pop() if pieces else b"")[2])
+(other := threading.Thread(target=etree.parse, args=[slow])).start()
+began.wait()
+schema = b'<schema xmlns="http://www.w3.org/2001/XMLSchema">%s</schema>'
+parser = stored_parser(lambda name: (may_end.set(), other.join(), print(name), schema % b"")[3])
+links = b'<include schemaLocation="b.xsd"/><include schemaLocation="c.xsd"/>'
+etree.XMLSchema(etree.fromstring(schema % links, parser, base_url=address_of("a.xsd")))
+"""
+
+
+def test_a_parse_that_ends_in_another_thread_does_not_take_a_schema_s_files_away():
+    loaded = subprocess.run([sys.executable, "-c", OVERLAP], cwd=ROOT, capture_output=True, text=True)
+    assert loaded.stdout.split() == ["b.xsd", "c.xsd"], loaded.stderr
 
 
 @pytest.mark.parametrize("link", ["xs:include", 'xs:import namespace="urn:a"'])
