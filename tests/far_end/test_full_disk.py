@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -53,6 +54,7 @@ def fill_with_messages(tenant, flow="plain"):
     for count in range(2000):
         if (answer := post_large(tenant, flow)).status_code >= 300:
             return count, answer
+        time.sleep(0.01)  # Farend looks at the disk five times a second, and this one is tiny.
     raise AssertionError("the disk never filled")
 
 
@@ -81,7 +83,8 @@ def test_messages_are_refused_in_time_and_retention_brings_the_service_and_the_r
     tenant.publish(calling("queued", QUEUE, charge=POST, ship=POST))
     receiver.answer(Answer(hold=True), path="/once/charge")
     receiver.answer(Answer(hold=True), path="/queued/charge")
-    node = site.start()
+    # With less, one checkpoint of SQLite's log could take all the room between two looks.
+    node = site.start(env={"FAREND_DISK_RESERVE": "12MiB"})
     caller, accepted = in_background(tenant.post, "once", {"id": 1}), tenant.post("queued", {"id": 1})
     receiver.wait_for(2)
 

@@ -1,7 +1,7 @@
 """paho's MQTT client, driven by the event loop over a connection that has been dialled for it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
@@ -103,11 +103,15 @@ class Session(asyncio.Protocol):
         self.client.disconnect()
         self.transport.close()
 
-    async def answer(self, mid: int | None) -> ReasonCode:
+    def answer(self, mid: int | None) -> Awaitable[ReasonCode]:
         """The broker's answer to a packet, or to CONNECT. Raises ActionFailed if it is a no."""
         if not self.alive:
             raise ConnectionError(self._why)
+        # At once, since the answer may come before a task that awaits it has begun.
         self._answers[mid] = asyncio.get_running_loop().create_future()
+        return self._reason(mid)
+
+    async def _reason(self, mid: int | None) -> ReasonCode:
         try:
             reason = await self._answers[mid]
         finally:
