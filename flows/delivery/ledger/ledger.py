@@ -67,6 +67,8 @@ class Ledger:
         # The place whose intent is on disk ahead of its write, and the unsafe write that came first and at once.
         self._expected: str | None = None
         self.began_with: str | None = None
+        # The places whose intents are on their way to the disk.
+        self._recording: set[str] = set()
         self.written, self.has_flushed = epoch > 1, False
         self.pending: list[Entry] = []
         self.intents: dict[str, Entry] = {}
@@ -98,7 +100,11 @@ class Ledger:
         else:
             self._give_up_expecting()
             self.pending.append(intent)
-            await self.flush()
+            self._recording.add(intent.place)
+            try:
+                await self.flush()
+            finally:
+                self._recording.discard(intent.place)
 
     def run_on(self, outline: Outline) -> None:
         """Say where this attempt's version can write, if there were earlier attempts."""
@@ -262,7 +268,12 @@ class Ledger:
             await self._store.submit(append, (self._message, self._epoch, sealed(entries)))
         except (StoreError, LeaseLost) as error:
             # Only results: an intent that is written late could hide the result that followed it.
-            self.pending[:0] = [entry for entry in entries if entry.kind != "intent"]
+            # Nor a void that an intent has followed: written late, it would end the doubt about that sending.
+            self.pending[:0] = [
+                entry
+                for entry in entries
+                if entry.kind != "intent" and not (entry.kind == "void" and entry.place in self._recording)
+            ]
             raise unavailable(error) from error
 
     async def start_over(self) -> None:

@@ -1,5 +1,6 @@
 """The real executor and ledger, over attempts that fail and crash, against a far end that counts its effects."""
 
+import asyncio
 import random
 from collections import Counter
 from unittest.mock import Mock
@@ -10,9 +11,10 @@ from django.conf import settings
 from connectors.calls import Call, CallFailed, Contract, Reply
 from connectors.executor import Executor
 from connectors.wire import AnswerLost, NeverSent
-from flows.delivery.ledger.entries import load_history, sealed
+from flows.delivery.ledger.entries import load_entries, load_history, sealed
 from flows.delivery.ledger.ledger import Ledger
 from flows.delivery.queue import dead_letters
+from flows.delivery.store.transaction import StoreDown
 from flows.engine.errors import FlowError
 from flows.models import Message
 from tenants.models import Tenant
@@ -160,3 +162,28 @@ def test_no_refusal_ends_the_doubt_about_a_keyed_write(table, message, refusal):
     far_end = scripted("lost", refusal)
     states = [attempt(table, far_end, write("pay", "keyed", body)) for body in (b"1", b"1", b"2")]
     assert (states, far_end.effects) == (["waiting", "waiting", "parked"], {("/pay", b"1"): 1})
+
+
+def test_a_failed_commit_does_not_take_back_an_intent_that_followed_it(table):
+    claim, troubles = table.admit(asking(queued=False, first_write="each[0]/pay")), [None, StoreDown("reset")]
+
+    async def submit(handler, item):
+        await asyncio.sleep(0)
+        if trouble := troubles.pop():
+            raise trouble
+        table.run(handler, [item])
+
+    ledger, far_end = Ledger(Mock(submit=submit), Mock(), claim.message, 1, []), scripted("lost", "lost")
+    ledger.expect(claim.first_write)
+    executor = Executor(far_end, None, claim.message, float("inf"), 1000, ledger)
+    # The second element connects first, so its commit takes the claim's intent back.
+    calls = [executor.call(write(f"each[{index}]/pay")) for index in (1, 0)]
+    for call in calls:
+        call.send(None)
+    for call, error in zip(calls, (FlowError, CallFailed), strict=True):
+        with pytest.raises(error):
+            call.send(None)
+    table.settle(claim, "parked", entries=sealed(ledger.pending))
+
+    assert far_end.effects == {("/each[0]/pay", b"1"): 1}
+    assert {place: entry.kind for place, entry in load_entries(claim.message).items()} == {"each[0]/pay": "intent"}
