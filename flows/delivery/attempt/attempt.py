@@ -78,7 +78,7 @@ class Attempt(Execution[WatchedPort]):
                 flow.plan.may_update or bool(arrival.incoming.subflow),
             )
             if claim.first_write:
-                self.ledger.expect(claim.first_write)
+                self.ledger.expect(claim.first_write, claim.made)
         self.program, self.limit = flow.program, flow.program.time_limit(self.lineage.queued)
         port = self.port = WatchedPort(node, flow, arrival.id, self.lineage.message or arrival.id, self.ledger)
         if self.lineage.queued:

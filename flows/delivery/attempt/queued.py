@@ -94,6 +94,7 @@ async def _attempt(
         *(taken.id, taken.epoch, taken.attempts, taken.accepted, taken.mode),
         *(taken.dedup is not None, taken.order_key, taken.last_delivery, taken.awaits, is_trial),
         taken.first_write if taken.epoch == 1 else None,
+        taken.made,
     )
     attempt = Attempt(node, arrival, token, claim, history)
     attempt.on_end = on_end

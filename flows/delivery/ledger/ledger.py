@@ -8,6 +8,7 @@ from functools import partial
 from hashlib import sha256
 from time import monotonic
 
+from django.conf import settings
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -67,6 +68,7 @@ class Ledger:
         # The place whose intent is on disk ahead of its write, and the unsafe write that came first and at once.
         self._expected: str | None = None
         self.began_with: str | None = None
+        self._surely_ours_until = 0.0
         # The places whose intents are on their way to the disk.
         self._recording: set[str] = set()
         self.written, self.has_flushed = epoch > 1, False
@@ -79,9 +81,11 @@ class Ledger:
             for question in perhaps_undone(history):
                 self._ask(question)
 
-    def expect(self, place: str) -> None:
+    def expect(self, place: str, claimed: float) -> None:
         """The claim has brought this write's intent. Unless the write comes first and at once, that is taken back."""
         self._expected, self.deadline = place, self._at_once
+        # After a pause another node may have the message, and only a commit would tell.
+        self._surely_ours_until = claimed + settings.FAREND_LEASE / 2
         self._watchdog.watch(self)
 
     def _give_up_expecting(self) -> None:
@@ -94,7 +98,7 @@ class Ledger:
         is_first = intent.idempotency == "none" and not (self.pending or self.has_flushed or self.began_with)
         if is_first and monotonic() < self._at_once and not intent.place.startswith(FAULT):
             self.began_with = intent.place
-        if is_first and intent.place == self._expected:
+        if is_first and intent.place == self._expected and monotonic() < self._surely_ours_until:
             self._expected = None
             self.pending.append(intent)  # It says more than the claim does, should the attempt fail.
         else:

@@ -30,6 +30,7 @@ class Claim(Struct, gc=False):
     awaits: str | None = None  # The far end that held it, or at which it failed.
     is_trial: bool = False  # It is sent to see whether that far end is back.
     first_write: str | None = None  # The place whose intent is on disk with this very claim.
+    made: float = field(default_factory=monotonic)  # Before its commit.
 
 
 class Ask(Struct):
@@ -59,6 +60,7 @@ class Taken(Struct, gc=False):
     lease_end: float
     size: int
     payload: bytes | None
+    made: float = field(default_factory=monotonic)
 
 
 def seconds_until_due() -> list[tuple[str, float]]:

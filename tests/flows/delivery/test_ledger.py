@@ -174,7 +174,7 @@ def test_a_failed_commit_does_not_take_back_an_intent_that_followed_it(table):
         table.run(handler, [item])
 
     ledger, far_end = Ledger(Mock(submit=submit), Mock(), claim.message, 1, []), scripted("lost", "lost")
-    ledger.expect(claim.first_write)
+    ledger.expect(claim.first_write, claim.made)
     executor = Executor(far_end, None, claim.message, float("inf"), 1000, ledger)
     # The second element connects first, so its commit takes the claim's intent back.
     calls = [executor.call(write(f"each[{index}]/pay")) for index in (1, 0)]
@@ -187,3 +187,15 @@ def test_a_failed_commit_does_not_take_back_an_intent_that_followed_it(table):
 
     assert far_end.effects == {("/each[0]/pay", b"1"): 1}
     assert {place: entry.kind for place, entry in load_entries(claim.message).items()} == {"each[0]/pay": "intent"}
+
+
+def test_a_holder_that_was_paused_after_its_claim_does_not_send_on_that_claims_intent(table):
+    claim, far_end = table.admit(asking(queued=False, first_write="pay")), scripted()
+    table.now += settings.FAREND_LEASE
+    assert len(table.take()) == 1
+    ledger = Ledger(table, Mock(), claim.message, 1, [])
+    ledger.expect(claim.first_write, claim.made - settings.FAREND_LEASE)
+
+    with pytest.raises(FlowError, match="taken this message over"):
+        Executor(far_end, None, claim.message, float("inf"), 1000, ledger).call(write("pay")).send(None)
+    assert not far_end.effects
