@@ -8,6 +8,8 @@ from flows.language.program import Program
 from flows.language.steps import Assign, Callee, Step
 from flows.language.walk import walk
 
+_FIRST_ELEMENT = ("index==0", "0==index", "index<1")
+
 
 class LoopAssigns(NamedTuple):
     """Each element finds those that are its `own` as they were before the loop.
@@ -20,7 +22,7 @@ class LoopAssigns(NamedTuple):
 
 
 def loop_assigns(program: Program, steps: tuple[Step, ...]) -> LoopAssigns:
-    """A result is carried on purpose if the loop reads it before it sets it, or sets it by `index`."""
+    """A result is carried on purpose if the loop reads it before it sets it, or sets it for the first element only."""
     seen: set[str] = set()
     results: set[str] = set()
     own: set[str] = set()
@@ -32,7 +34,7 @@ def loop_assigns(program: Program, steps: tuple[Step, ...]) -> LoopAssigns:
         seen |= read
         written = {line.name for line in step.block.assignments} if isinstance(step.block, Assign) else set()
         written |= {step.into} if step.into else set()
-        if not any((each.key, each.root) == ("when", "index") for each in step.reads):
+        if step.when_written not in _FIRST_ELEMENT:
             results |= _results(step) - seen
         seen |= written
         writers.update(written)

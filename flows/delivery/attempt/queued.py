@@ -11,6 +11,7 @@ from flows.delivery.queue.claims import Claim, Taken, give_back, give_up, unsend
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.runtime.versions import BrokenVersion
+from flows.delivery.store.transaction import StoreDown
 from flows.engine.errors import FlowError
 from flows.models import Decision, Message
 from tenants.crypto import UnsealError
@@ -22,7 +23,10 @@ async def run_queued(node: Node, full_name: str, taken: Taken, is_trial: bool, o
         if node.stopping.is_set():
             return await node.store.submit(give_back, [taken])
         if taken.epoch == 1 and taken.first_write:
-            await node.store.submit(unsend, taken.id)
+            try:
+                await node.store.submit(unsend, taken.id)
+            except StoreDown:
+                return node.store.owe(give_back, [taken])
             taken.first_write = None
         await asyncio.sleep(0.05)
     try:

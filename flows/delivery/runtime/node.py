@@ -132,9 +132,11 @@ class Node:
         now, revision, versions = await self.store.read(self._glance)
         if revision == self.snapshot.revision:
             self._fresh_until = time.monotonic() + STALE_SECONDS
-        await self.health.refresh(now, versions)
-        if revision != self.snapshot.revision:
-            await self.refresh()
+        try:
+            await self.health.refresh(now, versions)
+        finally:
+            if revision != self.snapshot.revision:
+                await self.refresh()
 
     def _glance(self) -> tuple[float, int, dict[Name, int]]:
         """Much of what an idle process costs, so it takes one trip to a thread, and no ORM."""

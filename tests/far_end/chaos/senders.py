@@ -42,6 +42,8 @@ class Sender:
 
 
 PARKED = "parked"
+# gRPC itself cancels a call that reaches a server just as it stops.
+_SEND_AGAIN = ("ABORTED", "UNAVAILABLE", "UNKNOWN", "DEADLINE_EXCEEDED", "CANCELLED")
 
 
 class HttpSender(Sender):
@@ -139,7 +141,7 @@ class GrpcSender(Sender):
         try:
             answer, call = method.with_call(self._order(**message.body), timeout=90, metadata=bearer(self.tenant.key))
         except grpc.RpcError as error:
-            assert error.code().name in ("ABORTED", "UNAVAILABLE", "UNKNOWN", "DEADLINE_EXCEEDED"), (message, error)
+            assert error.code().name in _SEND_AGAIN, (message, error)
             return PARKED if ("farend-error-kind", "parked") in error.trailing_metadata() else None
         return answer, dict(call.trailing_metadata()).get("location")
 

@@ -76,6 +76,7 @@ def test_what_a_loop_carries_on_purpose_stays():
     assert sent(total, send(), elements=[1, "x", 3], before=start) == [1, 1, 4]
     assert sent(look(when="assigns.found == null"), send()) == [10, 10, 10]
     assert sent(look(when="index == 0"), send()) == [10, 10, 10]
+    assert sent(look(when="index != 1"), send()) == [10, None, 30]
     assert sent(send(), look(), elements=[1, 3, 4]) == [None, 10, 30]
     assert sent(step("keep", "assign found = $", when="$ != 2"), send()) == [1, 1, 3]
     assert sent(look(when="$ == 1"), after=send()) == [10]
