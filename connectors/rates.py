@@ -1,13 +1,13 @@
 """A connection's rate limit. Every process reserves its calls in one row, so that the limit holds across them all."""
 
-import asyncio
 from collections.abc import Sequence
 from math import ceil
 
-from django.db import Error, connection, transaction
+from django.db import Error
 from django.db.models.functions import Now
 
 from connectors.models.connection import Connection, Turns
+from connectors.transactions import transact
 from connectors.wire import NeverSent, TurnWanted
 from flows.language.program import RateLimit
 
@@ -48,17 +48,14 @@ def reserve_all(now: float, wanted: Sequence[TurnWanted]) -> list[float]:
 async def reserve_alone(wanted: TurnWanted) -> float:
     """For a process with no writer to share a commit with, such as a dry run's."""
 
-    def run() -> float:
-        try:
-            with transaction.atomic():
-                clock = Connection.objects.annotate(now=Now()).values_list("now", flat=True).first()
-                return reserve_all(clock.timestamp(), [wanted])[0] if clock else 0.0
-        except Error as error:
-            raise NeverSent("the rate limit cannot be kept while the database is unavailable") from error
-        finally:
-            connection.close()
+    def reserve_one() -> float:
+        clock = Connection.objects.annotate(now=Now()).values_list("now", flat=True).first()
+        return reserve_all(clock.timestamp(), [wanted])[0] if clock else 0.0
 
-    return await asyncio.to_thread(run)
+    try:
+        return await transact(reserve_one)
+    except Error as error:
+        raise NeverSent("the rate limit cannot be kept while the database is unavailable") from error
 
 
 def _locked(pk: int) -> list[list[float]]:

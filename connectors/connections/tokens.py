@@ -2,22 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
-from django.db import Error, connection, transaction
+from django.db import Error
 from django.db.models.functions import Now
 
 from connectors.connection import Caller
 from connectors.connections.account import Account
 from connectors.models.connection import Grant, Tokens
+from connectors.transactions import transact
 from connectors.wire import NeverSent, NotNow, NoToken
 
 LEASE = 25.0
 # The first and the longest pause before it is asked again: after a refusal, and after any other failure.
 _AFTER_REFUSAL, _AFTER_FAILURE = (10.0, 300.0), (1.0, 8.0)
 _LOOK_AGAIN = 0.05
-Result = TypeVar("Result")
 
 
 class _Lease(NamedTuple):
@@ -57,7 +56,7 @@ class TokenKeeper:
         """Sets `held`, or gives the reason why not."""
         grant = self.account.grant
         try:
-            while (found := await _transact(_claim, grant, rejected)) is None:
+            while (found := await transact(_claim, grant, rejected)) is None:
                 await asyncio.sleep(_LOOK_AGAIN)
             if isinstance(found, _Failure):
                 return found
@@ -67,12 +66,12 @@ class TokenKeeper:
             try:
                 tokens = await self._renew(caller, found.tokens)
             except NeverSent as error:
-                return await _transact(_note_failure, grant, found.until, error)
+                return await transact(_note_failure, grant, found.until, error)
         except Error:
             return _Failure("the database is unavailable")
         while True:
             try:
-                await _transact(_keep, grant, tokens)
+                await transact(_keep, grant, tokens)
             except Error:
                 await asyncio.sleep(0.25)
             else:
@@ -91,17 +90,6 @@ class TokenKeeper:
         issued = await ask(*asker, "client_credentials", scope=" ".join(account.scopes))
         # A client that can always ask again has no use for a refresh token, which might lapse.
         return Tokens.issued(issued.access_token, "", issued.expires_in, consented=False)
-
-
-async def _transact(work: Callable[..., Result], *arguments: Any) -> Result:
-    def run() -> Result:
-        try:
-            with transaction.atomic():
-                return work(*arguments)
-        finally:
-            connection.close()
-
-    return await asyncio.to_thread(run)
 
 
 def _claim(grant: int, rejected: str) -> Tokens | _Lease | _Failure | None:

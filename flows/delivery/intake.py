@@ -18,10 +18,10 @@ from flows.delivery.queue.claims import Claim, release
 from flows.delivery.queue.settlement import Settlement, settle
 from flows.delivery.queue.taken_files import admit_unless_taken
 from flows.delivery.recording.row import Lineage, journal_row
-from flows.delivery.runtime.first_writes import LARGEST_PAYLOAD
 from flows.delivery.runtime.node import Node
 from flows.delivery.runtime.snapshot import ReadyFlow
 from flows.delivery.store.session import Session
+from flows.delivery.store.sql import SMALL_PAYLOAD
 from flows.delivery.store.transaction import StoreDown, StoreError
 from flows.engine.errors import FlowError
 from flows.language.token import Token
@@ -112,7 +112,7 @@ async def _queue(node: Node, arrival: Arrival, new: Admission) -> Answer:
 
 async def _deliver_once(node: Node, arrival: Arrival, token: Token, check_answer: CheckAnswer | None) -> Answer:
     new = admission(arrival, queued=False)
-    if len(new.payload) <= LARGEST_PAYLOAD:
+    if len(new.payload) <= SMALL_PAYLOAD:
         new.first_write = node.first_writes.expected(arrival.flow.version_id)
     claim = await _admit(node, arrival, new)
     if isinstance(claim, Answer):

@@ -56,7 +56,7 @@ class Alerts:
     async def send_dead_letters(self) -> bool:
         """True if there may be more to do."""
         store, flows, more = self.node.store, await self._flows(), False
-        if not flows or not await store.read(self._may_have_news):
+        if not flows or not await store.read(self._may_have_news, flows):
             return False
         for flow, since in flows.values():
             if found := await store.read(_new_alerts, flow, since):
@@ -67,12 +67,13 @@ class Alerts:
                 self._looked = 0.0
         return more
 
-    def _may_have_news(self) -> bool:
+    def _may_have_news(self, flows: dict[str, tuple[ReadyFlow, float]]) -> bool:
         """While nothing dies, the letters that an outage keeps back are looked at only now and then."""
         session = Session()
-        since = {full_name.partition("/")[0]: since for full_name, since in self._since.items()}
         times = [
-            latest for owner, start in since.items() for (latest,) in session.query(sql.LATEST_UNALERTED, owner, start)
+            latest
+            for owner, (_, start) in flows.items()
+            for (latest,) in session.query(sql.LATEST_UNALERTED, owner, start)
         ]
         if not times or (max(times) < self._looked - _RECENT and session.now < self._looked + _RECENT):
             return False

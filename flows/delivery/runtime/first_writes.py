@@ -8,8 +8,6 @@ from time import monotonic
 
 # Less than a connection is kept open for.
 _FRESH_SECONDS = 0.5
-# A larger message may have to wait for memory, or for a thread.
-LARGEST_PAYLOAD = 65536
 
 
 class FirstWrites:

@@ -152,16 +152,18 @@ LOCK_HEARTBEAT = Statement(
     "INSERT INTO flows_heartbeat AS h (process, role, seen) VALUES (?, ?, 0) "
     "ON CONFLICT (process, role) DO UPDATE SET seen = h.seen RETURNING seen"
 )
+# A larger message may have to wait for memory, or for a thread, so its first intent does not come with its claim.
+SMALL_PAYLOAD = 65536
 # A lease that has run out is due like any other message. A large payload is read later, within the memory budget.
 # No IS NULL in the RETURNING clause: SQLite 3.40 answers it wrongly there.
 CLAIM_DUE = Statement(
     "UPDATE flows_message SET state = 'running', due = ?, epoch = epoch + 1, attempts = attempts + 1, "
-    "first_write = CASE WHEN epoch = 0 AND version_id IS NULL AND length(payload) <= 65536 "
+    f"first_write = CASE WHEN epoch = 0 AND version_id IS NULL AND length(payload) <= {SMALL_PAYLOAD} "
     "THEN ? ELSE first_write END, "
     "version_id = coalesce(version_id, ?) WHERE seq {among}(SELECT seq FROM flows_message "
     "WHERE lane = ? AND due <= ? ORDER BY due, seq LIMIT ? {skip_locked}){end_among} "
     "RETURNING seq, id, mode, epoch, attempts, accepted, version_id, dedup, order_key, last_delivery, awaits, "
-    "first_write, due, length(payload), CASE WHEN length(payload) <= 65536 THEN payload END"
+    f"first_write, due, length(payload), CASE WHEN length(payload) <= {SMALL_PAYLOAD} THEN payload END"
 )
 REVISION_AND_OUTAGES = Statement(
     "SELECT NULL, NULL, revision FROM tenants_installation UNION ALL "
